@@ -1,0 +1,27 @@
+# Creates build/venv from pinned, hashed requirements.
+# shellcheck shell=bash disable=SC2154
+
+# uv links packages out of its cache, so a new checkout gets PyTorch in seconds.
+install_uv() {
+  local pins=$root/utils/requirements/uv.txt
+  cmp -s "$pins" "$cache/uv/pins" && return
+  rm -rf "$cache/uv"
+  /usr/bin/python3 -m venv "$cache/uv"
+  quietly "$cache/uv/bin/pip" install --require-hashes -r "$pins" ||
+    die "cannot install uv from PyPI"
+  cp "$pins" "$cache/uv/pins"
+}
+
+# Takes the name of a file in utils/requirements.
+install_python_packages() {
+  local pins=$root/utils/requirements/$1.txt installed=$build/venv/$1.pins
+  cmp -s "$pins" "$installed" && return
+
+  say "Installing Python packages (PyTorch is a large download, once)"
+  install_uv
+  local uv=(env "UV_CACHE_DIR=${UV_CACHE_DIR:-$cache/uv-cache}" "$cache/uv/bin/uv")
+  [[ -x $python ]] || quietly "${uv[@]}" venv --python /usr/bin/python3 "$build/venv"
+  quietly "${uv[@]}" pip install --python "$python" --require-hashes -r "$pins" ||
+    die "cannot install the packages in $pins from PyPI"
+  cp "$pins" "$installed"
+}

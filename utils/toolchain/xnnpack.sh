@@ -1,0 +1,81 @@
+# Builds XNNPACK and pthreadpool as static libraries, into the cache.
+#
+# Debian 12's XNNPACK is too old, so the sources come from Debian 13, through an
+# apt state of their own: nothing is installed system-wide.
+# shellcheck shell=bash disable=SC2154
+
+xnnpack_checksums=$root/utils/toolchain/xnnpack.sha256
+xnnpack_prefix=$cache/xnnpack-$(digest "${BASH_SOURCE[0]}" "$xnnpack_checksums")
+downloads=$cache/downloads
+
+downloads_are_intact() { (cd "$downloads" && sha256sum --check "$@" "$xnnpack_checksums"); }
+
+# The mirror that this machine gets Debian's main suite from.
+debian_mirror() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+    'Release: bookworm' 'Component: main' | sed -n 1p
+}
+
+download_xnnpack() {
+  mkdir -p "$downloads"
+  downloads_are_intact --status 2>/dev/null && return
+
+  say "Downloading XNNPACK from Debian 13"
+  local state=$1/apt mirror kind
+  mirror=$(debian_mirror)
+  [[ $mirror ]] || die "apt has no source for Debian 12 (bookworm) to take a mirror from"
+  mkdir -p "$state/lists/partial" "$state/cache"
+  for kind in deb deb-src; do
+    echo "$kind [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main"
+  done >"$state/sources.list"
+  local apt=(apt-get -o "Dir::Etc::SourceList=$state/sources.list"
+    -o Dir::Etc::SourceParts=/dev/null -o "Dir::State::Lists=$state/lists"
+    -o Dir::State::status=/dev/null -o "Dir::Cache=$state/cache")
+
+  (cd "$downloads" && rm -f -- *.deb *.tar.xz &&
+    quietly "${apt[@]}" update &&
+    quietly "${apt[@]}" source --tar-only --download-only xnnpack pthreadpool &&
+    quietly "${apt[@]}" download libcpuinfo0 libcpuinfo-dev) ||
+    die "cannot download xnnpack, pthreadpool and libcpuinfo from $mirror (trixie)"
+  downloads_are_intact --quiet || die "the downloads do not match $xnnpack_checksums"
+}
+
+install_xnnpack() {
+  [[ -e $xnnpack_prefix/complete ]] && return
+
+  local work=$xnnpack_prefix.work name
+  rm -rf "$work" "$xnnpack_prefix"
+  mkdir -p "$work" "$xnnpack_prefix"/{include,lib}
+  download_xnnpack "$work"
+
+  say "Building XNNPACK (a few minutes, once)"
+  mkdir "$work"/{xnnpack,pthreadpool}
+  tar -xf "$downloads"/xnnpack_*.tar.xz -C "$work/xnnpack"
+  tar -xf "$downloads"/pthreadpool_*.tar.xz -C "$work/pthreadpool" --strip-components=1
+  for name in "$downloads"/libcpuinfo*.deb; do dpkg -x "$name" "$work/cpuinfo"; done
+  cp -P "$work"/cpuinfo/usr/lib/*/libcpuinfo.so* "$xnnpack_prefix/lib"
+  cp "$work"/{cpuinfo/usr,pthreadpool,xnnpack}/include/*.h "$xnnpack_prefix/include"
+
+  local options=(-G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_POSITION_INDEPENDENT_CODE=ON
+    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
+  quietly cmake -S "$work/pthreadpool" -B "$work/pthreadpool/build" "${options[@]}" \
+    -DPTHREADPOOL_LIBRARY_TYPE=static -DPTHREADPOOL_BUILD_TESTS=OFF \
+    -DPTHREADPOOL_BUILD_BENCHMARKS=OFF -DFXDIV_SOURCE_DIR="$root/utils/toolchain/fxdiv"
+  quietly cmake --build "$work/pthreadpool/build"
+  cp "$work/pthreadpool/build/libpthreadpool.a" "$xnnpack_prefix/lib"
+
+  quietly cmake -S "$work/xnnpack" -B "$work/xnnpack/build" "${options[@]}" \
+    -DXNNPACK_LIBRARY_TYPE=static -DXNNPACK_USE_SYSTEM_LIBS=ON \
+    -DXNNPACK_BUILD_TESTS=OFF -DXNNPACK_BUILD_BENCHMARKS=OFF \
+    -DXNNPACK_BUILD_ALL_MICROKERNELS=OFF -DXNNPACK_ENABLE_KLEIDIAI=OFF \
+    -DCPUINFO_SOURCE_DIR="$xnnpack_prefix" -DPTHREADPOOL_SOURCE_DIR="$xnnpack_prefix" \
+    -DCMAKE_PREFIX_PATH="$xnnpack_prefix" \
+    -DCMAKE_C_FLAGS="-Wno-incompatible-pointer-types '-I$xnnpack_prefix/include'" \
+    -DCMAKE_CXX_FLAGS="'-I$xnnpack_prefix/include'"
+  quietly cmake --build "$work/xnnpack/build" --target XNNPACK microkernels-prod
+  cp "$work"/xnnpack/build/lib{XNNPACK,microkernels-prod}.a "$xnnpack_prefix/lib"
+
+  rm -rf "$work"
+  touch "$xnnpack_prefix/complete"
+}

@@ -1,0 +1,61 @@
+//===- Passes.td - Lowerings ----------------------------------------------===//
+
+#ifndef QOPT_CONVERSION_PASSES_TD
+#define QOPT_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ConvertNNToXNN : Pass<"convert-nn-to-xnn", "::mlir::ModuleOp"> {
+  let summary = "Lower the bodies of delegates to the xnn dialect";
+  let description = [{
+    Folds `dequantize` and `quantize` into the types of the ops between them,
+    reorders filters, and quantizes each bias for its layer. Every observer must
+    be bound. The functions keep their types.
+  }];
+  let dependentDialects = [
+    "::mlir::quant::QuantDialect",
+    "::mlir::qopt::xnn::XNNDialect",
+  ];
+}
+
+defvar linalgDialects = [
+  "::mlir::arith::ArithDialect",
+  "::mlir::linalg::LinalgDialect",
+  "::mlir::math::MathDialect",
+  "::mlir::tensor::TensorDialect",
+];
+
+def ConvertNNToLinalg : Pass<"convert-nn-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Lower the nn ops outside delegates to linalg on tensors";
+  let description = "Shapes must be static.";
+  let dependentDialects = linalgDialects;
+}
+
+def ConvertQuantPatternToLinalg
+    : Pass<"convert-quant-pattern-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Lower the quantization ops outside delegates to linalg";
+  let description = [{
+    Lowers `quantize`, `dequantize` and `choose_qparams`. Shapes must be static,
+    and every observer bound.
+  }];
+  let dependentDialects = linalgDialects;
+}
+
+def ConvertLinalgToPlan : Pass<"convert-linalg-to-plan", "::mlir::ModuleOp"> {
+  let summary = "Turn the host function into a list of steps on buffers";
+  let description = [{
+    Fuses elementwise ops, bufferizes, and outlines each remaining op into a
+    kernel: a function of loops that does a range of tasks. Equal kernels are
+    outlined once. The module must have one function besides its delegates, with
+    tensors of static shape as arguments and results.
+  }];
+  let dependentDialects = !listconcat(linalgDialects, [
+    "::mlir::affine::AffineDialect",
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::memref::MemRefDialect",
+    "::mlir::qopt::plan::PlanDialect",
+    "::mlir::scf::SCFDialect",
+  ]);
+}
+
+#endif // QOPT_CONVERSION_PASSES_TD

@@ -1,0 +1,78 @@
+//===- PlanOps.td - The ops of the plan dialect ---------------------------===//
+
+#ifndef QOPT_DIALECT_PLAN_IR_PLANOPS_TD
+#define QOPT_DIALECT_PLAN_IR_PLANOPS_TD
+
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::mlir::qopt::plan";
+  let summary = "The steps that the runtime takes";
+  let description = [{
+    The last form of a model: its entry function is a straight list of these
+    steps, on buffers of fixed size. `--convert-linalg-to-plan` makes them, and
+    code generation writes them into a plan.
+  }];
+}
+
+def Plan_Buffer : Type<And<[AnyStaticShapeMemRef.predicate,
+    CPred<"::llvm::cast<::mlir::MemRefType>($_self).getLayout().isIdentity()">]>,
+    "contiguous memref of static shape", "::mlir::MemRefType">;
+
+class Plan_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Plan_Dialect, mnemonic, traits>;
+
+def Plan_DelegateOp : Plan_Op<"delegate", [AttrSizedOperandSegments,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a delegate on XNNPACK";
+  let description = [{
+    ```mlir
+    plan.delegate @delegate_0(%x : memref<1x8xf32>) -> (%y : memref<1x4xf32>)
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee,
+                       Arg<Variadic<Plan_Buffer>, "", [MemRead]>:$inputs,
+                       Arg<Variadic<Plan_Buffer>, "", [MemWrite]>:$outputs);
+  let assemblyFormat = [{
+    $callee `(` ($inputs^ `:` type($inputs))? `)`
+    `->` `(` ($outputs^ `:` type($outputs))? `)` attr-dict
+  }];
+}
+
+def Plan_KernelOp : Plan_Op<"kernel",
+    [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs compiled host code";
+  let description = [{
+    The callee takes the buffers, which do not overlap, and then two indices:
+    the first task to do and the one after the last. The runtime deals the
+    `tasks` out among its threads.
+
+    ```mlir
+    plan.kernel @kernel_0(%x, %y : memref<64x8xf32>, memref<64x8xf32>) tasks 64
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee,
+                       Arg<Variadic<Plan_Buffer>, "", [MemRead, MemWrite]>:$buffers,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$tasks);
+  let assemblyFormat = [{
+    $callee `(` ($buffers^ `:` type($buffers))? `)` `tasks` $tasks attr-dict
+  }];
+}
+
+def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Adds a buffer of floats to the statistics of an observer";
+  let description = [{
+    ```mlir
+    plan.observe "conv1.out" %y : memref<1x4xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$observer,
+      Arg<ConfinedType<Plan_Buffer, [MemRefOf<[F32]>.predicate],
+                       "contiguous f32 memref of static shape">, "", [MemRead]>:$buffer);
+  let assemblyFormat = "$observer $buffer attr-dict `:` type($buffer)";
+}
+
+#endif // QOPT_DIALECT_PLAN_IR_PLANOPS_TD

@@ -1,0 +1,23 @@
+//===- QuantPatternOps.h - The quant_pattern dialect ----------------------===//
+
+#ifndef QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H
+#define QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternDialect.h.inc"
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternAttrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h.inc"
+
+#endif // QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H

@@ -1,0 +1,25 @@
+//===- Pipelines.h - The order of the passes ------------------------------===//
+
+#ifndef QOPT_PIPELINE_PIPELINES_H
+#define QOPT_PIPELINE_PIPELINES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::qopt {
+
+/// From a model with bound observers to the input of code generation.
+void buildLowerToPlanPipeline(OpPassManager &pm);
+
+/// From a prepared model to a partitioned float model, which gathers statistics
+/// if `observe` is set.
+void buildFloatPipeline(OpPassManager &pm, bool observe);
+
+/// Runs the passes that `build` adds, and returns their diagnostics on failure.
+llvm::Error runPasses(ModuleOp module,
+                      function_ref<void(OpPassManager &)> build);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_PIPELINE_PIPELINES_H

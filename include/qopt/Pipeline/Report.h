@@ -1,0 +1,34 @@
+//===- Report.h - What became of each layer -------------------------------===//
+
+#ifndef QOPT_PIPELINE_REPORT_H
+#define QOPT_PIPELINE_REPORT_H
+
+#include "qopt/Dialect/NN/Transforms/Decisions.h"
+
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/JSON.h"
+
+namespace mlir::qopt {
+
+/// The decisions of `--quant-prepare` and `--xnn-partition`, gathered from
+/// their remarks.
+class Report {
+public:
+  /// Runs `passes`, and records the remarks that they emit in `context`. A
+  /// later remark of a pass about a layer replaces the earlier one.
+  llvm::Error record(MLIRContext &context, function_ref<llvm::Error()> passes);
+
+  /// One row for each layer, and the totals.
+  llvm::json::Value toJSON() const;
+
+  /// A summary that fits a screen.
+  void print(raw_ostream &os) const;
+
+private:
+  std::vector<nn::Decision> decisions;
+  llvm::StringMap<size_t> indexOf;
+};
+
+} // namespace mlir::qopt
+
+#endif // QOPT_PIPELINE_REPORT_H

@@ -1,0 +1,73 @@
+//===- Constants.h - Read and create constant tensors ---------------------===//
+//
+// A tensor constant may be dense, a splat, or a resource blob whose data may be
+// missing. Everything in qopt reads and creates constants through this file.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QOPT_SUPPORT_CONSTANTS_H
+#define QOPT_SUPPORT_CONSTANTS_H
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinAttributes.h"
+#include "llvm/Support/Error.h"
+
+#include <vector>
+
+namespace mlir::qopt {
+
+/// The elements of a constant tensor, in row-major order. It views the
+/// attribute's own storage where it can.
+class ConstantData {
+public:
+  static llvm::Expected<ConstantData> read(ElementsAttr attr);
+
+  ConstantData(ConstantData &&) = default;
+  ConstantData &operator=(ConstantData &&) = default;
+
+  ArrayRef<char> getBytes() const { return bytes; }
+
+  template <typename T>
+  ArrayRef<T> getValues() const {
+    return {reinterpret_cast<const T *>(bytes.data()),
+            bytes.size() / sizeof(T)};
+  }
+
+private:
+  ConstantData() = default;
+
+  ArrayRef<char> bytes;
+  std::vector<char> storage;
+};
+
+/// The bytes that one element takes in memory; 0 unless `elementType` is an
+/// integer or a float of whole bytes.
+int64_t getElementSize(Type elementType);
+
+/// The value of `value` if a constant op defines it, else null.
+ElementsAttr matchConstant(Value value);
+
+/// Copies `bytes` into an attribute: a small tensor into a dense one, which
+/// prints readably, and a large one into a blob, which is never hashed.
+ElementsAttr createElements(RankedTensorType type, ArrayRef<char> bytes);
+
+template <typename T>
+ElementsAttr createElements(RankedTensorType type, const std::vector<T> &data) {
+  return createElements(type, {reinterpret_cast<const char *>(data.data()),
+                               data.size() * sizeof(T)});
+}
+
+/// Creates an `arith.constant`.
+Value createConstant(OpBuilder &builder, Location loc, ElementsAttr value);
+
+/// The same elements in another shape.
+llvm::Expected<ElementsAttr> reshapeElements(ElementsAttr attr,
+                                             ArrayRef<int64_t> shape);
+
+/// Dimension `i` of the result is dimension `permutation[i]` of `attr`.
+llvm::Expected<ElementsAttr> permuteElements(ElementsAttr attr,
+                                             ArrayRef<int64_t> permutation);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_SUPPORT_CONSTANTS_H

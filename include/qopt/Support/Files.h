@@ -1,0 +1,21 @@
+//===- Files.h - Read and write whole files -------------------------------===//
+
+#ifndef QOPT_SUPPORT_FILES_H
+#define QOPT_SUPPORT_FILES_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace mlir::qopt {
+
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> readFile(StringRef path);
+
+/// Replaces the file at `path` with what `write` streams, or leaves it as it
+/// was if anything fails.
+llvm::Error writeFile(StringRef path,
+                      function_ref<llvm::Error(raw_ostream &)> write);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_SUPPORT_FILES_H

@@ -1,0 +1,25 @@
+//===- Permute.h - Reorder the dimensions of raw data ---------------------===//
+
+#ifndef QOPT_SUPPORT_PERMUTE_H
+#define QOPT_SUPPORT_PERMUTE_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/ADT/ArrayRef.h"
+
+#include <vector>
+
+namespace mlir::qopt {
+
+/// Transposes a row-major array: dimension `i` of the result is dimension
+/// `permutation[i]` of `shape`.
+std::vector<char> permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
+                               ArrayRef<int64_t> shape,
+                               ArrayRef<int64_t> permutation);
+
+/// Whether the transposition moves only dimensions of size 1, and so leaves
+/// the elements in their order.
+bool keepsElementOrder(ArrayRef<int64_t> shape, ArrayRef<int64_t> permutation);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_SUPPORT_PERMUTE_H

@@ -1,0 +1,52 @@
+//===- Verification.h - Checks that op verifiers share --------------------===//
+
+#ifndef QOPT_SUPPORT_VERIFICATION_H
+#define QOPT_SUPPORT_VERIFICATION_H
+
+#include "qopt/Support/Windows.h"
+
+#include "mlir/IR/Operation.h"
+
+namespace mlir::qopt {
+
+/// The shape of a value whose type is known to be shaped and ranked.
+inline ArrayRef<int64_t> getShape(Value value) {
+  return cast<ShapedType>(value.getType()).getShape();
+}
+
+/// `value`, which the message calls `what`, may have the shape `expected`.
+LogicalResult verifyShape(Operation *op, StringRef what, Value value,
+                          ArrayRef<int64_t> expected);
+
+/// The op's first result may have the shape `expected`.
+inline LogicalResult verifyResultShape(Operation *op,
+                                       ArrayRef<int64_t> expected) {
+  return verifyShape(op, "result", op->getResult(0), expected);
+}
+
+/// The attribute `name` has `count` values, each from `min` to 2^31 - 1.
+LogicalResult verifyList(Operation *op, StringRef name,
+                         ArrayRef<int64_t> values, size_t count, int64_t min);
+
+/// Appends to `shape` the sizes that `windows` give on `inputSizes`; fails if
+/// one does not fit.
+LogicalResult appendWindowedSizes(Operation *op, ArrayRef<Window> windows,
+                                  ArrayRef<int64_t> inputSizes,
+                                  SmallVectorImpl<int64_t> &shape);
+
+/// The result has the shape that the two operands broadcast to.
+LogicalResult verifyBroadcast(Operation *op);
+
+/// The result has as many elements as the operand.
+LogicalResult verifyReshape(Operation *op);
+
+/// The result is the operand with its dimensions reordered by `permutation`.
+LogicalResult verifyPermutation(Operation *op, ArrayRef<int64_t> permutation);
+
+/// The result is the operand reduced along `axes`, which ascend.
+LogicalResult verifyReduction(Operation *op, ArrayRef<int64_t> axes,
+                              bool keepDims);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_SUPPORT_VERIFICATION_H

@@ -1,0 +1,60 @@
+# The dialects and passes. They depend on MLIR alone, and the tools, the plugin
+# and the Python package all share this one copy.
+add_library(Qopt SHARED
+  Config/Backend.cpp
+  Config/Recipe.cpp
+  Config/Statistics.cpp
+  Conversion/LinalgBuilder.cpp
+  Conversion/LinalgToPlan/Bufferize.cpp
+  Conversion/LinalgToPlan/Fuse.cpp
+  Conversion/LinalgToPlan/LinalgToPlan.cpp
+  Conversion/LinalgToPlan/OutlineKernels.cpp
+  Conversion/NNToLinalg/Elementwise.cpp
+  Conversion/NNToLinalg/NNToLinalg.cpp
+  Conversion/NNToLinalg/Reductions.cpp
+  Conversion/NNToXNN/EmitOps.cpp
+  Conversion/NNToXNN/NNToXNN.cpp
+  Conversion/NNToXNN/NodeLowering.cpp
+  Conversion/NNToXNN/Nodes.cpp
+  Conversion/QuantPatternToLinalg/QuantPatternToLinalg.cpp
+  Dialect/NN/IR/NNDialect.cpp
+  Dialect/NN/IR/NNOps.cpp
+  Dialect/NN/Transforms/Decisions.cpp
+  Dialect/NN/Transforms/Simplify.cpp
+  Dialect/Plan/IR/PlanOps.cpp
+  Dialect/QuantPattern/IR/Numerics.cpp
+  Dialect/QuantPattern/IR/QuantPatternDialect.cpp
+  Dialect/QuantPattern/IR/QuantPatternOps.cpp
+  Dialect/QuantPattern/Transforms/Binding.cpp
+  Dialect/QuantPattern/Transforms/Convert.cpp
+  Dialect/QuantPattern/Transforms/Instrument.cpp
+  Dialect/QuantPattern/Transforms/Placement.cpp
+  Dialect/QuantPattern/Transforms/Prepare.cpp
+  Dialect/QuantPattern/Transforms/RangeSearch.cpp
+  Dialect/XNN/IR/XNNLimits.cpp
+  Dialect/XNN/IR/XNNOps.cpp
+  Dialect/XNN/Transforms/Grouping.cpp
+  Dialect/XNN/Transforms/InlineDelegates.cpp
+  Dialect/XNN/Transforms/OptimizeLayout.cpp
+  Dialect/XNN/Transforms/Outlining.cpp
+  Dialect/XNN/Transforms/Partition.cpp
+  InitAll.cpp
+  Pipeline/Pipelines.cpp
+  Pipeline/Report.cpp
+  Support/Constants.cpp
+  Support/Error.cpp
+  Support/Files.cpp
+  Support/Permute.cpp
+  Support/Verification.cpp
+)
+add_dependencies(Qopt qopt-headers)
+target_link_libraries(Qopt PUBLIC MLIR LLVM)
+target_link_options(Qopt PRIVATE LINKER:--no-undefined)
+if(QOPT_ENABLE_PCH)
+  target_precompile_headers(Qopt PRIVATE PrecompiledHeaders.h)
+endif()
+
+if(QOPT_ENABLE_RUNTIME)
+  add_subdirectory(Runtime)
+  add_subdirectory(CodeGen)
+endif()

@@ -1,0 +1,79 @@
+//===- LinalgToPlan.cpp - The --convert-linalg-to-plan pass ---------------===//
+
+#include "Stages.h"
+
+#include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/Plan/IR/PlanOps.h"
+#include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Support/Constants.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::qopt {
+#define GEN_PASS_DEF_CONVERTLINALGTOPLAN
+#include "qopt/Conversion/Passes.h.inc"
+} // namespace mlir::qopt
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+static LogicalResult checkSignature(func::FuncOp function) {
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes())) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!tensor || !tensor.hasStaticShape() ||
+        !getElementSize(tensor.getElementType()))
+      return emitError(function.getLoc())
+             << "@" << function.getName()
+             << " must take and return tensors of numbers with static shapes, "
+                "but has "
+             << type;
+  }
+  return success();
+}
+
+static FailureOr<func::FuncOp> findHostFunction(ModuleOp module) {
+  SmallVector<func::FuncOp> hosts(module.getOps<func::FuncOp>());
+  if (!llvm::all_of(hosts, [](auto f) { return succeeded(checkSignature(f)); }))
+    return failure();
+  llvm::erase_if(hosts, xnn::isDelegate);
+  if (hosts.size() != 1)
+    return emitError(module.getLoc())
+           << "expected one function besides the delegates, but found "
+           << hosts.size();
+
+  func::FuncOp host = hosts.front();
+  if (!host.getBody().hasOneBlock())
+    return emitError(host.getLoc())
+           << "@" << host.getName() << " must have one block";
+  WalkResult calls = host.walk([&](func::CallOp call) -> WalkResult {
+    if (call->getParentOp() == host && call.getCallee() != host.getName())
+      return WalkResult::advance();
+    return emitError(call.getLoc(),
+                     "cannot compile a nested or recursive call");
+  });
+  if (calls.wasInterrupted())
+    return failure();
+  return host;
+}
+
+namespace {
+
+struct ConvertLinalgToPlanPass
+    : qopt::impl::ConvertLinalgToPlanBase<ConvertLinalgToPlanPass> {
+  void runOnOperation() override {
+    FailureOr<func::FuncOp> host = findHostFunction(getOperation());
+    if (failed(host) || failed(plan::fuseElementwiseOps(*host)) ||
+        failed(plan::bufferize(*host)) || failed(plan::outlineKernels(*host)))
+      return signalPassFailure();
+    nn::eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace

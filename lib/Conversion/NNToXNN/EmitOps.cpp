@@ -1,0 +1,246 @@
+//===- EmitOps.cpp - The xnn ops for each nn op ---------------------------===//
+
+#include "NodeLowering.h"
+
+#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
+#include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Support/Constants.h"
+#include "qopt/Support/Error.h"
+#include "qopt/Support/Verification.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::xnn;
+using llvm::Expected;
+
+namespace {
+
+/// The windows of a 2-D op, as its attributes. A 1-D op has one row.
+struct PlaneWindows {
+  explicit PlaneWindows(SmallVector<Window> windows) {
+    if (windows.size() == 1)
+      windows.insert(windows.begin(), Window());
+    for (const Window &window : windows) {
+      kernel.push_back(window.size);
+      strides.push_back(window.stride);
+      dilations.push_back(window.dilation);
+      padBegin.push_back(window.padBegin);
+      padEnd.push_back(window.padEnd);
+    }
+  }
+
+  SmallVector<int64_t, 2> kernel, strides, dilations, padBegin, padEnd;
+};
+
+class Emitter {
+public:
+  Emitter(OpBuilder &builder, Operation *root, const NodeOperands &operands)
+      : b(root->getLoc(), builder), operands(operands),
+        input(operands.inputs.front()),
+        resultType(RankedTensorType::get(getShape(root->getResult(0)),
+                                         operands.resultElementType)) {}
+
+  Expected<Value> emit(nn::ConvOp op);
+  Expected<Value> emit(nn::BatchNormOp op);
+  Expected<Value> emit(nn::MaxPoolOp op);
+  Expected<Value> emit(nn::AvgPoolOp op);
+  Expected<Value> emit(nn::AdaptiveAvgPoolOp op);
+
+  Value emit(nn::LinearOp) {
+    return FullyConnectedOp::create(b, resultType, input, operands.filter,
+                                    operands.bias, operands.min, operands.max);
+  }
+  Value emit(nn::AddOp) { return emitBinary<AddOp>(); }
+  Value emit(nn::SubOp) { return emitBinary<SubtractOp>(); }
+  Value emit(nn::MulOp) { return emitBinary<MultiplyOp>(); }
+  Value emit(nn::MeanOp op) { return emitMean(op.getAxes()); }
+  Value emit(nn::ReshapeOp) { return ReshapeOp::create(b, resultType, input); }
+  Value emit(nn::PermuteOp op) {
+    return TransposeOp::create(b, resultType, input, op.getPermutation());
+  }
+  Value emit(nn::ClampOpInterface) {
+    return ClampOp::create(b, resultType, input, operands.min, operands.max);
+  }
+  Value emitConvert() { return ConvertOp::create(b, resultType, input); }
+
+private:
+  template <typename BinaryOp>
+  Value emitBinary() {
+    return BinaryOp::create(b, resultType, input, operands.inputs.back(),
+                            operands.min, operands.max);
+  }
+  Value emitMean(ArrayRef<int64_t> axes);
+  Expected<Value> emitAveragePool(SmallVector<Window> windows);
+  Expected<Value>
+  emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp);
+
+  Value reshape(Value value, ArrayRef<int64_t> shape);
+  Value transpose(Value value, ArrayRef<int64_t> permutation);
+  Value createFloats(ArrayRef<int64_t> shape, ArrayRef<double> values);
+
+  ImplicitLocOpBuilder b;
+  const NodeOperands &operands;
+  Value input;
+  RankedTensorType resultType;
+};
+
+} // namespace
+
+Value Emitter::reshape(Value value, ArrayRef<int64_t> shape) {
+  if (getShape(value) == shape)
+    return value;
+  return ReshapeOp::create(
+      b, RankedTensorType::get(shape, getElementTypeOrSelf(value)), value);
+}
+
+Value Emitter::transpose(Value value, ArrayRef<int64_t> permutation) {
+  auto type =
+      RankedTensorType::get(applyPermutation(getShape(value), permutation),
+                            getElementTypeOrSelf(value));
+  return TransposeOp::create(b, type, value, permutation);
+}
+
+Value Emitter::createFloats(ArrayRef<int64_t> shape, ArrayRef<double> values) {
+  auto type = RankedTensorType::get(shape, b.getF32Type());
+  return ConstantOp::create(
+      b, type,
+      createElements(type, std::vector<float>(values.begin(), values.end())));
+}
+
+/// Calls `emitOp` with the input and the result type as N x H x W x C. The
+/// transposes are outermost, so that those of neighbouring 1-D ops cancel too.
+Expected<Value>
+Emitter::emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp) {
+  int64_t rank = resultType.getRank();
+  if (rank > 4)
+    return makeError("XNNPACK has no convolutions or pools in {0} dimensions",
+                     rank - 2);
+  SmallVector<int64_t> order = llvm::to_vector(llvm::seq(rank));
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  auto asPlane = [&](ArrayRef<int64_t> shape) {
+    SmallVector<int64_t> plane(shape);
+    plane.insert(plane.begin() + 1, 4 - rank, 1);
+    return plane;
+  };
+
+  Value moved = transpose(input, order);
+  SmallVector<int64_t> shape = applyPermutation(resultType.getShape(), order);
+  Value result = emitOp(reshape(moved, asPlane(getShape(moved))),
+                        resultType.clone(asPlane(shape)));
+  return transpose(reshape(result, shape), invertPermutationVector(order));
+}
+
+Expected<Value> Emitter::emit(nn::ConvOp op) {
+  PlaneWindows windows(op.getWindows());
+  return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
+    return ConvolutionOp::create(
+        b, type, planes, operands.filter, operands.bias, windows.strides,
+        windows.dilations, windows.padBegin, windows.padEnd, op.getGroups(),
+        operands.min, operands.max);
+  });
+}
+
+Expected<Value> Emitter::emit(nn::BatchNormOp op) {
+  if (!resultType.getElementType().isF32())
+    return makeError("XNNPACK has no batch norm in int8");
+  Expected<nn::ChannelAffine> affine = op.getAffineForm();
+  if (!affine)
+    return affine.takeError();
+  SmallVector<int64_t> shape(resultType.getRank(), 1);
+  shape[1] = resultType.getDimSize(1);
+  Value scaled = MultiplyOp::create(b, resultType, input,
+                                    createFloats(shape, affine->factors),
+                                    nullptr, nullptr);
+  return AddOp::create(b, resultType, scaled,
+                       createFloats(shape, affine->offsets), operands.min,
+                       operands.max);
+}
+
+Expected<Value> Emitter::emit(nn::MaxPoolOp op) {
+  PlaneWindows windows(op.getWindows());
+  return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
+    return MaxPoolingOp::create(
+        b, type, planes, windows.kernel, windows.strides, windows.dilations,
+        windows.padBegin, windows.padEnd, nullptr, nullptr);
+  });
+}
+
+Expected<Value> Emitter::emitAveragePool(SmallVector<Window> spatial) {
+  PlaneWindows windows(std::move(spatial));
+  return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
+    return AveragePoolingOp::create(b, type, planes, windows.kernel,
+                                    windows.strides, windows.padBegin,
+                                    windows.padEnd, nullptr, nullptr);
+  });
+}
+
+Expected<Value> Emitter::emit(nn::AvgPoolOp op) {
+  Expected<Value> pooled = emitAveragePool(op.getWindows());
+  if (!pooled || !op.getCountIncludePad() ||
+      llvm::all_of(op.getPadding(), [](int64_t pad) { return pad == 0; }))
+    return pooled;
+
+  // XNNPACK leaves the padding out of the count, so scale the edges down.
+  SmallVector<double> factors{1};
+  for (unsigned dim : llvm::seq(op.getKernel().size())) {
+    SmallVector<nn::Span> spans = op.getSpans(dim);
+    SmallVector<double> outer = std::exchange(factors, {});
+    for (double factor : outer)
+      for (auto [begin, end, divisor] : spans)
+        factors.push_back(factor * static_cast<double>(end - begin) /
+                          static_cast<double>(divisor));
+  }
+  return MultiplyOp::create(
+      b, resultType, *pooled,
+      createFloats(resultType.getShape().drop_front(2), factors), nullptr,
+      nullptr);
+}
+
+Expected<Value> Emitter::emit(nn::AdaptiveAvgPoolOp op) {
+  if (op.isGlobal())
+    return emitMean(
+        llvm::to_vector(llvm::seq<int64_t>(2, resultType.getRank())));
+  SmallVector<Window> windows;
+  for (auto [from, to] : llvm::zip(getShape(input).drop_front(2),
+                                   resultType.getShape().drop_front(2))) {
+    if (from % to != 0)
+      return makeError("XNNPACK cannot pool {0} positions into {1}, which does "
+                       "not divide it",
+                       from, to);
+    windows.push_back({from / to, from / to});
+  }
+  return emitAveragePool(std::move(windows));
+}
+
+Value Emitter::emitMean(ArrayRef<int64_t> axes) {
+  SmallVector<int64_t> shape(getShape(input));
+  for (int64_t axis : axes)
+    shape[axis] = 1;
+  return reshape(MeanOp::create(b, resultType.clone(shape), input, axes),
+                 resultType.getShape());
+}
+
+bool xnn::canFoldClamp(Operation *root) {
+  return isa<nn::WeightedOpInterface, nn::AddOp, nn::SubOp, nn::MulOp,
+             nn::BatchNormOp>(root);
+}
+
+Expected<Value> xnn::emitOps(OpBuilder &builder, Operation *root,
+                             const NodeOperands &operands) {
+  Emitter emitter(builder, root, operands);
+  if (isa<quant_pattern::QuantizeOp, quant_pattern::DequantizeOp>(root))
+    return emitter.emitConvert();
+  return TypeSwitch<Operation *, Expected<Value>>(root)
+      .Case<nn::AdaptiveAvgPoolOp, nn::AddOp, nn::AvgPoolOp, nn::BatchNormOp,
+            nn::ClampOpInterface, nn::ConvOp, nn::LinearOp, nn::MaxPoolOp,
+            nn::MeanOp, nn::MulOp, nn::PermuteOp, nn::ReshapeOp, nn::SubOp>(
+          [&](auto op) { return emitter.emit(op); })
+      .Default([](Operation *op) {
+        return makeError("XNNPACK has nothing for {0}", op->getName());
+      });
+}

@@ -1,0 +1,260 @@
+//===- NNOps.cpp - The ops of the nn dialect -----------------------------===//
+
+#include "qopt/Dialect/NN/IR/NNOps.h"
+
+#include "qopt/Support/Constants.h"
+#include "qopt/Support/Error.h"
+#include "qopt/Support/Verification.h"
+
+#include "mlir/IR/Builders.h"
+
+#include <cmath>
+#include <limits>
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::nn;
+
+#define GET_OP_CLASSES
+#include "qopt/Dialect/NN/IR/NNOps.cpp.inc"
+
+static LogicalResult verifySpatialInput(Operation *op) {
+  size_t rank = getShape(op->getOperand(0)).size();
+  if (rank < 3 || rank > 5)
+    return op->emitOpError() << "input must have a batch, channels and 1 to 3 "
+                                "spatial dimensions, but has rank "
+                             << rank;
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Layers with parameters
+//===----------------------------------------------------------------------===//
+
+SmallVector<Window> ConvOp::getWindows() {
+  return zipWindows(getShape(getWeight()).drop_front(2), getStrides(),
+                    getDilations(), getPadBegin(), getPadEnd());
+}
+
+LogicalResult ConvOp::verify() {
+  if (failed(verifySpatialInput(*this)))
+    return failure();
+  ArrayRef<int64_t> input = getShape(getInput());
+  ArrayRef<int64_t> weight = getShape(getWeight());
+  size_t numSpatial = input.size() - 2;
+  int64_t groups = getGroupsAttr().getInt();
+  if (weight.size() != input.size())
+    return emitOpError() << "weight must have the input's rank, "
+                         << input.size() << ", but has " << weight.size();
+  if (ShapedType::isDynamicShape(weight))
+    return emitOpError("weight must have a static shape");
+  if (failed(verifyList(*this, "strides", getStrides(), numSpatial, 1)) ||
+      failed(verifyList(*this, "dilations", getDilations(), numSpatial, 1)) ||
+      failed(verifyList(*this, "padding", getPadBegin(), numSpatial, 0)) ||
+      failed(verifyList(*this, "padding", getPadEnd(), numSpatial, 0)) ||
+      failed(verifyList(*this, "groups", groups, 1, 1)))
+    return failure();
+  if (weight[0] % groups != 0)
+    return emitOpError() << "cannot split " << weight[0]
+                         << " output channels into " << groups << " groups";
+  if (ShapedType::isStatic(input[1]) && input[1] != weight[1] * groups)
+    return emitOpError() << "input must have " << weight[1] * groups
+                         << " channels, but has " << input[1];
+  if (getBias() && failed(verifyShape(*this, "bias", getBias(), weight[0])))
+    return failure();
+
+  SmallVector<int64_t> shape{input[0], weight[0]};
+  if (failed(
+          appendWindowedSizes(*this, getWindows(), input.drop_front(2), shape)))
+    return failure();
+  return verifyResultShape(*this, shape);
+}
+
+LogicalResult LinearOp::verify() {
+  SmallVector<int64_t> shape(getShape(getInput()));
+  if (shape.empty())
+    return emitOpError("input must have rank 1 or more");
+  if (failed(verifyShape(*this, "weight", getWeight(),
+                         {ShapedType::kDynamic, shape.back()})))
+    return failure();
+  shape.back() = getShape(getWeight())[0];
+  if (getBias() && failed(verifyShape(*this, "bias", getBias(), shape.back())))
+    return failure();
+  return verifyResultShape(*this, shape);
+}
+
+llvm::Expected<ChannelAffine> BatchNormOp::getAffineForm() {
+  std::vector<ConstantData> parameters;
+  for (Value parameter : getOperands().drop_front()) {
+    ElementsAttr attr = matchConstant(parameter);
+    if (!attr)
+      return makeError("its parameters are not constants");
+    llvm::Expected<ConstantData> data = ConstantData::read(attr);
+    if (!data)
+      return data.takeError();
+    parameters.push_back(std::move(*data));
+  }
+
+  ChannelAffine affine;
+  double epsilon = getEpsilonAttr().getValueAsDouble();
+  for (auto [mean, variance, weight, bias] : llvm::zip(
+           parameters[0].getValues<float>(), parameters[1].getValues<float>(),
+           parameters[2].getValues<float>(),
+           parameters[3].getValues<float>())) {
+    affine.factors.push_back(weight / std::sqrt(variance + epsilon));
+    affine.offsets.push_back(bias - mean * affine.factors.back());
+  }
+  return affine;
+}
+
+LogicalResult BatchNormOp::verify() {
+  ArrayRef<int64_t> shape = getShape(getInput());
+  if (shape.size() < 2)
+    return emitOpError("input must have a batch and channels");
+  return success(
+      succeeded(verifyShape(*this, "mean", getMean(), shape[1])) &&
+      succeeded(verifyShape(*this, "variance", getVariance(), shape[1])) &&
+      succeeded(verifyShape(*this, "weight", getWeight(), shape[1])) &&
+      succeeded(verifyShape(*this, "bias", getBias(), shape[1])) &&
+      succeeded(verifyResultShape(*this, shape)));
+}
+
+//===----------------------------------------------------------------------===//
+// Elementwise ops
+//===----------------------------------------------------------------------===//
+
+std::pair<float, float> ReluOp::getBounds() {
+  return {0.0f, std::numeric_limits<float>::infinity()};
+}
+
+std::pair<float, float> HardtanhOp::getBounds() {
+  return {getMin().convertToFloat(), getMax().convertToFloat()};
+}
+
+LogicalResult HardtanhOp::verify() {
+  auto [min, max] = getBounds();
+  if (min <= max)
+    return success();
+  return emitOpError() << "min must not exceed max, but they are " << min
+                       << " and " << max;
+}
+
+//===----------------------------------------------------------------------===//
+// Pools and reductions
+//===----------------------------------------------------------------------===//
+
+template <typename PoolOp>
+static SmallVector<Window> getPoolWindows(PoolOp op,
+                                          ArrayRef<int64_t> dilations) {
+  SmallVector<Window> windows =
+      zipWindows(op.getKernel(), op.getStrides(), dilations, op.getPadding(),
+                 op.getPadding());
+  for (auto [window, size] :
+       llvm::zip(windows, getShape(op.getInput()).drop_front(2)))
+    if (op.getCeilMode() && ShapedType::isStatic(size))
+      window = window.roundedUp(size);
+  return windows;
+}
+
+template <typename PoolOp>
+static LogicalResult verifyPool(PoolOp op) {
+  ArrayRef<int64_t> input = getShape(op.getInput());
+  size_t numSpatial = input.size() - 2;
+  if (failed(verifyList(op, "kernel", op.getKernel(), numSpatial, 1)) ||
+      failed(verifyList(op, "strides", op.getStrides(), numSpatial, 1)) ||
+      failed(verifyList(op, "padding", op.getPadding(), numSpatial, 0)))
+    return failure();
+  for (auto [padding, size] : llvm::zip(op.getPadding(), op.getKernel()))
+    if (padding > size / 2)
+      return op.emitOpError() << "padding " << padding
+                              << " exceeds half of the kernel, " << size;
+
+  SmallVector<int64_t> shape(input.take_front(2));
+  if (failed(
+          appendWindowedSizes(op, op.getWindows(), input.drop_front(2), shape)))
+    return failure();
+  return verifyResultShape(op, shape);
+}
+
+SmallVector<Window> MaxPoolOp::getWindows() {
+  return getPoolWindows(*this, getDilations());
+}
+
+LogicalResult MaxPoolOp::verify() {
+  if (failed(verifySpatialInput(*this)) ||
+      failed(verifyList(*this, "dilations", getDilations(),
+                        getShape(getInput()).size() - 2, 1)))
+    return failure();
+  return verifyPool(*this);
+}
+
+SmallVector<Window> AvgPoolOp::getWindows() {
+  return getPoolWindows(*this, /*dilations=*/{});
+}
+
+SmallVector<Span> AvgPoolOp::getSpans(unsigned spatialDim) {
+  Window window = getWindows()[spatialDim];
+  int64_t size = getShape(getInput())[2 + spatialDim];
+  SmallVector<Span> spans;
+  for (int64_t i = 0; i < window.getOutputSize(size); ++i) {
+    int64_t paddedBegin = i * window.stride - window.padBegin;
+    int64_t paddedEnd =
+        std::min(paddedBegin + window.size, size + getPadding()[spatialDim]);
+    int64_t begin = std::max<int64_t>(paddedBegin, 0);
+    int64_t end = std::min(paddedEnd, size);
+    spans.push_back(
+        {begin, end,
+         getCountIncludePad() ? paddedEnd - paddedBegin : end - begin});
+  }
+  return spans;
+}
+
+LogicalResult AvgPoolOp::verify() {
+  return failed(verifySpatialInput(*this)) ? failure() : verifyPool(*this);
+}
+
+SmallVector<Span> AdaptiveAvgPoolOp::getSpans(unsigned spatialDim) {
+  int64_t from = getShape(getInput())[2 + spatialDim];
+  int64_t to = getType().getDimSize(2 + spatialDim);
+  SmallVector<Span> spans;
+  for (int64_t i = 0; i < to; ++i) {
+    int64_t begin = i * from / to;
+    int64_t end = llvm::divideCeilSigned((i + 1) * from, to);
+    spans.push_back({begin, end, end - begin});
+  }
+  return spans;
+}
+
+bool AdaptiveAvgPoolOp::isGlobal() {
+  return llvm::all_of(getType().getShape().drop_front(2),
+                      [](int64_t size) { return size == 1; });
+}
+
+LogicalResult AdaptiveAvgPoolOp::verify() {
+  if (failed(verifySpatialInput(*this)))
+    return failure();
+  ArrayRef<int64_t> input = getShape(getInput());
+  SmallVector<int64_t> shape(input.take_front(2));
+  shape.resize(input.size(), ShapedType::kDynamic);
+  if (failed(verifyResultShape(*this, shape)))
+    return failure();
+  if (llvm::is_contained(input.drop_front(2), 0) ||
+      llvm::any_of(getType().getShape().drop_front(2),
+                   [](int64_t size) { return size < 1; }))
+    return emitOpError("spatial sizes must not be 0, nor the result's dynamic");
+  return success();
+}
+
+LogicalResult MeanOp::verify() {
+  return verifyReduction(*this, getAxes(), getKeepDims());
+}
+
+//===----------------------------------------------------------------------===//
+// Data movement
+//===----------------------------------------------------------------------===//
+
+LogicalResult ReshapeOp::verify() { return verifyReshape(*this); }
+
+LogicalResult PermuteOp::verify() {
+  return verifyPermutation(*this, getPermutation());
+}

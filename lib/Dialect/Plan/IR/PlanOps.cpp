@@ -1,0 +1,54 @@
+//===- PlanOps.cpp - The plan dialect -------------------------------------===//
+
+#include "qopt/Dialect/Plan/IR/PlanOps.h"
+
+#include "qopt/Dialect/XNN/IR/XNNOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+using namespace mlir::qopt::plan;
+
+#include "qopt/Dialect/Plan/IR/PlanDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "qopt/Dialect/Plan/IR/PlanOps.cpp.inc"
+
+void PlanDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "qopt/Dialect/Plan/IR/PlanOps.cpp.inc"
+      >();
+}
+
+LogicalResult DelegateOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto callee =
+      symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getCalleeAttr());
+  if (!xnn::isDelegate(callee))
+    return emitOpError() << getCalleeAttr() << " is no delegate";
+  auto holds = [](Type buffer, Type tensor) {
+    auto type = cast<MemRefType>(buffer);
+    return tensor ==
+           RankedTensorType::get(type.getShape(), type.getElementType());
+  };
+  if (!llvm::all_of_zip(getInputs().getTypes(), callee.getArgumentTypes(),
+                        holds) ||
+      !llvm::all_of_zip(getOutputs().getTypes(), callee.getResultTypes(),
+                        holds))
+    return emitOpError() << "buffers must match the delegate's type, "
+                         << callee.getFunctionType();
+  return success();
+}
+
+LogicalResult KernelOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto callee =
+      symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getCalleeAttr());
+  SmallVector<Type> arguments(getBuffers().getTypes());
+  arguments.append(2, IndexType::get(getContext()));
+  auto type = FunctionType::get(getContext(), arguments, {});
+  if (!callee || callee.isExternal() || callee.getFunctionType() != type)
+    return emitOpError() << getCalleeAttr() << " must be a function of type "
+                         << type;
+  return success();
+}

@@ -1,0 +1,182 @@
+//===- Numerics.cpp - Quantization at compile time ------------------------===//
+
+#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
+
+#include "qopt/Support/Constants.h"
+#include "qopt/Support/Error.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::quant_pattern;
+
+/// Rounds ties to even, then saturates. Clamping comes first here, which gives
+/// the same result and keeps the value small enough to round by an addition;
+/// unlike `nearbyint`, that vectorizes on any x86-64.
+static int32_t quantize(float value, QParams params, int32_t min, int32_t max) {
+  constexpr float dropsFraction = 0x1.8p23f;
+  float scaled = value / params.scale;
+  scaled = std::max(static_cast<float>(min - params.zeroPoint), scaled);
+  scaled = std::min(static_cast<float>(max - params.zeroPoint), scaled);
+  return static_cast<int32_t>(scaled + dropsFraction - dropsFraction) +
+         params.zeroPoint;
+}
+
+int32_t quant_pattern::getSymmetricZeroPoint(StorageAttr storage) {
+  return llvm::divideCeilSigned(storage.getMin() + storage.getMax(), 2);
+}
+
+int32_t quant_pattern::getSymmetricSteps(StorageAttr storage) {
+  return storage.getMax() - getSymmetricZeroPoint(storage);
+}
+
+QParams quant_pattern::chooseQParams(Interval range, StorageAttr storage,
+                                     bool symmetric) {
+  int32_t min = storage.getMin(), max = storage.getMax();
+  auto steps =
+      static_cast<float>(symmetric ? getSymmetricSteps(storage) : max - min);
+  // Dividing before subtracting keeps the widest ranges from overflowing.
+  float scale = symmetric ? std::max(-range.min, range.max) / steps
+                          : range.max / steps - range.min / steps;
+  scale = range.min == range.max ? scaleOfZeros : std::max(scale, minScale);
+  if (symmetric)
+    return {scale, getSymmetricZeroPoint(storage)};
+  return {scale, quantize(-range.min, {scale, min}, min, max)};
+}
+
+llvm::Expected<BlockQParams> BlockQParams::read(Value scale, Value zeroPoint,
+                                                StorageAttr storage) {
+  ElementsAttr scaleAttr = matchConstant(scale);
+  ElementsAttr zeroPointAttr = matchConstant(zeroPoint);
+  if (!scaleAttr || !zeroPointAttr)
+    return makeError("the scale and the zero point are not constants");
+  llvm::Expected<ConstantData> scales = ConstantData::read(scaleAttr);
+  if (!scales)
+    return scales.takeError();
+  llvm::Expected<ConstantData> zeroPoints = ConstantData::read(zeroPointAttr);
+  if (!zeroPoints)
+    return zeroPoints.takeError();
+
+  BlockQParams params{llvm::to_vector(scaleAttr.getShapedType().getShape()),
+                      scales->getValues<float>().vec(),
+                      zeroPoints->getValues<int32_t>().vec()};
+  for (float value : params.scales)
+    if (!std::isnormal(value) || value < 0)
+      return makeError("scale {0:e} is not a positive, normal number", value);
+  for (int32_t value : params.zeroPoints)
+    if (value < storage.getMin() || value > storage.getMax())
+      return makeError("zero point {0} is outside the storage's range", value);
+  return params;
+}
+
+/// Calls `visit(block, begin, end)` for consecutive runs of elements that lie
+/// in one block.
+static void forEachRun(ArrayRef<int64_t> shape, ArrayRef<int64_t> blocks,
+                       function_ref<void(int64_t, int64_t, int64_t)> visit) {
+  int64_t total = llvm::product_of(shape);
+  while (!blocks.empty() && blocks.back() == 1)
+    blocks = blocks.drop_back();
+  if (total == 0)
+    return;
+  if (blocks.empty())
+    return visit(0, 0, total);
+
+  // Count the last split dimension in runs, and ignore those after it.
+  SmallVector<int64_t> runs(shape.take_front(blocks.size()));
+  runs.back() = blocks.back();
+  int64_t numRuns = llvm::product_of(runs), length = total / numRuns;
+  for (int64_t run = 0; run < numRuns; ++run) {
+    int64_t block = 0, stride = 1, rest = run;
+    for (auto [size, count] : llvm::reverse(llvm::zip(runs, blocks))) {
+      block += rest % size / (size / count) * stride;
+      rest /= size;
+      stride *= count;
+    }
+    visit(block, run * length, (run + 1) * length);
+  }
+}
+
+llvm::Error
+quant_pattern::includeBlockRanges(ElementsAttr attr,
+                                  ArrayRef<int64_t> blockShape,
+                                  MutableArrayRef<Interval> ranges) {
+  llvm::Expected<ConstantData> data = ConstantData::read(attr);
+  if (!data)
+    return data.takeError();
+
+  // Floats of one sign order as their bits do, with NaN beyond infinity.
+  ArrayRef<uint32_t> bits = data->getValues<uint32_t>();
+  bool finite = true;
+  forEachRun(attr.getShapedType().getShape(), blockShape,
+             [&](int64_t block, int64_t begin, int64_t end) {
+               uint32_t least = llvm::bit_cast<uint32_t>(-0.0f);
+               int32_t greatest = 0;
+               for (uint32_t value : bits.slice(begin, end - begin)) {
+                 least = std::max(least, value);
+                 greatest = std::max(greatest, static_cast<int32_t>(value));
+               }
+               Interval range{llvm::bit_cast<float>(least),
+                              llvm::bit_cast<float>(greatest)};
+               finite &= std::isfinite(range.min) && std::isfinite(range.max);
+               ranges[block].include(range);
+             });
+  return finite ? llvm::Error::success()
+                : makeError("it holds NaN or infinity");
+}
+
+/// Applies `convert(element, params)` to the constant input of a `quantize` or
+/// `dequantize`.
+template <typename From, typename To, typename CastOp, typename Convert>
+static llvm::Expected<ElementsAttr> evaluateCast(CastOp op, Convert convert) {
+  llvm::Expected<ElementsAttr> input = evaluateConstantData(op.getInput());
+  if (!input)
+    return input.takeError();
+  llvm::Expected<ConstantData> data = ConstantData::read(*input);
+  if (!data)
+    return data.takeError();
+  llvm::Expected<BlockQParams> blocks =
+      BlockQParams::read(op.getScale(), op.getZeroPoint(), op.getStorage());
+  if (!blocks)
+    return blocks.takeError();
+
+  ArrayRef<From> from = data->getValues<From>();
+  std::vector<To> to(from.size());
+  forEachRun(op.getType().getShape(), blocks->shape,
+             [&](int64_t block, int64_t begin, int64_t end) {
+               QParams params{blocks->scales[block], blocks->zeroPoints[block]};
+               std::transform(
+                   from.begin() + begin, from.begin() + end, to.begin() + begin,
+                   [=](From value) { return convert(value, params); });
+             });
+  return createElements(op.getType(), to);
+}
+
+bool quant_pattern::isConstantData(Value value) {
+  auto hasFixedParams = [](auto op) {
+    return op.getScale().template getDefiningOp<QParamsOp>() ||
+           (matchConstant(op.getScale()) && matchConstant(op.getZeroPoint()));
+  };
+  if (auto op = value.getDefiningOp<DequantizeOp>(); op && hasFixedParams(op))
+    value = op.getInput();
+  if (auto op = value.getDefiningOp<QuantizeOp>(); op && hasFixedParams(op))
+    value = op.getInput();
+  return static_cast<bool>(matchConstant(value));
+}
+
+llvm::Expected<ElementsAttr> quant_pattern::evaluateConstantData(Value value) {
+  if (auto op = value.getDefiningOp<QuantizeOp>()) {
+    int32_t min = op.getStorage().getMin(), max = op.getStorage().getMax();
+    return evaluateCast<float, uint8_t>(op, [=](float real, QParams params) {
+      return static_cast<uint8_t>(quantize(real, params, min, max));
+    });
+  }
+  if (auto op = value.getDefiningOp<DequantizeOp>()) {
+    bool isSigned = op.getStorage().isSigned();
+    return evaluateCast<uint8_t, float>(op, [=](uint8_t bits, QParams params) {
+      int32_t stored = isSigned ? llvm::SignExtend32<8>(bits) : bits;
+      return static_cast<float>(stored - params.zeroPoint) * params.scale;
+    });
+  }
+  if (ElementsAttr attr = matchConstant(value))
+    return attr;
+  return makeError("it is not a constant");
+}

@@ -1,0 +1,107 @@
+//===- RangeSearch.cpp - The range of least error -------------------------===//
+
+#include "RangeSearch.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::quant_pattern;
+
+namespace {
+
+/// The magnitudes of the values of one sign, with running sums that give the
+/// error of any limit and step by two binary searches.
+class Side {
+public:
+  Side(const ValueStatistics &statistics, bool negative);
+
+  /// The squared error when `numSteps` steps lie on this side of zero.
+  double getError(int32_t numSteps, double step) const;
+
+  /// The limits worth trying, ascending. The last one clips nothing.
+  std::vector<float> limits;
+
+private:
+  struct Sums {
+    double count = 0, values = 0, squares = 0;
+  };
+
+  const Sums &getSumsUpTo(double magnitude) const {
+    return sums[llvm::upper_bound(centres, magnitude) - centres.begin()];
+  }
+
+  std::vector<double> centres;
+  std::vector<Sums> sums{1};
+};
+
+} // namespace
+
+Side::Side(const ValueStatistics &statistics, bool negative) {
+  constexpr uint16_t signBit = 0x8000;
+  float greatest = std::max(0.0f, negative ? -statistics.min : statistics.max);
+  for (auto [bin, count] : statistics.histogram) {
+    uint32_t bits = static_cast<uint32_t>(bin & ~signBit) << 16;
+    // Zero is exact under any parameters.
+    if ((bin >= signBit) != negative || bits == 0)
+      continue;
+    double centre = std::min(llvm::bit_cast<float>(bits | 0x8000), greatest);
+    auto weight = static_cast<double>(count);
+    Sums last = sums.back();
+    centres.push_back(centre);
+    sums.push_back({last.count + weight, last.values + weight * centre,
+                    last.squares + weight * centre * centre});
+  }
+
+  // Every bin's edge is a candidate, since in a sparse tail the best limit lies
+  // between two values. Clipping deeper than 2^-20 would take 10^12 values.
+  for (uint32_t edge = llvm::bit_cast<uint32_t>(greatest * 0x1p-20f) | 0xffff;
+       edge < llvm::bit_cast<uint32_t>(greatest); edge += 0x10000)
+    limits.push_back(llvm::bit_cast<float>(edge));
+  limits.push_back(greatest);
+}
+
+double Side::getError(int32_t numSteps, double step) const {
+  double limit = numSteps * step;
+  const Sums &flushed = getSumsUpTo(step / 2);
+  const Sums &kept = getSumsUpTo(limit + step / 2), &all = sums.back();
+  double rounding = (kept.count - flushed.count) * step * step / 12;
+  double clipping = (all.squares - kept.squares) -
+                    2.0 * limit * (all.values - kept.values) +
+                    (all.count - kept.count) * limit * limit;
+  return flushed.squares + rounding + clipping;
+}
+
+Interval quant_pattern::findLeastErrorRange(const ValueStatistics &statistics,
+                                            StorageAttr storage,
+                                            bool symmetric) {
+  Side below(statistics, /*negative=*/true);
+  Side above(statistics, /*negative=*/false);
+  auto getError = [&](Interval range) {
+    auto [scale, zeroPoint] = chooseQParams(range, storage, symmetric);
+    return below.getError(zeroPoint - storage.getMin(), scale) +
+           above.getError(storage.getMax() - zeroPoint, scale);
+  };
+
+  Interval best{-below.limits.back(), above.limits.back()};
+  double leastError = getError(best);
+  bool improved = false;
+  auto consider = [&](Interval range) {
+    if (double error = getError(range); error < leastError)
+      std::tie(best, leastError, improved) = std::tuple(range, error, true);
+  };
+
+  if (symmetric) {
+    for (float limit : llvm::concat<float>(below.limits, above.limits))
+      consider({-limit, limit});
+    return best;
+  }
+  // The best limit of one side depends on the other only through the step, so
+  // taking turns settles within a few rounds.
+  do {
+    improved = false;
+    for (float limit : above.limits)
+      consider({best.min, limit});
+    for (float limit : below.limits)
+      consider({-limit, best.max});
+  } while (improved);
+  return best;
+}

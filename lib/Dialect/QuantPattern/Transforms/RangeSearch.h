@@ -1,0 +1,18 @@
+//===- RangeSearch.h - The range of least error ---------------------------===//
+
+#ifndef QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_RANGESEARCH_H
+#define QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_RANGESEARCH_H
+
+#include "qopt/Config/Statistics.h"
+#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
+
+namespace mlir::qopt::quant_pattern {
+
+/// The range that makes the squared error of the observed values least, where a
+/// narrower range clips more but rounds more finely.
+Interval findLeastErrorRange(const ValueStatistics &statistics,
+                             StorageAttr storage, bool symmetric);
+
+} // namespace mlir::qopt::quant_pattern
+
+#endif // QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_RANGESEARCH_H

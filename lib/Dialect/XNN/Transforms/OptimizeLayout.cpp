@@ -1,0 +1,191 @@
+//===- OptimizeLayout.cpp - Cancel transposes -----------------------------===//
+
+#include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
+#include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Dialect/XNN/Transforms/Passes.h"
+#include "qopt/Support/Constants.h"
+#include "qopt/Support/Error.h"
+#include "qopt/Support/Permute.h"
+#include "qopt/Support/Verification.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/CSE.h"
+
+namespace mlir::qopt::xnn {
+#define GEN_PASS_DEF_XNNOPTIMIZELAYOUT
+#include "qopt/Dialect/XNN/Transforms/Passes.h.inc"
+} // namespace mlir::qopt::xnn
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::xnn;
+
+static RankedTensorType withShape(Value value, ArrayRef<int64_t> shape) {
+  return RankedTensorType::get(shape, getElementTypeOrSelf(value));
+}
+
+/// Returns a constant with `data`, or null if there was an error in reading
+/// them, which code generation will report.
+static Value createConstantLike(OpBuilder &builder, ConstantOp like,
+                                llvm::Expected<ElementsAttr> data) {
+  if (llvm::errorToBool(data.takeError()))
+    return nullptr;
+  return ConstantOp::create(builder, like.getLoc(),
+                            withShape(like, data->getShapedType().getShape()),
+                            *data);
+}
+
+/// Reshapes `value`, merging with the op that makes it where that is possible.
+static Value reshape(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
+  if (auto previous = value.getDefiningOp<ReshapeOp>())
+    value = previous.getInput();
+  if (getShape(value) == shape)
+    return value;
+  if (auto constant = value.getDefiningOp<ConstantOp>())
+    if (Value folded = createConstantLike(
+            builder, constant, reshapeElements(constant.getValue(), shape)))
+      return folded;
+  return ReshapeOp::create(builder, value.getLoc(), withShape(value, shape),
+                           value);
+}
+
+/// Transposes `value`, merging with the op that makes it where that is
+/// possible.
+static Value transpose(OpBuilder &builder, Value value,
+                       ArrayRef<int64_t> permutation) {
+  SmallVector<int64_t> order(permutation);
+  if (auto previous = value.getDefiningOp<TransposeOp>()) {
+    order = applyPermutation(previous.getPermutation(), permutation);
+    value = previous.getInput();
+  }
+  if (isIdentityPermutation(order))
+    return value;
+  if (auto constant = value.getDefiningOp<ConstantOp>())
+    if (Value folded = createConstantLike(
+            builder, constant, permuteElements(constant.getValue(), order)))
+      return folded;
+  return TransposeOp::create(
+      builder, value.getLoc(),
+      withShape(value, applyPermutation(getShape(value), order)), value, order);
+}
+
+/// The transpose that should move from before `op` to after it, if any.
+static TransposeOp findTransposeToSink(Operation *op) {
+  if (isa<MeanOp>(op))
+    return op->getOperand(0).getDefiningOp<TransposeOp>();
+  if (!op->hasTrait<AnyLayout>())
+    return nullptr;
+  // A result is cheaper to transpose while it is still in bytes.
+  if (isa<ConvertOp>(op) && getElementTypeOrSelf(op->getResult(0)).isF32() &&
+      llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>))
+    return nullptr;
+  for (Value operand : op->getOperands())
+    if (auto found = operand.getDefiningOp<TransposeOp>();
+        found && getShape(operand) == getShape(op->getResult(0)))
+      return found;
+  return nullptr;
+}
+
+/// Computes `op` in the layout that its operand had before `permutation`.
+static void sinkTranspose(RewriterBase &rewriter, Operation *op,
+                          ArrayRef<int64_t> permutation) {
+  SmallVector<int64_t> inverse = invertPermutationVector(permutation);
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands()) {
+    SmallVector<int64_t> shape(getShape(operand));
+    shape.insert(shape.begin(), inverse.size() - shape.size(), 1);
+    operands.push_back(
+        transpose(rewriter, reshape(rewriter, operand, shape), inverse));
+  }
+
+  Value old = op->getResult(0);
+  Operation *moved = rewriter.clone(*op);
+  rewriter.modifyOpInPlace(moved, [&] {
+    moved->setOperands(operands);
+    moved->getResult(0).setType(
+        withShape(old, applyPermutation(getShape(old), inverse)));
+    if (auto mean = dyn_cast<MeanOp>(moved)) {
+      auto axes = llvm::map_to_vector(
+          mean.getAxes(), [&](int64_t axis) { return permutation[axis]; });
+      llvm::sort(axes);
+      mean.setAxes(axes);
+    }
+  });
+  rewriter.replaceOp(op, transpose(rewriter, moved->getResult(0), permutation));
+}
+
+/// One sweep from the first op to the last pushes every transpose as far as it
+/// can go, where a greedy driver could move two of them back and forth.
+static void sinkTransposes(RewriterBase &rewriter, Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    rewriter.setInsertionPoint(&op);
+    if (auto old = dyn_cast<TransposeOp>(op))
+      rewriter.replaceOp(
+          old, transpose(rewriter, old.getInput(), old.getPermutation()));
+    else if (auto old = dyn_cast<ReshapeOp>(op))
+      rewriter.replaceOp(old, reshape(rewriter, old.getInput(), getShape(old)));
+    else if (TransposeOp before = findTransposeToSink(&op))
+      sinkTranspose(rewriter, &op, before.getPermutation());
+  }
+}
+
+/// This comes last, since a reshape would keep two transposes from cancelling.
+static void replaceTrivialTransposes(RewriterBase &rewriter, Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    auto old = dyn_cast<TransposeOp>(op);
+    if (isa<ReshapeOp>(op) ||
+        (old &&
+         keepsElementOrder(getShape(old.getInput()), old.getPermutation()))) {
+      rewriter.setInsertionPoint(&op);
+      rewriter.replaceOp(
+          &op, reshape(rewriter, op.getOperand(0), getShape(op.getResult(0))));
+    }
+  }
+}
+
+/// Statistics do not depend on the order of the elements.
+static void keepLayoutOfObservedResults(func::FuncOp delegate,
+                                        func::CallOp call) {
+  Operation *terminator = delegate.front().getTerminator();
+  for (auto [use, result] :
+       llvm::zip(terminator->getOpOperands(), call.getResults())) {
+    auto last = use.get().getDefiningOp<TransposeOp>();
+    if (last && llvm::all_of(result.getUsers(),
+                             llvm::IsaPred<quant_pattern::ObserveOp>)) {
+      use.set(last.getInput());
+      result.setType(last.getInput().getType());
+    }
+  }
+  delegate.setType(call.getCalleeType());
+}
+
+namespace {
+
+struct XNNOptimizeLayoutPass
+    : xnn::impl::XNNOptimizeLayoutBase<XNNOptimizeLayoutPass> {
+  void runOnOperation() override {
+    SymbolTableCollection symbols;
+    SymbolUserMap users(symbols, getOperation());
+    IRRewriter rewriter(&getContext());
+    for (auto delegate : getOperation().getOps<func::FuncOp>()) {
+      if (!isDelegate(delegate))
+        continue;
+      sinkTransposes(rewriter, delegate.front());
+      if (ArrayRef<Operation *> calls = users.getUsers(delegate);
+          calls.size() == 1 && isa<func::CallOp>(calls.front()))
+        keepLayoutOfObservedResults(delegate,
+                                    cast<func::CallOp>(calls.front()));
+      replaceTrivialTransposes(rewriter, delegate.front());
+      nn::eraseDeadOps(delegate);
+      DominanceInfo dominance(delegate);
+      eliminateCommonSubExpressions(rewriter, dominance, delegate);
+    }
+  }
+};
+
+} // namespace

@@ -1,0 +1,158 @@
+//===- Outlining.cpp - Turn groups into functions -------------------------===//
+
+#include "Outlining.h"
+
+#include "qopt/Dialect/XNN/IR/XNNOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::xnn;
+
+namespace {
+
+/// A copy of a group's ops, which becomes the body of its delegate.
+class DelegateBody {
+public:
+  explicit DelegateBody(const Group &group);
+
+  /// Adds the function to `symbols`, and creates a call of it.
+  func::CallOp finish(ArrayRef<Value> results, SymbolTable &symbols,
+                      const Twine &name);
+
+  /// The values that the arguments stand for.
+  SmallVector<Value> inputs;
+
+private:
+  void copyWithOperands(Operation *op);
+
+  const Group &group;
+  std::unique_ptr<Block> block = std::make_unique<Block>();
+  OpBuilder builder;
+  IRMapping mapping;
+};
+
+} // namespace
+
+/// Whatever is not an input by now is a constant, an observer's parameters or
+/// a cast, so this recurses three levels deep at most.
+void DelegateBody::copyWithOperands(Operation *op) {
+  for (Value operand : op->getOperands())
+    if (!mapping.contains(operand))
+      copyWithOperands(operand.getDefiningOp());
+  builder.clone(*op, mapping);
+}
+
+DelegateBody::DelegateBody(const Group &group)
+    : group(group), builder(group.front()->root->getContext()) {
+  builder.setInsertionPointToStart(block.get());
+  for (const Node *node : group) {
+    for (Value input : node->getInputs()) {
+      if (mapping.contains(input))
+        continue;
+      mapping.map(input, block->addArgument(input.getType(), input.getLoc()));
+      inputs.push_back(input);
+    }
+    // A node in int8 needs the dequantize itself, even where a float node has
+    // received its result as an argument.
+    for (Value operand : node->getDataOperands())
+      if (node->runsInInt8() &&
+          isa_and_present<BlockArgument>(mapping.lookupOrNull(operand)))
+        mapping.erase(operand);
+    for (Operation *op : node->getOps())
+      copyWithOperands(op);
+  }
+}
+
+func::CallOp DelegateBody::finish(ArrayRef<Value> results, SymbolTable &symbols,
+                                  const Twine &name) {
+  Location loc = group.front()->root->getLoc();
+  auto returned = func::ReturnOp::create(
+      builder, loc,
+      llvm::map_to_vector(results, [&](Value v) { return mapping.lookup(v); }));
+  auto function =
+      func::FuncOp::create(loc, name.str(),
+                           builder.getFunctionType(block->getArgumentTypes(),
+                                                   returned.getOperandTypes()));
+  function.setPrivate();
+  function.setNoInline(true);
+  XNNDialect::DelegateAttrHelper(builder.getContext())
+      .setAttr(function, builder.getUnitAttr());
+  function.getBody().push_back(block.release());
+  symbols.insert(function);
+
+  builder.setInsertionPoint(group.back()->root);
+  return func::CallOp::create(builder, loc, function, inputs);
+}
+
+/// Hoists each op above its first user, and otherwise keeps the order. Unlike
+/// `sortTopologically`, this is linear and keeps side effects in their order.
+static void restoreOrder(Block &block, const Dependencies &dependencies) {
+  SmallVector<Operation *> order;
+  DenseSet<Operation *> visited;
+  // Each op is pushed twice: to visit its dependencies, and then to be placed.
+  SmallVector<std::pair<Operation *, bool>> stack;
+  for (Operation &op : llvm::reverse(block))
+    stack.emplace_back(&op, false);
+  while (!stack.empty()) {
+    auto [op, isReady] = stack.pop_back_val();
+    if (isReady) {
+      order.push_back(op);
+    } else if (visited.insert(op).second) {
+      stack.emplace_back(op, true);
+      SmallVector<Operation *> before = dependencies.get(op);
+      for (Operation *dependency : llvm::reverse(before))
+        stack.emplace_back(dependency, false);
+    }
+  }
+  for (Operation *op : order)
+    op->moveBefore(&block, block.end());
+}
+
+void xnn::outlineGroups(Block &block, ArrayRef<Group> groups,
+                        const NodeChoice &choice, SymbolTable &symbols,
+                        unsigned firstNumber) {
+  // Taken before the calls exist, which would seem to have side effects.
+  Dependencies dependencies(block);
+
+  std::vector<DelegateBody> bodies;
+  bodies.reserve(groups.size());
+  DenseSet<Value> passedToDelegates;
+  SetVector<Operation *> replaced;
+  for (const Group &group : groups) {
+    passedToDelegates.insert_range(bodies.emplace_back(group).inputs);
+    for (const Node *node : group)
+      replaced.insert_range(node->getOps());
+  }
+  auto isUsedOnHost = [&](Value value) {
+    return llvm::any_of(value.getUsers(), [&](Operation *user) {
+      return !replaced.contains(user);
+    });
+  };
+  for (Operation *dequantize : choice.absorbed)
+    if (!isUsedOnHost(dequantize->getResult(0)))
+      replaced.insert(dequantize);
+
+  SmallVector<std::pair<Value, Value>> replacements;
+  for (auto [index, group, body] : llvm::enumerate(groups, bodies)) {
+    SmallVector<Value> results;
+    for (const Node *node : group)
+      if (Value result = node->getResult();
+          passedToDelegates.contains(result) || isUsedOnHost(result))
+        results.push_back(result);
+    func::CallOp call =
+        body.finish(results, symbols, "delegate_" + Twine(firstNumber + index));
+    for (auto [from, to] : llvm::zip_equal(results, call.getResults()))
+      replacements.emplace_back(from, to);
+  }
+
+  for (auto [from, to] : replacements)
+    from.replaceAllUsesWith(to);
+  for (Operation *op : replaced)
+    op->dropAllReferences();
+  for (Operation *op : replaced)
+    op->erase();
+  restoreOrder(block, dependencies);
+}

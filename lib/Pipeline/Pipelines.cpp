@@ -1,0 +1,35 @@
+//===- Pipelines.cpp - The order of the passes ----------------------------===//
+
+#include "qopt/Pipeline/Pipelines.h"
+
+#include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
+#include "qopt/Dialect/XNN/Transforms/Passes.h"
+#include "qopt/Support/Error.h"
+
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
+  pm.addPass(createConvertNNToXNN());
+  pm.addPass(xnn::createXNNOptimizeLayout());
+  pm.addPass(createConvertQuantPatternToLinalg());
+  pm.addPass(createConvertNNToLinalg());
+  pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createConvertLinalgToPlan());
+}
+
+void qopt::buildFloatPipeline(OpPassManager &pm, bool observe) {
+  pm.addPass(quant_pattern::createQuantInstrument({observe}));
+  pm.addPass(xnn::createXNNPartition());
+}
+
+llvm::Error qopt::runPasses(ModuleOp module,
+                            function_ref<void(OpPassManager &)> build) {
+  PassManager pm(module->getName());
+  build(pm);
+  return captureDiagnostics(module.getContext(),
+                            [&] { return pm.run(module); });
+}

@@ -1,0 +1,161 @@
+//===- Report.cpp - What became of each layer -----------------------------===//
+
+#include "qopt/Pipeline/Report.h"
+
+#include "qopt/Support/Error.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using nn::Decision;
+namespace json = llvm::json;
+
+static constexpr size_t maxReasonsShown = 6, maxNamesShown = 3;
+
+namespace {
+
+class DecisionStreamer : public remark::detail::MLIRRemarkStreamerBase {
+public:
+  explicit DecisionStreamer(function_ref<Decision &(StringRef)> lookUp)
+      : lookUp(lookUp) {}
+
+  void streamOptimizationRemark(const remark::detail::Remark &remark) override {
+    nn::readDecision(remark, lookUp);
+  }
+
+private:
+  function_ref<Decision &(StringRef)> lookUp;
+};
+
+/// A number of layers, and their multiply-adds.
+struct Tally {
+  void add(const Decision &decision) {
+    ++layers;
+    multiplyAdds += decision.multiplyAdds;
+  }
+
+  int64_t layers = 0, multiplyAdds = 0;
+};
+
+struct Totals {
+  explicit Totals(ArrayRef<Decision> decisions) {
+    for (const Decision &decision : decisions) {
+      all.add(decision);
+      if (decision.runsInInt8)
+        int8.add(decision);
+      if (decision.delegate) {
+        delegated.add(decision);
+        delegates = std::max(delegates, *decision.delegate + 1);
+      }
+    }
+  }
+
+  Tally all, int8, delegated;
+  unsigned delegates = 0;
+};
+
+} // namespace
+
+llvm::Error Report::record(MLIRContext &context,
+                           function_ref<llvm::Error()> passes) {
+  auto lookUp = [&](StringRef name) -> Decision & {
+    auto [entry, isNew] = indexOf.try_emplace(name, decisions.size());
+    return isNew ? decisions.emplace_back() : decisions[entry->second];
+  };
+  remark::RemarkCategories categories;
+  categories.all = categories.passed = categories.missed = ".*";
+  if (failed(remark::enableOptimizationRemarks(
+          context, std::make_unique<DecisionStreamer>(lookUp),
+          std::make_unique<remark::RemarkEmittingPolicyAll>(), categories)))
+    return makeError("cannot enable MLIR's remarks");
+  llvm::Error result = passes();
+  context.setRemarkEngine(nullptr);
+  return result;
+}
+
+/// Why a layer is not in int8 or not in a delegate; empty if it is both.
+static std::string getReason(const Decision &decision) {
+  if (decision.runsInInt8)
+    return "";
+  if (decision.whyNotQuantized.empty())
+    return decision.whyRefused;
+  if (decision.delegate)
+    return decision.whyNotQuantized;
+  return decision.whyNotQuantized + "; " + decision.whyRefused;
+}
+
+json::Value Report::toJSON() const {
+  json::Array ops;
+  for (const Decision &decision : decisions) {
+    std::string reason = getReason(decision);
+    ops.push_back(json::Object{
+        {"name", decision.name},
+        {"kind", decision.kind},
+        {"precision", decision.runsInInt8 ? "int8-static" : "fp32"},
+        {"rule", decision.rule},
+        {"delegate", decision.delegate},
+        {"reason", reason.empty() ? json::Value(nullptr) : reason}});
+  }
+  return json::Object{{"delegates", Totals(decisions).delegates},
+                      {"ops", std::move(ops)}};
+}
+
+static std::string formatCount(int64_t count, StringRef noun) {
+  return llvm::formatv("{0} {1}{2}", count, noun, count == 1 ? "" : "s");
+}
+
+static std::string formatShare(Tally part, Tally whole) {
+  std::string text = formatCount(part.layers, "op");
+  if (whole.multiplyAdds == 0)
+    return text;
+  // Rounding down keeps 100% for when nothing is left out.
+  int64_t tenths = part.multiplyAdds * 1000 / whole.multiplyAdds;
+  return llvm::formatv("{0}, {1}.{2}% of the multiply-adds", text, tenths / 10,
+                       tenths % 10);
+}
+
+static void printLeftBehind(raw_ostream &os, ArrayRef<Decision> decisions,
+                            Tally whole) {
+  struct Group {
+    Tally tally;
+    SmallVector<StringRef> names;
+  };
+  SmallVector<const Decision *> heaviestFirst(
+      llvm::make_pointer_range(decisions));
+  llvm::stable_sort(heaviestFirst, [](const Decision *a, const Decision *b) {
+    return a->multiplyAdds > b->multiplyAdds;
+  });
+  llvm::MapVector<std::string, Group, llvm::StringMap<unsigned>> byReason;
+  for (const Decision *decision : heaviestFirst) {
+    if (decision->runsInInt8)
+      continue;
+    Group &group = byReason[(decision->delegate ? "In float" : "On the host") +
+                            (": " + getReason(*decision))];
+    group.tally.add(*decision);
+    group.names.push_back(decision->name);
+  }
+
+  auto groups = byReason.takeVector();
+  llvm::stable_sort(groups, [](const auto &a, const auto &b) {
+    return a.second.tally.multiplyAdds > b.second.tally.multiplyAdds;
+  });
+  for (const auto &[reason, group] :
+       ArrayRef(groups).take_front(maxReasonsShown))
+    os << "\n"
+       << reason << "\n  " << formatShare(group.tally, whole) << ": "
+       << llvm::join(ArrayRef(group.names).take_front(maxNamesShown), ", ")
+       << (group.names.size() > maxNamesShown ? ", ..." : "");
+  if (groups.size() > maxReasonsShown)
+    os << "\nto_dict() has the ops with other reasons.";
+}
+
+void Report::print(raw_ostream &os) const {
+  Totals totals(decisions);
+  os << formatCount(totals.all.layers, "op") << ", "
+     << formatCount(totals.delegates, "delegate")
+     << "\n  in int8:    " << formatShare(totals.int8, totals.all)
+     << "\n  on XNNPACK: " << formatShare(totals.delegated, totals.all);
+  printLeftBehind(os, decisions, totals.all);
+}

@@ -1,0 +1,21 @@
+//===- PrecompiledHeaders.h - What nearly every file of the compiler includes
+//-===//
+
+#ifndef QOPT_LIB_PRECOMPILEDHEADERS_H
+#define QOPT_LIB_PRECOMPILEDHEADERS_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#endif // QOPT_LIB_PRECOMPILEDHEADERS_H

@@ -1,0 +1,119 @@
+//===- Constants.cpp - Read and create constant tensors -------------------===//
+
+#include "qopt/Support/Constants.h"
+
+#include "qopt/Support/Error.h"
+#include "qopt/Support/Permute.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/AsmState.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/Support/xxhash.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+static constexpr int64_t maxDenseElements = 64;
+/// A splat or an attribute without data can declare any size at no cost.
+static constexpr int64_t maxConstantBytes = int64_t(1) << 34;
+
+int64_t qopt::getElementSize(Type elementType) {
+  if (!elementType.isIntOrFloat())
+    return 0;
+  unsigned bits = elementType.getIntOrFloatBitWidth();
+  return bits >= 8 && llvm::isPowerOf2_32(bits) ? bits / 8 : 0;
+}
+
+llvm::Expected<ConstantData> ConstantData::read(ElementsAttr attr) {
+  ShapedType type = attr.getShapedType();
+  int64_t elementSize = getElementSize(type.getElementType());
+  if (!elementSize)
+    return makeError("constants of type {0} are not supported", type);
+  int64_t size = elementSize;
+  for (int64_t dim : type.getShape())
+    if (llvm::MulOverflow(size, dim, size) || size > maxConstantBytes)
+      return makeError("a constant of type {0} exceeds 16 GiB", type);
+
+  ConstantData data;
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(attr)) {
+    StringRef name = resource.getRawHandle().getKey();
+    AsmResourceBlob *blob = resource.getRawHandle().getBlob();
+    if (!blob)
+      return makeError("the data of resource '{0}' is missing; was the IR "
+                       "printed with its constants elided?",
+                       name);
+    data.bytes = blob->getData();
+    if (static_cast<int64_t>(data.bytes.size()) != size)
+      return makeError("resource '{0}' holds {1} bytes, but {2} needs {3}",
+                       name, data.bytes.size(), type, size);
+    if (!llvm::isAddrAligned(llvm::Align(elementSize), data.bytes.data())) {
+      data.storage = data.bytes.vec();
+      data.bytes = data.storage;
+    }
+    return data;
+  }
+
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(attr);
+  if (!dense)
+    return makeError("a constant of type {0} is neither dense nor a resource",
+                     type);
+  data.bytes = dense.getRawData();
+  if (dense.isSplat()) {
+    data.storage.reserve(size);
+    for (int64_t i = 0; i < size; i += elementSize)
+      llvm::append_range(data.storage, data.bytes);
+    data.bytes = data.storage;
+  }
+  return data;
+}
+
+ElementsAttr qopt::matchConstant(Value value) {
+  ElementsAttr attr;
+  return matchPattern(value, m_Constant(&attr)) ? attr : ElementsAttr();
+}
+
+ElementsAttr qopt::createElements(RankedTensorType type, ArrayRef<char> bytes) {
+  if (type.getNumElements() <= maxDenseElements)
+    return DenseElementsAttr::getFromRawBuffer(type, bytes);
+  // Resolving a clash of names takes linear time, so name blobs by a sample.
+  std::string name = llvm::formatv(
+      "blob_{0:x-8}",
+      static_cast<uint32_t>(llvm::xxh3_64bits(
+          StringRef(bytes.data(), bytes.size()).take_front(4096))));
+  return DenseResourceElementsAttr::get(
+      type, name,
+      HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, alignof(int64_t)));
+}
+
+Value qopt::createConstant(OpBuilder &builder, Location loc,
+                           ElementsAttr value) {
+  return arith::ConstantOp::create(builder, loc, value);
+}
+
+llvm::Expected<ElementsAttr> qopt::reshapeElements(ElementsAttr attr,
+                                                   ArrayRef<int64_t> shape) {
+  auto type = RankedTensorType::get(shape, attr.getElementType());
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(attr))
+    return DenseResourceElementsAttr::get(type, resource.getRawHandle());
+  llvm::Expected<ConstantData> data = ConstantData::read(attr);
+  if (!data)
+    return data.takeError();
+  return createElements(type, data->getBytes());
+}
+
+llvm::Expected<ElementsAttr>
+qopt::permuteElements(ElementsAttr attr, ArrayRef<int64_t> permutation) {
+  if (isIdentityPermutation(permutation))
+    return attr;
+  llvm::Expected<ConstantData> data = ConstantData::read(attr);
+  if (!data)
+    return data.takeError();
+  ArrayRef<int64_t> shape = attr.getShapedType().getShape();
+  Type elementType = attr.getElementType();
+  return createElements(
+      RankedTensorType::get(applyPermutation(shape, permutation), elementType),
+      permuteBytes(data->getBytes(), getElementSize(elementType), shape,
+                   permutation));
+}

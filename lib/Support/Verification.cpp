@@ -1,0 +1,97 @@
+//===- Verification.cpp - Checks that op verifiers share ------------------===//
+
+#include "qopt/Support/Verification.h"
+
+#include "qopt/Support/Error.h"
+
+#include "mlir/Dialect/Traits.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+LogicalResult qopt::verifyShape(Operation *op, StringRef what, Value value,
+                                ArrayRef<int64_t> expected) {
+  if (succeeded(verifyCompatibleShape(getShape(value), expected)))
+    return success();
+  return op->emitOpError() << what << " must have shape "
+                           << formatShape(expected) << ", but has "
+                           << formatShape(getShape(value));
+}
+
+LogicalResult qopt::verifyList(Operation *op, StringRef name,
+                               ArrayRef<int64_t> values, size_t count,
+                               int64_t min) {
+  if (values.size() != count)
+    return op->emitOpError() << name << " must have " << count
+                             << " values, but has " << values.size();
+  for (int64_t value : values)
+    if (value < min || !llvm::isInt<32>(value))
+      return op->emitOpError() << name << " must be from " << min
+                               << " to 2^31 - 1, but has " << value;
+  return success();
+}
+
+LogicalResult qopt::appendWindowedSizes(Operation *op, ArrayRef<Window> windows,
+                                        ArrayRef<int64_t> inputSizes,
+                                        SmallVectorImpl<int64_t> &shape) {
+  for (auto [window, inputSize] : llvm::zip_equal(windows, inputSizes)) {
+    shape.push_back(window.getOutputSize(inputSize));
+    if (shape.back() == 0 || window.size == 0)
+      return op->emitOpError()
+             << "window of size " << window.size << " and dilation "
+             << window.dilation << " does not fit an input of size "
+             << inputSize;
+  }
+  return success();
+}
+
+LogicalResult qopt::verifyBroadcast(Operation *op) {
+  ArrayRef<int64_t> lhs = getShape(op->getOperand(0));
+  ArrayRef<int64_t> rhs = getShape(op->getOperand(1));
+  SmallVector<int64_t> shape;
+  if (!OpTrait::util::getBroadcastedShape(lhs, rhs, shape))
+    return op->emitOpError() << "shapes " << formatShape(lhs) << " and "
+                             << formatShape(rhs) << " do not broadcast";
+  return verifyResultShape(op, shape);
+}
+
+LogicalResult qopt::verifyReshape(Operation *op) {
+  auto from = cast<ShapedType>(op->getOperand(0).getType());
+  auto to = cast<ShapedType>(op->getResult(0).getType());
+  if (!from.hasStaticShape() || !to.hasStaticShape())
+    return op->emitOpError("needs static shapes");
+  if (from.getNumElements() != to.getNumElements())
+    return op->emitOpError() << "cannot turn " << from.getNumElements()
+                             << " elements into " << to.getNumElements();
+  return success();
+}
+
+LogicalResult qopt::verifyPermutation(Operation *op,
+                                      ArrayRef<int64_t> permutation) {
+  ArrayRef<int64_t> shape = getShape(op->getOperand(0));
+  if (permutation.size() != shape.size() || !isPermutationVector(permutation))
+    return op->emitOpError() << "[" << permutation << "] is no permutation of "
+                             << shape.size() << " dimensions";
+  return verifyResultShape(op, applyPermutation(shape, permutation));
+}
+
+LogicalResult qopt::verifyReduction(Operation *op, ArrayRef<int64_t> axes,
+                                    bool keepDims) {
+  ArrayRef<int64_t> input = getShape(op->getOperand(0));
+  if (axes.empty() || axes.front() < 0 ||
+      axes.back() >= static_cast<int64_t>(input.size()) ||
+      llvm::adjacent_find(axes, std::greater_equal<>()) != axes.end())
+    return op->emitOpError()
+           << "axes must be one or more ascending dimensions below "
+           << input.size() << ", but are [" << axes << "]";
+
+  SmallVector<int64_t> shape;
+  for (auto [dim, size] : llvm::enumerate(input)) {
+    if (!llvm::is_contained(axes, static_cast<int64_t>(dim)))
+      shape.push_back(size);
+    else if (keepDims)
+      shape.push_back(1);
+  }
+  return verifyResultShape(op, shape);
+}

@@ -1,0 +1,40 @@
+//===- ThreadPool.h - The threads of delegates and kernels ----------------===//
+
+#ifndef QOPT_LIB_RUNTIME_THREADPOOL_H
+#define QOPT_LIB_RUNTIME_THREADPOOL_H
+
+#include "qopt/Runtime/Runtime.h"
+
+#include <pthreadpool.h>
+#include <sys/types.h>
+
+namespace qopt_runtime {
+
+class ThreadPool {
+public:
+  /// With 0 `threads`, takes one for each processor that the process may use.
+  explicit ThreadPool(size_t threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool &) = delete;
+  ThreadPool &operator=(const ThreadPool &) = delete;
+
+  /// Null when there is one thread, the caller's.
+  pthreadpool_t get() const { return pool; }
+
+  /// Whether this is a forked copy, whose workers do not exist.
+  bool isOrphaned() const;
+
+  void runKernel(QoptKernel kernel, void *const *buffers, size_t tasks) const;
+
+  /// Puts the workers to sleep. They would otherwise spin for milliseconds, at
+  /// the cost of whatever the program does next.
+  void rest() const;
+
+private:
+  pthreadpool_t pool = nullptr;
+  pid_t owner;
+};
+
+} // namespace qopt_runtime
+
+#endif // QOPT_LIB_RUNTIME_THREADPOOL_H

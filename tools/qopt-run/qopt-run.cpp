@@ -1,0 +1,192 @@
+//===- qopt-run.cpp - Run, calibrate or time a model ----------------------===//
+
+#include "Npy.h"
+
+#include "qopt/InitAll.h"
+#include "qopt/Support/Error.h"
+#include "qopt/Support/Files.h"
+
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/WithColor.h"
+
+#include <chrono>
+
+using namespace mlir;
+using namespace mlir::qopt;
+using llvm::Error;
+namespace cl = llvm::cl;
+
+static cl::OptionCategory category("qopt-run options");
+static cl::opt<std::string> modelPath(cl::Positional, cl::Required,
+                                      cl::desc("<model.mlir or .mlirbc>"),
+                                      cl::cat(category));
+static cl::list<std::string>
+    inputPaths(cl::Positional, cl::desc("<input.npy>..."), cl::cat(category));
+static cl::list<std::string>
+    outputPaths("o", cl::value_desc("output.npy"), cl::cat(category),
+                cl::desc("Where to write a result; once for each"));
+static cl::opt<std::string> statisticsPath(
+    "calibrate", cl::value_desc("statistics.json"), cl::cat(category),
+    cl::desc("Calibrate a prepared model on the inputs, batch after batch"));
+static cl::opt<bool>
+    reference("reference", cl::cat(category),
+              cl::desc("Run the reference graph on the host, without XNNPACK"));
+static cl::opt<unsigned>
+    timedRuns("time", cl::value_desc("runs"), cl::cat(category),
+              cl::desc("Print the median time of this many runs"));
+// libLLVM has taken the name "threads".
+static cl::opt<unsigned>
+    threads("num-threads", cl::cat(category),
+            cl::desc("How many threads to use (default: all processors)"));
+
+static constexpr const char *overview = R"(Runs, calibrates or times a model.
+
+  qopt-run prepared.mlirbc batches/*.npy --calibrate statistics.json
+  qopt-run quantized.mlirbc image.npy -o logits.npy --time 100
+)";
+
+namespace {
+
+/// The tensors of one run.
+class Batch {
+public:
+  explicit Batch(Executable &executable) : executable(executable) {
+    for (const TensorSpec &spec : executable.getOutputs())
+      outputData.push_back(outputs.emplace_back(spec.byteSize).data());
+  }
+
+  Error load(ArrayRef<std::string> paths) {
+    inputs.clear();
+    inputData.clear();
+    for (auto [index, path, spec] :
+         llvm::enumerate(paths, executable.getInputs())) {
+      if (Error error = readNpy(path, spec).moveInto(inputs.emplace_back()))
+        return makeError("input {0}: {1}", index, toString(std::move(error)));
+      inputData.push_back(inputs.back().data());
+    }
+    return Error::success();
+  }
+
+  Error run() { return executable.run(inputData, outputData); }
+
+  std::vector<std::vector<char>> outputs;
+
+private:
+  Executable &executable;
+  std::vector<std::vector<char>> inputs;
+  SmallVector<const void *> inputData;
+  SmallVector<void *> outputData;
+};
+
+} // namespace
+
+static Error calibrate(Executable &executable) {
+  size_t arity = executable.getInputs().size();
+  if (arity == 0 || inputPaths.empty() || inputPaths.size() % arity != 0)
+    return makeError("calibration needs one or more batches of {0} input "
+                     "file(s), but got {1} file(s)",
+                     arity, inputPaths.size());
+  Batch batch(executable);
+  for (size_t first = 0; first < inputPaths.size(); first += arity) {
+    if (Error error = batch.load(ArrayRef(&inputPaths[first], arity)))
+      return error;
+    if (Error error = batch.run())
+      return makeError("calibration batch {0} ('{1}'): {2}", first / arity,
+                       inputPaths[first], toString(std::move(error)));
+  }
+  return executable.getStatistics().save(statisticsPath);
+}
+
+static Error printTime(Batch &batch) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> times;
+  while (times.size() < timedRuns) {
+    Clock::time_point start = Clock::now();
+    if (Error error = batch.run())
+      return error;
+    times.push_back(
+        std::chrono::duration<double, std::milli>(Clock::now() - start)
+            .count());
+  }
+  llvm::sort(times);
+  llvm::outs() << llvm::formatv(
+      "median {0:f3} ms, from {1:f3} to {2:f3} in {3} runs\n",
+      times[times.size() / 2], times.front(), times.back(), times.size());
+  return Error::success();
+}
+
+static Error runOnce(Executable &executable) {
+  ArrayRef<TensorSpec> results = executable.getOutputs();
+  if (inputPaths.size() != executable.getInputs().size())
+    return makeError("the model takes {0} input(s), but got {1}",
+                     executable.getInputs().size(), inputPaths.size());
+  if (!outputPaths.empty() && outputPaths.size() != results.size())
+    return makeError("the model has {0} result(s), but got {1} -o option(s)",
+                     results.size(), outputPaths.size());
+
+  Batch batch(executable);
+  if (Error error = batch.load(inputPaths))
+    return error;
+  if (Error error = batch.run())
+    return error;
+  for (auto [path, spec, data] : llvm::zip(outputPaths, results, batch.outputs))
+    if (Error error = writeNpy(path, spec, data))
+      return error;
+  if (outputPaths.empty())
+    for (auto [index, spec] : llvm::enumerate(results))
+      llvm::outs() << llvm::formatv("result {0}: {1} {2}\n", index, spec.dtype,
+                                    formatShape(spec.shape));
+  return timedRuns ? printTime(batch) : Error::success();
+}
+
+static Error run() {
+  bool calibrates = statisticsPath.getNumOccurrences() > 0;
+  if (calibrates && (reference || timedRuns || !outputPaths.empty()))
+    return makeError("--calibrate does not go with --reference, --time or -o");
+
+  DialectRegistry registry;
+  registerUpstreamDialects(registry);
+  registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  auto buffer = readFile(modelPath);
+  if (!buffer)
+    return buffer.takeError();
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
+  SourceMgrDiagnosticHandler handler(sources, &context);
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  if (!module)
+    return makeError("'{0}' is not a valid model", modelPath.getValue());
+
+  if (calibrates && !hasObservers(*module))
+    return makeError("the model has no observers to calibrate; run qopt-opt "
+                     "--quant-prepare on the float model first");
+  if (!calibrates && hasObservers(*module))
+    llvm::WithColor::warning(llvm::errs(), "qopt-run")
+        << "the model runs in float, since --quant-convert has not bound its "
+           "observers\n";
+
+  using Mode = Executable::Mode;
+  Mode mode = reference ? Mode::Reference : Mode::AsItStands;
+  auto executable = Executable::compile(
+      *module, calibrates ? Mode::Calibrate : mode, threads);
+  if (!executable)
+    return executable.takeError();
+  return calibrates ? calibrate(**executable) : runOnce(**executable);
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  cl::HideUnrelatedOptions(category);
+  cl::ParseCommandLineOptions(argc, argv, overview);
+  if (Error error = run()) {
+    llvm::WithColor::error(llvm::errs(), "qopt-run")
+        << toString(std::move(error)) << '\n';
+    return 1;
+  }
+  return 0;
+}

@@ -1,0 +1,147 @@
+//===- Graph.cpp - A model that Python builds and transforms --------------===//
+
+#include "Graph.h"
+
+#include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
+#include "qopt/Dialect/XNN/Transforms/Passes.h"
+#include "qopt/InitAll.h"
+#include "qopt/Pipeline/Pipelines.h"
+#include "qopt/Support/Constants.h"
+#include "qopt/Support/Error.h"
+#include "qopt/Support/Files.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+Graph::Graph() : context(MLIRContext::Threading::DISABLED), builder(&context) {
+  DialectRegistry registry;
+  registerUpstreamDialects(registry);
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.loadDialect<arith::ArithDialect, func::FuncDialect, nn::NNDialect>();
+  context.printOpOnDiagnostic(false);
+
+  module = ModuleOp::create(builder.getUnknownLoc());
+  builder.setInsertionPointToStart(module->getBody());
+  auto main = func::FuncOp::create(builder, builder.getUnknownLoc(), "main",
+                                   builder.getFunctionType({}, {}));
+  builder.setInsertionPointToStart(main.addEntryBlock());
+}
+
+Graph::ValueId Graph::remember(Value value) {
+  values.push_back(value);
+  return values.size() - 1;
+}
+
+SmallVector<Value> Graph::lookUp(ArrayRef<ValueId> ids) const {
+  return llvm::map_to_vector(ids, [&](ValueId id) { return values.at(id); });
+}
+
+Location Graph::getLocation(StringRef name) {
+  return NameLoc::get(builder.getStringAttr(name));
+}
+
+llvm::Expected<RankedTensorType> Graph::getType(StringRef element,
+                                                ArrayRef<int64_t> shape) {
+  Type type = parseType(element, &context);
+  if (!type || !getElementSize(type))
+    return makeError("'{0}' is no element type", element);
+  return RankedTensorType::get(shape, type);
+}
+
+Graph::ValueId Graph::addInput(RankedTensorType type, StringRef name) {
+  return remember(builder.getBlock()->addArgument(type, getLocation(name)));
+}
+
+llvm::Expected<Graph::ValueId> Graph::addConstant(RankedTensorType type,
+                                                  ArrayRef<char> bytes,
+                                                  StringRef name) {
+  if (static_cast<int64_t>(bytes.size()) !=
+      type.getNumElements() * getElementSize(type.getElementType()))
+    return makeError("{0} bytes do not fill a {1}", bytes.size(), type);
+  return remember(
+      createConstant(builder, getLocation(name), createElements(type, bytes)));
+}
+
+static Attribute toAttribute(Builder &builder,
+                             const Graph::AttributeValue &value) {
+  if (const auto *flag = std::get_if<bool>(&value))
+    return *flag ? builder.getUnitAttr() : nullptr;
+  if (const auto *integer = std::get_if<int64_t>(&value))
+    return builder.getI64IntegerAttr(*integer);
+  if (const auto *real = std::get_if<float>(&value))
+    return builder.getF32FloatAttr(*real);
+  return builder.getDenseI64ArrayAttr(std::get<std::vector<int64_t>>(value));
+}
+
+llvm::Expected<Graph::ValueId>
+Graph::addOp(StringRef name, ArrayRef<ValueId> operands,
+             const std::map<std::string, AttributeValue> &attributes,
+             RankedTensorType type, const Origin &origin) {
+  const auto &[layer, modulePath, moduleType, call, index] = origin;
+  auto unlessEmpty = [&](StringRef text) {
+    return text.empty() ? nullptr : builder.getStringAttr(text);
+  };
+  OperationState state(getLocation(layer), name, lookUp(operands), type);
+  state.addAttribute("origin",
+                     nn::OriginAttr::get(&context, builder.getStringAttr(layer),
+                                         unlessEmpty(modulePath),
+                                         unlessEmpty(moduleType),
+                                         unlessEmpty(call), index));
+  for (const auto &[key, value] : attributes)
+    if (Attribute attribute = toAttribute(builder, value))
+      state.addAttribute(key, attribute);
+
+  Operation *op = builder.create(state);
+  if (llvm::Error error = captureDiagnostics(
+          &context, [&] { return verify(op, /*verifyRecursively=*/false); })) {
+    op->erase();
+    return error;
+  }
+  return remember(op->getResult(0));
+}
+
+void Graph::finish(ArrayRef<ValueId> results) {
+  Block *body = builder.getBlock();
+  auto returned =
+      func::ReturnOp::create(builder, builder.getUnknownLoc(), lookUp(results));
+  returned.getParentOp().setType(builder.getFunctionType(
+      body->getArgumentTypes(), returned.getOperandTypes()));
+  values.clear();
+}
+
+llvm::Error Graph::prepare(const std::string &recipe) {
+  return report.record(context, [&] {
+    return runPasses(*module, [&](OpPassManager &pm) {
+      pm.addPass(quant_pattern::createQuantPrepare({recipe}));
+    });
+  });
+}
+
+llvm::Error Graph::convertAndPartition(std::optional<Statistics> statistics) {
+  return report.record(context, [&] {
+    return runPasses(*module, [&](OpPassManager &pm) {
+      pm.addPass(statistics
+                     ? quant_pattern::createQuantConvert(std::move(*statistics))
+                     : quant_pattern::createQuantConvert());
+      pm.addPass(xnn::createXNNPartition());
+    });
+  });
+}
+
+llvm::Error Graph::save(StringRef path, bool asBytecode) {
+  return writeFile(path, [&](raw_ostream &os) {
+    return captureDiagnostics(&context, [&] {
+      if (asBytecode)
+        return writeBytecodeToFile(*module, os);
+      module->print(os);
+      return success();
+    });
+  });
+}

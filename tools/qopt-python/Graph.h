@@ -1,0 +1,66 @@
+//===- Graph.h - A model that Python builds and transforms ----------------===//
+
+#ifndef QOPT_TOOLS_QOPT_PYTHON_GRAPH_H
+#define QOPT_TOOLS_QOPT_PYTHON_GRAPH_H
+
+#include "qopt/Config/Statistics.h"
+#include "qopt/Pipeline/Report.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include <variant>
+
+namespace mlir::qopt {
+
+/// A module with a context of its own, so that dropping it frees the weights.
+/// Its function is built op by op, and values are named by their number.
+class Graph {
+public:
+  using ValueId = size_t;
+  /// True stands for a unit attribute, and false for its absence.
+  using AttributeValue =
+      std::variant<bool, int64_t, float, std::vector<int64_t>>;
+  /// The name, module, module type, call and index of `#nn.origin`.
+  using Origin =
+      std::tuple<std::string, std::string, std::string, std::string, unsigned>;
+
+  Graph();
+
+  /// `element` is an MLIR type, such as "f32".
+  llvm::Expected<RankedTensorType> getType(StringRef element,
+                                           ArrayRef<int64_t> shape);
+
+  ValueId addInput(RankedTensorType type, StringRef name);
+  llvm::Expected<ValueId> addConstant(RankedTensorType type,
+                                      ArrayRef<char> bytes, StringRef name);
+  /// Fails, and adds nothing, if the op does not verify.
+  llvm::Expected<ValueId>
+  addOp(StringRef name, ArrayRef<ValueId> operands,
+        const std::map<std::string, AttributeValue> &attributes,
+        RankedTensorType type, const Origin &origin);
+  void finish(ArrayRef<ValueId> results);
+
+  llvm::Error prepare(const std::string &recipe);
+  llvm::Error convertAndPartition(std::optional<Statistics> statistics);
+
+  llvm::Error save(StringRef path, bool asBytecode);
+
+  ModuleOp getModule() { return *module; }
+  const Report &getReport() const { return report; }
+
+private:
+  ValueId remember(Value value);
+  SmallVector<Value> lookUp(ArrayRef<ValueId> ids) const;
+  Location getLocation(StringRef name);
+
+  MLIRContext context;
+  OwningOpRef<ModuleOp> module;
+  OpBuilder builder;
+  std::vector<Value> values;
+  Report report;
+};
+
+} // namespace mlir::qopt
+
+#endif // QOPT_TOOLS_QOPT_PYTHON_GRAPH_H

@@ -1,0 +1,37 @@
+"""Hands a PyTorch model to qopt's command-line tools."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from qopt._export import export
+from qopt._importer import import_program
+from qopt._native import Error, Graph
+
+
+class ImportedModel:
+    """A float model in the `nn` dialect. Print it to see the IR without its weights."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes text to a `.mlir` file, or bytecode to a `.mlirbc` file."""
+        suffix = Path(path).suffix
+        if suffix not in (".mlir", ".mlirbc"):
+            raise Error(f"cannot tell the format of '{path}'; end it in .mlir or .mlirbc")
+        self._graph.save(os.fsencode(path), suffix == ".mlirbc")
+
+    def __str__(self) -> str:
+        return self._graph.summarize_ir()
+
+
+def import_model(
+    model: torch.nn.Module | ExportedProgram, example_inputs: Any = None
+) -> ImportedModel:
+    """Converts `model` to MLIR. The arguments are those of `qopt.compile`."""
+    graph, _ = import_program(export(model, example_inputs))
+    return ImportedModel(graph)

@@ -1,0 +1,56 @@
+"""Works out where in the source model each node of an exported graph comes from."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from torch.fx import Graph, Node
+
+
+class Origin(NamedTuple):
+    """The fields of `#nn.origin`."""
+
+    name: str
+    module: str
+    type: str
+    call: str
+    position: int
+
+
+def _get_module(node: Node) -> tuple[str, str, str]:
+    """The path and type of the innermost module, and a key that tells its calls apart."""
+    stack = node.meta.get("nn_module_stack") or {"": ("", "")}
+    key, (path, type_name) = next(reversed(stack.items()))
+    return path, str(type_name), key
+
+
+def _get_call(node: Node) -> tuple[str, str]:
+    """The function that the source called, and a key that tells its calls apart."""
+    packet = getattr(node.target, "overloadpacket", node.target)
+    key, function = node.meta.get("torch_fn") or (node.name, getattr(packet, "__name__", ""))
+    if function.startswith("OpOverload"):
+        function = getattr(packet, "__name__", "")
+    return function.rpartition(".")[2].strip("_"), f"{function}:{key}"
+
+
+def describe_place(node: Node) -> str:
+    path = _get_module(node)[0]
+    return f"in module '{path}'" if path else "in the top module"
+
+
+def find_origins(graph: Graph) -> dict[Node, Origin]:
+    # For each module and type or function, the position of each of its calls there.
+    calls: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    origins = {}
+    for node in graph.nodes:
+        if node.op != "call_function":
+            continue
+        path, type_name, module_key = _get_module(node)
+        call, call_key = _get_call(node)
+        # One of PyTorch's own layers counts as a single call, made by its parent.
+        if path and type_name.startswith("torch.nn.") and ".container." not in type_name:
+            name, seen, key = path, calls[path.rpartition(".")[0], type_name], module_key
+        else:
+            name = f"{path}.{call}" if path else call
+            seen, key = calls[path, call], f"{module_key}:{call_key}"
+        origins[node] = Origin(name, path, type_name, call, seen.setdefault(key, len(seen)))
+    return origins

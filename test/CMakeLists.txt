@@ -1,0 +1,33 @@
+# `check-qopt` runs the tests of every part that is built: lit for the passes
+# and tools, GoogleTest for the runtime, and pytest for the numbers.
+find_program(QOPT_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
+if(NOT QOPT_LIT)
+  message(STATUS "No check-qopt target, for lack of lit")
+  return()
+endif()
+
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+set(commands COMMAND ${QOPT_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_BINARY_DIR})
+set(tested qopt-opt QoptPlugin)
+
+if(QOPT_ENABLE_RUNTIME)
+  list(APPEND tested qopt-run)
+  find_package(GTest)
+  if(GTest_FOUND)
+    add_executable(qopt-unit-tests CodeGen/ArenaLayoutTest.cpp Runtime/RuntimeTest.cpp)
+    target_include_directories(qopt-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+    target_link_libraries(qopt-unit-tests PRIVATE QoptCodeGen QoptRuntime GTest::gtest_main)
+    list(APPEND commands COMMAND qopt-unit-tests --gtest_brief=1)
+  else()
+    message(WARNING "check-qopt leaves out the unit tests, for lack of GoogleTest")
+  endif()
+endif()
+
+if(QOPT_ENABLE_PYTHON)
+  list(APPEND tested _native)
+  list(APPEND commands COMMAND ${CMAKE_COMMAND} -E env
+    PYTHONPATH=${PROJECT_BINARY_DIR}/python ${Python_EXECUTABLE} -m pytest)
+endif()
+
+add_custom_target(check-qopt ${commands} DEPENDS ${tested}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} USES_TERMINAL)

@@ -1,0 +1,38 @@
+// RUN: qopt-opt %s --split-input-file --xnn-partition --convert-nn-to-xnn --xnn-optimize-layout \
+// RUN:   | FileCheck %s --implicit-check-not=xnn.transpose
+
+// One transpose at each edge: the skip connection reuses the first, and the
+// constant is reordered while compiling.
+// CHECK-LABEL: func.func private @delegate_0
+// CHECK:       %[[X:.*]] = xnn.transpose %arg0 [0, 2, 3, 1]
+// CHECK:       xnn.max_pooling %[[X]]
+// CHECK:       xnn.add %{{.*}}, %[[X]]
+// CHECK:       %[[C:.*]] = xnn.constant {{.*}} -> tensor<1x1x1x2xf32>
+// CHECK:       xnn.multiply %{{.*}}, %[[C]]
+// CHECK:       xnn.max_pooling
+// CHECK:       xnn.transpose %{{.*}} [0, 3, 1, 2]
+!image = tensor<1x2x4x5xf32>
+func.func @residual(%x: !image) -> !image {
+  %c = arith.constant dense<[[[2.0]], [[3.0]]]> : tensor<2x1x1xf32>
+  %0 = nn.max_pool %x kernel [3, 3] strides [1, 1] dilations [1, 1] padding [1, 1] : (!image) -> !image
+  %1 = nn.add %0, %x : (!image, !image) -> !image
+  %2 = nn.mul %1, %c : (!image, tensor<2x1x1xf32>) -> !image
+  %3 = nn.max_pool %2 kernel [3, 3] strides [1, 1] dilations [1, 1] padding [1, 1] : (!image) -> !image
+  return %3 : !image
+}
+
+// -----
+
+// After a global pool, the way back is a reshape. What is only observed keeps
+// its channels last.
+// CHECK-LABEL: @head
+// CHECK:       quant_pattern.observe "pooled" %{{.*}} : tensor<1x4x2xf32>
+// CHECK:       xnn.transpose %arg0 [0, 2, 1]
+// CHECK:       xnn.mean %{{.*}} axes [1]
+// CHECK:       xnn.reshape {{.*}} -> tensor<1x2xf32>
+func.func @head(%x: tensor<1x2x8xf32>) -> tensor<1x2xf32> {
+  %0 = nn.max_pool %x kernel [2] strides [2] dilations [1] padding [0] : (tensor<1x2x8xf32>) -> tensor<1x2x4xf32>
+  quant_pattern.observe "pooled" %0 : tensor<1x2x4xf32>
+  %1 = nn.mean %0 axes [2] : (tensor<1x2x4xf32>) -> tensor<1x2xf32>
+  return %1 : tensor<1x2xf32>
+}

@@ -1,0 +1,18 @@
+import os
+
+import lit.formats
+
+config.name = "qopt"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs", "python"]
+config.test_source_root = f"{config.qopt_source_dir}/test"
+config.test_exec_root = f"{config.qopt_build_dir}/test"
+config.environment["PATH"] = os.pathsep.join(
+    [f"{config.qopt_build_dir}/bin", config.llvm_tools_dir, os.environ["PATH"]]
+)
+config.substitutions += [
+    ("%plugin", f"{config.qopt_build_dir}/lib/QoptPlugin.so"),
+    ("%{source}", config.qopt_source_dir),
+    ("%{build}", config.qopt_build_dir),
+]

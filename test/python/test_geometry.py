@@ -1,0 +1,104 @@
+"""Seeded random windows and shapes, down to the smallest, against PyTorch."""
+
+import itertools
+import random
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from harness import FLOAT_DB, Net, Stages, assert_close_db, count_steps, draw, function
+
+
+def pick_conv(rng, rank):
+    groups = rng.choice([1, 1, 2, 5])
+    channels = groups * rng.choice([1, 1, 2, 3]), groups * rng.choice([1, 1, 2, 9])
+    kernel, stride, padding, dilation = (
+        [rng.randint(low, high) for _ in range(rank)]
+        for low, high in [(1, 5), (1, 3), (0, 4), (1, 2)]
+    )
+    make = (nn.Conv1d, nn.Conv2d)[rank - 1]
+    return make(*channels, kernel, stride, padding, dilation, groups, rng.random() < 0.7), channels[
+        0
+    ]
+
+
+def pick_pool(rng, rank):
+    kernel = [rng.randint(1, 5) for _ in range(rank)]
+    stride = [rng.randint(1, size + (rng.random() < 0.2)) for size in kernel]
+    padding = [rng.randint(0, size // 2) for size in kernel]
+    ceil_mode = rng.random() < 0.5
+    options = [
+        (nn.MaxPool1d, nn.MaxPool2d)[rank - 1](
+            kernel, stride, padding, [rng.choice([1, 1, 2]) for _ in kernel], ceil_mode=ceil_mode
+        ),
+        (nn.AvgPool1d, nn.AvgPool2d)[rank - 1](
+            kernel, stride, padding, ceil_mode, rng.random() < 0.5
+        ),
+        (nn.AdaptiveAvgPool1d, nn.AdaptiveAvgPool2d)[rank - 1](stride),
+    ]
+    return rng.choices(options, [2, 2, 1])[0], rng.choice([1, 3, 17])
+
+
+def pick_windowed(rng):
+    while True:
+        rank = rng.choice([1, 2, 2])
+        layer, channels = rng.choice([pick_conv, pick_pool])(rng, rank)
+        shape = (rng.randint(1, 2), channels, *(rng.randint(1, 9) for _ in range(rank)))
+        try:
+            if layer(torch.zeros(shape)).isfinite().all():
+                return layer, [shape]
+        except RuntimeError:
+            continue  # The window does not fit.
+
+
+def pick_shaped(rng):
+    shape = [rng.choice([1, 1, 2, 3, 5]) for _ in range(rng.randint(0, 6))]
+    other = [size if rng.random() < 0.6 else 1 for size in shape[rng.randint(0, len(shape)) :]]
+    axes = rng.sample(range(len(shape)), rng.randint(min(1, len(shape)), len(shape)))
+    order = rng.sample(range(len(shape)), len(shape))
+    keep, binary = rng.random() < 0.5, rng.choice([torch.add, torch.sub, torch.mul])
+    return rng.choice(
+        [
+            (function(binary), rng.sample([shape, other], 2)),
+            (function(lambda x: x.mean(axes, keepdim=keep)), [shape]),
+            (function(lambda x: x.permute(order)), [shape]),
+            (function(lambda x: x.permute(order).mean(axes, keepdim=keep)), [shape]),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("pick", [pick_windowed, pick_shaped])
+def test_random_op(pick, seed):
+    inner, shapes = pick(random.Random(seed))
+    # The product is exact in int8 too, and lets pools and permutes be quantized.
+    model = Net(lambda m, *inputs: m.inner(*(x * 1 for x in inputs)), inner=inner)
+    inputs = draw(*shapes)
+    expected = model(*inputs)
+
+    stages = Stages(model, [inputs], "fp32")
+    assert_close_db(expected, stages.reference(*inputs), FLOAT_DB)
+    assert_close_db(expected, stages.delegated(*inputs), FLOAT_DB)
+
+    stages = Stages(model, [inputs, *(draw(*shapes) for _ in range(4))])
+    (reference,), (delegated,) = stages.reference(*inputs), stages.delegated(*inputs)
+    assert count_steps(reference, delegated, stages.activation_qparams()[-1][0]) <= 1
+    assert (delegated - expected).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5])
+@pytest.mark.parametrize("pool", [F.avg_pool2d, F.max_pool2d])
+def test_every_small_pool(pool, size):
+    """Windows as large as the input or larger, which can be padded on both sides at once."""
+    windows = [
+        {"kernel_size": kernel, "stride": stride, "padding": padding, "ceil_mode": ceil_mode}
+        for kernel, stride, padding, ceil_mode in itertools.product(
+            range(2, 8), range(1, 4), range(4), (False, True)
+        )
+        if padding <= kernel // 2 and kernel <= size + 2 * padding
+    ]
+    model = function(lambda x: tuple(pool(x, **window) for window in windows))
+    inputs = draw((2, 3, size, size))
+    assert_close_db(model(*inputs), Stages(model, [inputs], "fp32").delegated(*inputs), FLOAT_DB)

@@ -1,0 +1,82 @@
+"""The models that qopt is measured on. ResNet-18's weights come from Hugging Face."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+from skimage import data
+
+import qopt
+from harness import FLOAT_DB, Stages, assert_close_db
+from samples import load_samples
+from vision import load_folder, load_resnet18, make_mobilenet_v2, open_photo
+
+DEMO = Path(__file__).parents[2] / "utils/benchmarks/demo.py"
+
+
+@pytest.fixture(scope="module")
+def photos():
+    calibration, tests = load_samples()
+    return [(x,) for x in calibration], list(tests.values())
+
+
+def assert_one_int8_delegate(report, convs):
+    assert report["delegates"] == 1
+    assert {(op["precision"], op["delegate"]) for op in report["ops"]} == {("int8-static", 0)}
+    kinds = [op["kind"] for op in report["ops"]]
+    assert (kinds.count("conv"), kinds.count("linear")) == (convs, 1)
+
+
+def test_resnet18(photos):
+    calibration, tests = photos
+    model = load_resnet18()
+    fast = qopt.compile(model, calibration[0], calibration=calibration)
+    assert_one_int8_delegate(fast.report.to_dict(), convs=20)
+    assert_close_db(torch.cat([model(x) for x in tests]), torch.cat([fast(x) for x in tests]), 28)
+    assert fast.nbytes < 0.26 * sum(p.nbytes for p in model.parameters())
+
+
+def test_resnet18s_reference_graph(photos):
+    calibration, tests = photos
+    model = load_resnet18()
+    assert_close_db(model(tests[0]), Stages(model, calibration).reference(tests[0]), 28)
+
+
+def test_mobilenet_v2(photos):
+    calibration, tests = photos
+    model = make_mobilenet_v2([x for (x,) in calibration])
+    x = tests[0]
+    # Random weights amplify any error, so the floors are far below a trained model's.
+    assert_close_db(model(x), qopt.compile(model, (x,), "fp32")(x), FLOAT_DB - 20)
+    fast = qopt.compile(model, (x,), calibration=calibration)
+    assert_one_int8_delegate(fast.report.to_dict(), convs=52)
+    assert_close_db(model(x), fast(x), 10)
+
+
+def test_demo():
+    output = subprocess.run([sys.executable, DEMO], capture_output=True, text=True, check=True)
+    for expected in ("1 delegate", "Photo    cat: Egyptian cat", "Size", "Latency", "SQNR"):
+        assert expected in output.stdout
+
+
+def test_photos_as_people_store_them(tmp_path, capsys):
+    cat = Image.fromarray(data.cat())
+    (tmp_path / "holiday").mkdir()
+    cat.save(tmp_path / "holiday/plain.PNG")
+    cat.convert("RGBA").save(tmp_path / "alpha.png")
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    cat.rotate(90, expand=True).save(tmp_path / "turned.png", exif=turned)
+    (tmp_path / "notes.txt").write_text("not a photo")
+    (tmp_path / ".DS_Store").write_text("")
+
+    loaded = load_folder(tmp_path)
+    assert list(loaded) == ["alpha.png", "holiday/plain.PNG", "turned.png"]
+    assert all(torch.equal(x, loaded["alpha.png"]) for x in loaded.values())
+    assert "Skipping notes.txt" in capsys.readouterr().err
+
+    Image.new("I;16", (4, 4), 100 * 256).save(tmp_path / "deep.png")
+    assert open_photo(tmp_path / "deep.png").getpixel((0, 0)) == (100, 100, 100)

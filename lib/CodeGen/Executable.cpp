@@ -17,7 +17,7 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 struct Executable::Loaded {
-  llvm::Error load(ModuleOp lowered, func::FuncOp entry, size_t threads);
+  llvm::Error load(func::FuncOp entry, size_t threads);
 
   Program program;
   Kernels kernels;
@@ -29,8 +29,7 @@ struct Executable::Loaded {
   uint64_t runs = 0;
 };
 
-llvm::Error Executable::Loaded::load(ModuleOp lowered, func::FuncOp entry,
-                                     size_t threads) {
+llvm::Error Executable::Loaded::load(func::FuncOp entry, size_t threads) {
   if (llvm::Error error = writePlan(entry).moveInto(program))
     return error;
   if (llvm::Error error = compileKernels(program.kernels).moveInto(kernels))
@@ -111,7 +110,7 @@ Executable::compile(ModuleOp module, Mode mode, size_t threads) {
     return error;
   if (auto error = describe(entry->getResultTypes()).moveInto(result->outputs))
     return error;
-  if (auto error = result->loaded->load(*copy, *entry, threads))
+  if (auto error = result->loaded->load(*entry, threads))
     return error;
   return result;
 }

@@ -2,7 +2,8 @@
 
 #include "CodeGen/ArenaLayout.h"
 
-#include <gtest/gtest.h>
+#include "gtest/gtest.h"
+
 #include <random>
 
 using namespace mlir::qopt;
@@ -15,7 +16,7 @@ TEST(ArenaLayout, AChainNeedsTwoBuffers) {
 }
 
 TEST(ArenaLayout, BuffersThatAreAliveTogetherDoNotOverlap) {
-  std::mt19937 random(0);
+  std::mt19937 random(0); // NOLINT(bugprone-random-generator-seed)
   std::vector<Lifetime> buffers(300);
   for (Lifetime &buffer : buffers) {
     size_t first = random() % 100;

@@ -3,20 +3,21 @@
 #include "qopt/Runtime/Runtime.h"
 #include "qopt/Runtime/Plan_generated.h"
 
+#include "gtest/gtest.h"
+
 #include <array>
 #include <cmath>
-#include <gtest/gtest.h>
 
 using namespace qopt_plan;
 
-namespace {
-
 using Floats = std::array<float, 4>;
 
-void addOne(void *const *buffers, int64_t begin, int64_t end) {
+static void addOne(void *const *buffers, int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; ++i)
     static_cast<float *>(buffers[0])[i] += 1;
 }
+
+namespace {
 
 /// A plan that adds 1 in a kernel, observes that, and clamps it in a delegate.
 class RuntimeTest : public testing::Test {

@@ -129,6 +129,7 @@ static void bindOutput(nb::class_<Graph> &graph) {
   });
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_native, module) {
   nb::exception<Refusal> error(module, "Error");
   error.attr("__module__") = "qopt";

@@ -124,7 +124,7 @@ static llvm::Expected<std::vector<char>> parse(StringRef file,
     std::reverse(header->shape.begin(), header->shape.end());
   }
   std::vector<char> data = permuteBytes(
-      {file.data(), size}, header->elementSize, header->shape, order);
+      {file.begin(), file.end()}, header->elementSize, header->shape, order);
   if (header->swapsBytes)
     for (auto it = data.begin(); it != data.end(); it += header->elementSize)
       std::reverse(it, it + header->elementSize);

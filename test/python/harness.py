@@ -11,8 +11,7 @@ from torch import nn
 import qopt
 from measure import sqnr_db
 from qopt._compile import _calibrate
-from qopt._export import export
-from qopt._importer import import_program
+from qopt._importer import import_graph
 from qopt._native import Mode
 
 BIN = Path(qopt._native.__file__).parents[2] / "bin"
@@ -61,7 +60,7 @@ class Stages:
 
     def __init__(self, model, batches, recipe="int8-static", threads=2):
         self._threads = threads
-        self._graph, self._signature = import_program(export(model, batches[0]))
+        self._graph, self._signature = import_graph(model, batches[0])
         self._graph.prepare(recipe)
         needs_data = self._graph.needs_calibration()
         self._graph.convert_and_partition(

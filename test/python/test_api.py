@@ -94,6 +94,34 @@ def test_the_model_is_left_alone(model, batches):
     assert torch.equal(fast(*batches[0]), result)
 
 
+def test_what_forward_stores_does_not_stay_in_the_model():
+    def body(m, x):
+        m.last = x * 2
+        m.history.append(m.last)
+        return m.last
+
+    model = Net(body, history=[])
+    qopt.compile(model, draw((3,)), "fp32")
+    assert (hasattr(model, "last"), model.history) == (False, [])
+
+
+def test_arguments_by_position_or_by_name():
+    class Difference(nn.Module):
+        def forward(self, x, y):
+            return x - y
+
+    x, y = draw((50,), (50,))
+    program = torch.export.export(Difference(), (x,), {"y": y})
+    for batch in [(x, y), {"y": y, "x": x}]:
+        fast = qopt.compile(program, calibration=[batch])
+        for result in (fast(x, y), fast(x, y=y), fast(y=y, x=x)):
+            assert_close_db(x - y, result, 35)
+    with pytest.raises(qopt.Error, match=r"takes \(x, y=y\), but got \(Tensor, x=Tensor\)"):
+        fast(x, x=y)
+    with pytest.raises(qopt.Error, match=r"example_inputs do not fit .* input 'y' has shape"):
+        qopt.import_model(program, (x, y[1:]))
+
+
 def test_calibration_takes_any_iterable(model, batches, fast):
     loader = DataLoader(TensorDataset(torch.cat([x for (x,) in batches])), batch_size=SHAPE[0])
     for source in (loader, (batch for batch in reversed(batches)), [x for (x,) in batches]):

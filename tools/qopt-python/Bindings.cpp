@@ -3,6 +3,7 @@
 #include "Graph.h"
 
 #include "qopt/CodeGen/Executable.h"
+#include "qopt/Config/Recipe.h"
 #include "qopt/Support/Error.h"
 
 #include <nanobind/nanobind.h>
@@ -134,6 +135,12 @@ NB_MODULE(_native, module) {
   nb::exception<Refusal> error(module, "Error");
   error.attr("__module__") = "qopt";
   error.attr("__doc__") = "qopt refuses something; the message says why.";
+
+  module.def("check_recipe", [](const std::string &name) {
+    MLIRContext context(MLIRContext::Threading::DISABLED);
+    context.loadDialect<quant_pattern::QuantPatternDialect>();
+    check(Recipe::get(name, &context).takeError());
+  });
 
   nb::enum_<Executable::Mode>(module, "Mode")
       .value("AS_IT_STANDS", Executable::Mode::AsItStands)

@@ -87,6 +87,8 @@ class Builder:
 
     def filled(self, value: float, shape: Sequence[int] = ()) -> Value:
         """A constant of the node's type, which wraps around or overflows as in PyTorch."""
+        if not self.dtype.is_floating_point and not -(2**63) <= value < 2**63:
+            raise Error(f"{value} does not fit 64 bits")
         exact = torch.float64 if self.dtype.is_floating_point else torch.int64
         tensor = torch.full(tuple(shape), value, dtype=exact).to(self.dtype)
         return add_constant(self._graph, tensor, self._origin.name)

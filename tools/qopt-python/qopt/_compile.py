@@ -8,9 +8,8 @@ import torch
 from torch.export import ExportedProgram
 from tqdm.auto import tqdm
 
-from qopt._export import as_arguments, export
-from qopt._importer import import_program
-from qopt._native import Error, Executable, Graph, Mode
+from qopt._importer import import_graph
+from qopt._native import Error, Executable, Graph, Mode, check_recipe
 from qopt._signature import Signature
 
 
@@ -70,6 +69,7 @@ def compile(
     """
     if not isinstance(recipe, str):
         raise Error(f"recipe must be a name, such as 'int8-static', not {type(recipe).__name__}")
+    check_recipe(recipe)
     if dynamic_shapes is not None:
         raise Error("dynamic shapes are not supported; compile the model once for each shape")
     if threads is None:
@@ -77,7 +77,7 @@ def compile(
     if not isinstance(threads, int) or not 1 <= threads <= 1024:
         raise Error(f"threads must be a whole number from 1 to 1024, not {threads!r}")
 
-    graph, signature = import_program(export(model, example_inputs))
+    graph, signature = import_graph(model, example_inputs)
     graph.prepare(recipe)
     graph.convert_and_partition(
         _calibrate(graph, signature, calibration, threads) if graph.needs_calibration() else None
@@ -99,7 +99,7 @@ def _calibrate(
     with tqdm(batches, desc="Calibrating", unit="batch", leave=False) as progress:
         for batch in progress:
             try:
-                signature.call(executable, as_arguments(batch), {})
+                signature.call(executable, *signature.unpack(batch))
             except Error as error:
                 raise Error(f"calibration batch {count}: {error}") from None
             count += 1

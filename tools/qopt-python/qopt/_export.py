@@ -1,6 +1,7 @@
 """Gets an exported program that can be read as if no op worked in place."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
 from qopt._native import Error
-from qopt._ops import DROPOUTS, bind_arguments
+from qopt._ops import UNDECLARED_ALIASES, bind_arguments
 from qopt._origins import describe_place
 
 
@@ -40,13 +41,27 @@ def _trace(model: torch.nn.Module, example_inputs: Any) -> ExportedProgram:
         torch.Tensor, torch.Tensor.detach, as_arguments(example_inputs)
     )
     try:
-        with torch.no_grad():
+        with torch.no_grad(), _restoring_attributes(model):
             return torch.export.export(model, arguments)
     except Exception as error:
         shapes = [list(x.shape) if isinstance(x, torch.Tensor) else x for x in arguments]
         raise Error(
             f"torch.export cannot trace the model on example inputs {shapes}: {error}"
         ) from error
+
+
+@contextmanager
+def _restoring_attributes(model: torch.nn.Module) -> Iterator[None]:
+    """Export leaves behind the fake tensors that `forward` stores in a module."""
+    tables = [vars(module) for module in model.modules()]
+    members = [item for table in tables for item in table.values() if type(item) in (dict, list)]
+    saved = [(container, container.copy()) for container in tables + members]
+    try:
+        yield
+    finally:
+        for container, contents in saved:
+            container.clear()
+            (container.update if isinstance(container, dict) else container.extend)(contents)
 
 
 def _aten_nodes(program: ExportedProgram) -> Iterator[Node]:
@@ -105,9 +120,8 @@ def _get_effects(node: Node) -> tuple[list[Node], Node | None]:
         tensors: list[Node] = []
         torch.fx.map_arg(argument, tensors.append)
         viewed = next(iter(tensors), viewed)
-        if parameter.alias_info.is_write and node.target != torch.ops.aten.detach_.default:
+        if parameter.alias_info.is_write:
             written += tensors
-    if node.target.overloadpacket in DROPOUTS:
-        # In eval mode they return their input, whatever their schemas say.
+    if node.target.overloadpacket in UNDECLARED_ALIASES:
         return [], node.all_input_nodes[0]
     return written, viewed

@@ -10,6 +10,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
 from qopt._builder import Builder, Value, add_constant, add_input
+from qopt._export import export
 from qopt._native import Error, Graph
 from qopt._ops import bind_arguments, find_converter
 from qopt._origins import describe_place, find_origins
@@ -18,7 +19,19 @@ from qopt._signature import Signature, TensorSlot
 _MAX_PLACES_SHOWN = 3
 
 
-def import_program(program: ExportedProgram) -> tuple[Graph, Signature]:
+def import_graph(
+    model: torch.nn.Module | ExportedProgram, example_inputs: Any
+) -> tuple[Graph, Signature]:
+    graph, signature = _import_program(export(model, example_inputs))
+    if isinstance(model, ExportedProgram) and example_inputs is not None:
+        try:
+            signature.accept(*signature.unpack(example_inputs))
+        except Error as error:
+            raise Error(f"example_inputs do not fit the exported program: {error}") from None
+    return graph, signature
+
+
+def _import_program(program: ExportedProgram) -> tuple[Graph, Signature]:
     returned = program.graph.output_node().args[0]
     assert isinstance(returned, tuple | list)
     outputs = [
@@ -37,15 +50,15 @@ def import_program(program: ExportedProgram) -> tuple[Graph, Signature]:
     importer.graph.finish([result.id for result in results if isinstance(result, Value)])
 
     slots = [TensorSlot(r.shape, r.dtype) if isinstance(r, Value) else r for r in results]
-    in_spec, out_spec = program.call_spec
-    return importer.graph, Signature(inputs, in_spec, slots, out_spec)
+    return importer.graph, Signature(program, inputs, slots)
 
 
 def _find_needed_nodes(program: ExportedProgram, outputs: list[Any]) -> list[Node]:
-    """The calls that the outputs depend on, and those whose effects are unknown."""
+    """The calls that the outputs depend on, and those that may change a tensor that they do."""
     needed = {output for output in outputs if isinstance(output, Node)}
     for node in reversed(program.graph.nodes):
-        if node in needed or isinstance(node.target, torch._ops.HigherOrderOperator):
+        writes = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+        if node in needed or writes or isinstance(node.target, torch._ops.HigherOrderOperator):
             needed.update(node.all_input_nodes, [node])
     return [node for node in program.graph.nodes if node in needed and node.op == "call_function"]
 

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from qopt._export import export
-from qopt._importer import import_program
+from qopt._importer import import_graph
 from qopt._native import Error, Graph
 
 
@@ -33,5 +32,5 @@ def import_model(
     model: torch.nn.Module | ExportedProgram, example_inputs: Any = None
 ) -> ImportedModel:
     """Converts `model` to MLIR. The arguments are those of `qopt.compile`."""
-    graph, _ = import_program(export(model, example_inputs))
+    graph, _ = import_graph(model, example_inputs)
     return ImportedModel(graph)

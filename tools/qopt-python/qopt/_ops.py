@@ -17,11 +17,13 @@ aten = torch.ops.aten
 Converter = Callable[..., Value]
 _CONVERTERS: dict[Any, Converter] = {}
 
-DROPOUTS = frozenset(
+_DROPOUTS = frozenset(
     getattr(aten, name + suffix)
     for name in ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
     for suffix in ("", "_")
 )
+# These return their input itself and leave it as it is, whatever their schemas say.
+UNDECLARED_ALIASES = _DROPOUTS | {aten.detach_, aten.type_as}
 
 
 def converts(*targets: Any) -> Callable[[Converter], Converter]:
@@ -206,7 +208,9 @@ converts(aten.rsub)(_binary_converter("sub", reverse=True))
 
 
 @converts(aten.view.default, aten.view_as, aten._unsafe_view, aten.reshape, aten.reshape_as)
-@converts(aten.flatten, aten.unflatten, aten.squeeze, aten.unsqueeze)
+@converts(
+    aten.flatten, aten.unflatten, aten.squeeze, aten.squeeze_, aten.unsqueeze, aten.unsqueeze_
+)
 def _reshape(b: Builder, input: Value, **_: Any) -> Value:
     return b.op("reshape", input)
 
@@ -218,14 +222,19 @@ def _permute(b: Builder, input: Value, dims: list[int]) -> Value:
     return b.op("permute", input, permutation=[dim % input.rank for dim in dims])
 
 
-@converts(aten.transpose, aten.t)
+@converts(aten.numpy_T)
+def _reverse_dimensions(b: Builder, input: Value) -> Value:
+    return _permute(b, input, list(reversed(range(input.rank))))
+
+
+@converts(aten.transpose, aten.transpose_, aten.t, aten.t_)
 def _transpose(b: Builder, input: Value, dim0: int = 0, dim1: int = -1) -> Value:
     dims = list(range(max(input.rank, 1)))
     dims[dim0], dims[dim1] = dims[dim1], dims[dim0]
     return _permute(b, input, dims)
 
 
-@converts(aten.alias, aten.clone, aten.contiguous, aten.detach, aten.detach_, *DROPOUTS)
+@converts(aten.alias, aten.clone, aten.contiguous, aten.detach, *UNDECLARED_ALIASES)
 @converts(aten.lift_fresh_copy, aten.to, aten._to_copy)
 def _identity(b: Builder, input: Value, **_: Any) -> Value:
     if input.dtype != b.dtype:

@@ -1,13 +1,17 @@
 """Passes a model's own arguments and results to and from the flat ones of an executable."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.utils._pytree as pytree
 from numpy.typing import NDArray
+from torch.export import ExportedProgram
 
 from qopt._builder import describe_dtype
+from qopt._export import as_arguments
 from qopt._native import Error, Executable
 
 
@@ -34,43 +38,58 @@ class TensorSlot:
         return given.contiguous().numpy(force=True)
 
 
-@dataclass(frozen=True)
 class Signature:
-    """The leaves of the arguments and of the result: each a slot, or else a fixed value."""
+    def __init__(
+        self, program: ExportedProgram, inputs: dict[str, Any], outputs: list[Any]
+    ) -> None:
+        """Each leaf of the arguments and of the result is a slot, or else a fixed value."""
+        self._inputs, self._outputs = inputs, outputs
+        self._in_spec, self._out_spec = program.call_spec
+        positional, keywords = pytree.tree_unflatten(list(inputs), self._in_spec)
+        self._num_positional = len(positional)
+        self._usage = _format_call(positional, keywords)
+        top = program.module_call_graph[0].signature
+        names = (top and top.forward_arg_names) or list(map(str, positional))
+        self._names = [*names[: len(positional)], *keywords]
 
-    inputs: dict[str, Any]
-    in_spec: pytree.TreeSpec
-    outputs: list[Any]
-    out_spec: pytree.TreeSpec
+    def unpack(self, batch: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """A mapping of the parameters' names gives keywords, and anything else positions."""
+        if isinstance(batch, Mapping) and set(batch) == set(self._names):
+            return (), dict(batch)
+        return as_arguments(batch), {}
 
-    def call(self, executable: Executable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def accept(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[NDArray[Any]]:
+        """Checks the arguments, and returns the data of those that are tensors."""
         arrays = []
-        for (name, slot), given in zip(
-            self.inputs.items(), self._flatten(args, kwargs), strict=True
-        ):
+        leaves = self._flatten(args, kwargs)
+        for (name, slot), given in zip(self._inputs.items(), leaves, strict=True):
             if isinstance(slot, TensorSlot):
                 arrays.append(slot.accept(name, given))
             elif type(given) is not type(slot) or given != slot:
                 raise Error(f"input '{name}' is {given!r}, but the model was compiled for {slot!r}")
+        return arrays
 
+    def call(self, executable: Executable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        arrays = self.accept(args, kwargs)
         results = [
             torch.empty(slot.shape, dtype=slot.dtype, device="cpu")
             if isinstance(slot, TensorSlot)
             else slot
-            for slot in self.outputs
+            for slot in self._outputs
         ]
         executable.run(arrays, [r.numpy() for r in results if isinstance(r, torch.Tensor)])
-        return pytree.tree_unflatten(results, self.out_spec)
+        return pytree.tree_unflatten(results, self._out_spec)
 
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        try:
-            return self.in_spec.flatten_up_to((args, kwargs))
-        except ValueError:
-            expected = pytree.tree_unflatten(list(self.inputs), self.in_spec)
-            given = pytree.tree_map(lambda leaf: type(leaf).__name__, (args, kwargs))
-            raise Error(
-                f"the model takes {_format_call(*expected)}, but got {_format_call(*given)}"
-            ) from None
+        """Each argument may come by position or by name, however it came in the export."""
+        rest = self._names[len(args) :]
+        if len(args) <= len(self._names) and set(kwargs) == set(rest):
+            values, count = (*args, *(kwargs[name] for name in rest)), self._num_positional
+            keywords = dict(zip(self._names[count:], values[count:], strict=True))
+            with suppress(ValueError):
+                return list(self._in_spec.flatten_up_to((values[:count], keywords)))
+        given = pytree.tree_map(lambda leaf: type(leaf).__name__, (args, kwargs))
+        raise Error(f"the model takes {self._usage}, but got {_format_call(*given)}")
 
 
 def _format_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:

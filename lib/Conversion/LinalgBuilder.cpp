@@ -21,7 +21,8 @@ Value LinalgBuilder::createEmpty(RankedTensorType type) {
 }
 
 Value LinalgBuilder::createFilled(RankedTensorType type, float value) {
-  Value scalar = createFloat(value);
+  Value scalar = arith::ConstantOp::create(
+      *this, getFloatAttr(type.getElementType(), value));
   return linalg::FillOp::create(*this, scalar, createEmpty(type)).getResult(0);
 }
 

@@ -13,7 +13,13 @@ llvm::Error qopt::captureDiagnostics(MLIRContext *context,
   ScopedDiagnosticHandler handler(context, [&](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
       return failure();
-    messages.push_back(diagnostic.str());
+    auto place = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
+    messages.push_back(place ? llvm::formatv("{0}:{1}:{2}: {3}",
+                                             place.getFilename().getValue(),
+                                             place.getLine(), place.getColumn(),
+                                             diagnostic.str())
+                                   .str()
+                             : diagnostic.str());
     return success();
   });
   if (succeeded(action()))

@@ -1,4 +1,4 @@
-//===- Permute.cpp - Reorder the dimensions of raw data -------------------===//
+//===- Permute.cpp - Transpose and broadcast raw data - -------------------===//
 
 #include "qopt/Support/Permute.h"
 
@@ -29,20 +29,15 @@ static void gather(char *to, const char *from, int64_t count, int64_t stride,
     copy(elementSize);
 }
 
-std::vector<char> qopt::permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
-                                     ArrayRef<int64_t> shape,
-                                     ArrayRef<int64_t> permutation) {
-  if (bytes.empty() || keepsElementOrder(shape, permutation))
-    return bytes.vec();
-
-  SmallVector<int64_t> sizes = applyPermutation(shape, permutation);
-  SmallVector<int64_t> strides =
-      applyPermutation(computeStrides(shape), permutation);
-  int64_t rowSize = sizes.pop_back_val(), rowStride = strides.pop_back_val();
-
-  std::vector<char> result(bytes.size());
-  int64_t rows = static_cast<int64_t>(bytes.size()) / elementSize / rowSize;
-  for (int64_t row = 0; row < rows; ++row) {
+/// Copies the view of `bytes` that has these sizes and strides, in elements.
+static std::vector<char> copyView(ArrayRef<char> bytes, int64_t elementSize,
+                                  ArrayRef<int64_t> sizes,
+                                  ArrayRef<int64_t> strides) {
+  std::vector<char> result(llvm::product_of(sizes) * elementSize);
+  if (result.empty())
+    return result;
+  int64_t rowSize = sizes.consume_back(), rowStride = strides.consume_back();
+  for (int64_t row : llvm::seq(llvm::product_of(sizes))) {
     int64_t offset = 0, rest = row;
     for (auto [size, stride] : llvm::reverse(llvm::zip(sizes, strides))) {
       offset += rest % size * stride;
@@ -52,4 +47,25 @@ std::vector<char> qopt::permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
            rowSize, rowStride, elementSize);
   }
   return result;
+}
+
+std::vector<char> qopt::permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
+                                     ArrayRef<int64_t> shape,
+                                     ArrayRef<int64_t> permutation) {
+  if (keepsElementOrder(shape, permutation))
+    return bytes.vec();
+  return copyView(bytes, elementSize, applyPermutation(shape, permutation),
+                  applyPermutation(computeStrides(shape), permutation));
+}
+
+std::vector<char> qopt::broadcastBytes(ArrayRef<char> bytes,
+                                       int64_t elementSize,
+                                       ArrayRef<int64_t> from,
+                                       ArrayRef<int64_t> to) {
+  if (from == to)
+    return bytes.vec();
+  SmallVector<int64_t> strides(to.size() - from.size(), 0);
+  for (auto [size, stride] : llvm::zip(from, computeStrides(from)))
+    strides.push_back(size == 1 ? 0 : stride);
+  return copyView(bytes, elementSize, to, strides);
 }

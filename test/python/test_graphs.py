@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.nn.utils import prune
 
 import qopt
 from harness import FLOAT_DB, Net, Stages, assert_close_db, draw, function, trained
@@ -92,6 +93,29 @@ def test_writes_in_place_reach_every_view():
     check(Net(body, conv=nn.Conv2d(4, 8, 3)), [IMAGE])
 
 
+@pytest.mark.parametrize(
+    "view", [lambda y: torch.einsum("nchw->nhwc", y), lambda y: y.unsafe_chunk(2, 1)[0]]
+)
+def test_a_write_through_an_unknown_view_is_not_dropped(view):
+    def body(x):
+        y = x * 2
+        view(y).relu_()
+        return y
+
+    with pytest.raises(qopt.Error, match="ops that qopt does not support"):
+        qopt.compile(function(body), draw(IMAGE), "fp32")
+
+
+def test_data_movement_in_place():
+    def body(x):
+        y = x + 1
+        same = y.type_as(x)
+        y.squeeze_(0).transpose_(0, 1).unsqueeze_(0).relu_()
+        return same, (x * 2).flatten(1).T
+
+    check(function(body), [IMAGE])
+
+
 def test_an_input_is_never_written():
     (x,) = draw(IMAGE)
     before = x.clone()
@@ -109,6 +133,28 @@ def test_a_weight_that_is_a_view_of_a_parameter_is_quantized():
     """M5"""
     model = Net(lambda m, x: F.linear(x, m.w.view(8, 6).t()), w=nn.Parameter(torch.randn(48)))
     assert [op["precision"] for op in check(model, [IMAGE])["ops"]] == ["int8-static"]
+
+
+def test_arithmetic_on_parameters_is_folded():
+    """M5"""
+    pruned = prune.l1_unstructured(nn.Conv2d(4, 8, 3), "weight", 0.5)
+    scaled = Net(
+        lambda m, x: F.conv2d(x, (1 - m.gain) * m.conv.weight.clamp(-0.1, 0.1) + m.shift),
+        conv=nn.Conv2d(4, 8, 3),
+        gain=nn.Parameter(torch.rand(8, 1, 1, 1)),
+        shift=nn.Parameter(torch.rand(3, 1) / 10),
+    )
+    for model in (pruned, scaled):
+        assert [op["precision"] for op in check(model, [IMAGE])["ops"]] == ["int8-static"]
+
+
+@pytest.mark.parametrize("axes", [(1, 2), (0, 1)])
+def test_a_long_mean_keeps_its_precision(axes):
+    x = torch.rand((2, 4096, 4096) if axes == (1, 2) else (4096, 4096, 2)) + 1
+    stages = Stages(function(lambda x: x.mean(axes)), [(x,)], "fp32")
+    expected = x.double().mean(axes).float()
+    assert_close_db(expected, stages.reference(x), FLOAT_DB)
+    assert_close_db(expected, stages.delegated(x), FLOAT_DB)
 
 
 @pytest.mark.parametrize("weight", [0, 1e-7, 1e-30])

@@ -129,7 +129,8 @@ def test_upstream_ops_and_other_functions_run_on_the_host(tmp_path):
     }
     func.func @main(%x: tensor<4x4xf32>) -> (tensor<2x2xf32>, tensor<2x2xf32>) {
       %a = nn.relu %x : (tensor<4x4xf32>) -> tensor<4x4xf32>
-      %b = call @square(%a) : (tensor<4x4xf32>) -> tensor<4x4xf32>
+      %s = call @square(%a) : (tensor<4x4xf32>) -> tensor<4x4xf32>
+      %b = math.exp %s : tensor<4x4xf32>
       %c = tensor.extract_slice %b[1, 1] [2, 2] [1, 2] : tensor<4x4xf32> to tensor<2x2xf32>
       %d = nn.add %c, %c : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
       return %d, %c : tensor<2x2xf32>, tensor<2x2xf32>
@@ -137,7 +138,7 @@ def test_upstream_ops_and_other_functions_run_on_the_host(tmp_path):
     (tmp_path / "source.mlir").write_text(text)
     partitioned = run_tool("qopt-opt", "--xnn-partition", tmp_path / "source.mlir").stdout
     (x,) = draw((4, 4))
-    part = (x.relu() @ x.relu())[1:3, 1::2]
+    part = (x.relu() @ x.relu()).exp()[1:3, 1::2]
     assert_close_db((2 * part, part), run_ir(tmp_path, partitioned, [x], results=2), FLOAT_DB)
 
 

@@ -1,4 +1,4 @@
-//===- Permute.h - Reorder the dimensions of raw data ---------------------===//
+//===- Permute.h - Transpose and broadcast raw data - ---------------------===//
 
 #ifndef QOPT_SUPPORT_PERMUTE_H
 #define QOPT_SUPPORT_PERMUTE_H
@@ -15,6 +15,10 @@ namespace mlir::qopt {
 std::vector<char> permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
                                ArrayRef<int64_t> shape,
                                ArrayRef<int64_t> permutation);
+
+/// Repeats a row-major array until it has the shape `to`, as NumPy does.
+std::vector<char> broadcastBytes(ArrayRef<char> bytes, int64_t elementSize,
+                                 ArrayRef<int64_t> from, ArrayRef<int64_t> to);
 
 /// Whether the transposition moves only dimensions of size 1, and so leaves
 /// the elements in their order.

@@ -19,6 +19,7 @@ static bool isWorthFusing(OpOperand *use) {
 LogicalResult plan::fuseElementwiseOps(func::FuncOp host) {
   MLIRContext *context = host.getContext();
   RewritePatternSet patterns(context);
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   linalg::populateElementwiseOpsFusionPatterns(patterns, isWorthFusing);
   linalg::populateDecomposePadPatterns(patterns);
   tensor::CollapseShapeOp::getCanonicalizationPatterns(patterns, context);

@@ -192,13 +192,19 @@ Value nn::lowerToLinalg(LinalgBuilder &b, MeanOp op) {
     }
   }
 
+  // In f32, a long sum grows until it drops its terms' low bits.
   RankedTensorType type = op.getType().clone(shape);
+  FloatType wide = b.getF64Type();
   Value sum = b.createGeneric(
-      op.getInput(), b.createFilled(type, 0), {all, kept},
-      [&](ValueRange x) { return b.createAccumulate(x[1], x[0]); });
+      op.getInput(), b.createFilled(type.clone(wide), 0), {all, kept},
+      [&](ValueRange x) {
+        return b.createAccumulate(x[1], arith::ExtFOp::create(b, wide, x[0]));
+      });
   Value mean = b.createElementwise(type, sum, [&](ValueRange x) {
-    return arith::DivFOp::create(b, x[0],
-                                 b.createFloat(static_cast<float>(count)));
+    Value divisor = arith::ConstantOp::create(
+        b, b.getF64FloatAttr(static_cast<double>(count)));
+    return arith::TruncFOp::create(b, type.getElementType(),
+                                   arith::DivFOp::create(b, x[0], divisor));
   });
   return b.createReshape(mean, op.getType().getShape());
 }

@@ -5,6 +5,7 @@
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Permute.h"
 #include "qopt/Support/Verification.h"
 
 #include "mlir/IR/Iterators.h"
@@ -62,6 +63,52 @@ static llvm::Expected<std::vector<float>> readFloats(Value constant) {
   return data->getValues<float>().vec();
 }
 
+/// Folds an elementwise op on float constants, such as a pruned weight's
+/// product with its mask.
+static llvm::Error foldElementwise(RewriterBase &rewriter, Operation *op,
+                                   function_ref<float(float, float)> compute) {
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  if (!type.getElementType().isF32() ||
+      !llvm::all_of(op->getOperands(), matchConstant) ||
+      !llvm::is_contained(op->getOperandTypes(), type))
+    return llvm::Error::success();
+
+  SmallVector<std::vector<float>, 2> operands;
+  for (Value operand : op->getOperands()) {
+    llvm::Expected<ConstantData> data =
+        ConstantData::read(matchConstant(operand));
+    if (!data)
+      return data.takeError();
+    std::vector<char> bytes = broadcastBytes(
+        data->getBytes(), sizeof(float), getShape(operand), type.getShape());
+    std::vector<float> &values = operands.emplace_back(type.getNumElements());
+    llvm::copy(bytes, reinterpret_cast<char *>(values.data()));
+  }
+  for (auto [lhs, rhs] : llvm::zip(operands.front(), operands.back()))
+    lhs = compute(lhs, rhs);
+  return replaceByConstant(rewriter, op,
+                           createElements(type, operands.front()));
+}
+
+static llvm::Error fold(RewriterBase &rewriter, AddOp op) {
+  return foldElementwise(rewriter, op, std::plus<>());
+}
+
+static llvm::Error fold(RewriterBase &rewriter, SubOp op) {
+  return foldElementwise(rewriter, op, std::minus<>());
+}
+
+static llvm::Error fold(RewriterBase &rewriter, MulOp op) {
+  return foldElementwise(rewriter, op, std::multiplies<>());
+}
+
+static llvm::Error fold(RewriterBase &rewriter, ClampOpInterface op) {
+  return foldElementwise(rewriter, op,
+                         [bounds = op.getBounds()](float x, float) {
+                           return std::clamp(x, bounds.first, bounds.second);
+                         });
+}
+
 static llvm::Error fold(RewriterBase &rewriter, BatchNormOp norm) {
   auto layer = norm.getInput().getDefiningOp<WeightedOpInterface>();
   if (!layer || !getOnlyUser<BatchNormOp>(norm.getInput()) ||
@@ -116,7 +163,8 @@ LogicalResult nn::simplify(Operation *root) {
     Location loc = layer.getLoc();
     return diagnose(
         loc, TypeSwitch<Operation *, llvm::Error>(layer)
-                 .Case<AdaptiveAvgPoolOp, BatchNormOp, PermuteOp, ReshapeOp>(
+                 .Case<AdaptiveAvgPoolOp, AddOp, BatchNormOp, ClampOpInterface,
+                       MulOp, PermuteOp, ReshapeOp, SubOp>(
                      [&](auto op) { return fold(rewriter, op); })
                  .Default([](Operation *) { return llvm::Error::success(); }));
   });

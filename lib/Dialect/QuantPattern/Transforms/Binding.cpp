@@ -21,7 +21,8 @@ static llvm::Expected<Interval> getCalibratedRange(ObserverOp observer,
                      "--calibrate' and give them as statistics=<file>");
   auto found = all->observers.find(observer.getName());
   if (found == all->observers.end())
-    return makeError("it saw no data during calibration");
+    return makeError("it saw no data during calibration; does the model's "
+                     "entry call this function?");
   const ValueStatistics &statistics = found->second;
   if (observer.getMethod() == ObserverMethod::Histogram)
     return findLeastErrorRange(statistics, observer.getStorage(),

@@ -95,6 +95,8 @@ std::string Placer::findObstacle(const Match &match,
     return llvm::formatv("rule '{0}' keeps it in float", resolution.rule);
   if (Type type = getElementTypeOrSelf(first->getResult(0)); !type.isF32())
     return llvm::formatv("it computes in {0}, not in float", type);
+  if (llvm::all_of(first->getOperands(), matchConstant))
+    return "it computes on constants alone";
   if (!match.pattern)
     return llvm::formatv("backend {0} has no quantized {1}", backend.name,
                          first.getKind());

@@ -173,3 +173,8 @@ func.func @permutation(%x: tensor<2x2xf32>) {
   %0 = nn.permute %x [0, 0] : (tensor<2x2xf32>) -> tensor<2x2xf32>
   return
 }
+
+// -----
+
+// expected-error @below {{must be inside a function}}
+%cycle = nn.reshape %cycle : (tensor<2xf32>) -> tensor<2xf32>

@@ -22,6 +22,12 @@ def NN_LayerOpInterface : OpInterface<"LayerOpInterface"> {
       "unsigned", "getNumDataOperands", (ins), "",
       "return $_op->getNumOperands();">,
   ];
+  let verify = [{
+    // A module's body is a graph region, where an op could use its own result.
+    if (::llvm::isa_and_present<::mlir::ModuleOp>($_op->getParentOp()))
+      return $_op->emitOpError("must be inside a function");
+    return ::mlir::success();
+  }];
   let extraClassDeclaration = [{
     /// The origin's name, else the location's, else the op's kind.
     ::llvm::StringRef getLayerName();

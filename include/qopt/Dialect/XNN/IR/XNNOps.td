@@ -169,7 +169,8 @@ def XNN_MeanOp : XNN_NodeOp<"mean",
   let summary = "The mean along some dimensions";
   let description = [{
     `axes` ascend, and stay in the result with size 1. A quantized mean takes
-    fewer than 2^23 elements, so that their sum fits 32 bits.
+    fewer than 2^23 elements, so that their sum fits 32 bits. A float one takes
+    2^16 at most, beyond which its sum loses precision.
   }];
 }
 

@@ -11,8 +11,10 @@ config.test_exec_root = f"{config.qopt_build_dir}/test"
 config.environment["PATH"] = os.pathsep.join(
     [f"{config.qopt_build_dir}/bin", config.llvm_tools_dir, os.environ["PATH"]]
 )
+# The quotes let the checkout's path hold spaces.
 config.substitutions += [
-    ("%plugin", f"{config.qopt_build_dir}/lib/QoptPlugin.so"),
-    ("%{source}", config.qopt_source_dir),
-    ("%{build}", config.qopt_build_dir),
+    *((name, f'"{name}"') for name in ("%s", "%S", "%t")),
+    ("%plugin", f'"{config.qopt_build_dir}/lib/QoptPlugin.so"'),
+    ("%{source}", f'"{config.qopt_source_dir}"'),
+    ("%{build}", f'"{config.qopt_build_dir}"'),
 ]

@@ -35,7 +35,7 @@ class Job:
         for path, (x,) in zip(self.inputs, self.batches, strict=True):
             np.save(path, x.numpy())
         self.statistics = folder / "statistics.json"
-        self.convert = f"--quant-convert=statistics={self.statistics}"
+        self.convert = f"--quant-convert=statistics={{{self.statistics}}}"
 
     def opt(self, *passes):
         path = self.folder / "optimized.mlir"

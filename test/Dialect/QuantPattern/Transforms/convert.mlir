@@ -1,5 +1,5 @@
 // RUN: split-file %s %t
-// RUN: qopt-opt %t/model.mlir --quant-convert=statistics=%t/good.json \
+// RUN: qopt-opt %t/model.mlir --quant-convert=statistics={%t/good.json} \
 // RUN:   | FileCheck %s --implicit-check-not=observer --implicit-check-not=qparams
 
 // S4: activations take their ranges from the statistics, and weights from their data.
@@ -12,7 +12,7 @@
 
 // G12: this order checks the limits again. An add whose scales are too far
 // apart runs in float.
-// RUN: qopt-opt %t/add.mlir --quant-prepare --xnn-partition --quant-convert=statistics=%t/far.json \
+// RUN: qopt-opt %t/add.mlir --quant-prepare --xnn-partition --quant-convert=statistics={%t/far.json} \
 // RUN:   --remarks-filter=xnn-partition -o /dev/null 2>&1 | FileCheck %s --check-prefix=AGAIN
 // AGAIN: [Passed] Delegated {{.*}} Int8=true
 // AGAIN: [Missed] Delegated {{.*}} Int8=false, {{.*}} outside XNNPACK's [2^-10, 2^8)
@@ -20,20 +20,20 @@
 // DEFINE: %{fails} = not qopt-opt %t/model.mlir --quant-convert
 // RUN: %{fails} 2>&1 | FileCheck %s --check-prefix=NONE
 // NONE: cannot choose the parameters of 'x': it needs calibration
-// RUN: %{fails}=statistics=%t/far.json 2>&1 | FileCheck %s --check-prefix=UNSEEN
+// RUN: %{fails}=statistics={%t/far.json} 2>&1 | FileCheck %s --check-prefix=UNSEEN
 // UNSEEN: cannot choose the parameters of 'x': it saw no data during calibration
-// RUN: %{fails}=statistics=%t/missing.json 2>&1 | FileCheck %s --check-prefix=MISSING
+// RUN: %{fails}=statistics={%t/missing.json} 2>&1 | FileCheck %s --check-prefix=MISSING
 // MISSING: cannot read '{{.*}}missing.json': No such file
-// RUN: %{fails}=statistics=%t/model.mlir 2>&1 | FileCheck %s --check-prefix=SYNTAX
+// RUN: %{fails}=statistics={%t/model.mlir} 2>&1 | FileCheck %s --check-prefix=SYNTAX
 // SYNTAX: cannot use '{{.*}}model.mlir' as statistics: it is not JSON
-// RUN: %{fails}=statistics=%t/newer.json 2>&1 | FileCheck %s --check-prefix=NEWER
+// RUN: %{fails}=statistics={%t/newer.json} 2>&1 | FileCheck %s --check-prefix=NEWER
 // NEWER: it has format version 2, and this qopt reads version 1
-// RUN: %{fails}=statistics=%t/nan.json 2>&1 | FileCheck %s --check-prefix=BINS
+// RUN: %{fails}=statistics={%t/nan.json} 2>&1 | FileCheck %s --check-prefix=BINS
 // BINS: expected bins of finite values at statistics.observers.x.bins
-// RUN: %{fails}=statistics=%t/deep.json 2>&1 | FileCheck %s --check-prefix=DEEP
+// RUN: %{fails}=statistics={%t/deep.json} 2>&1 | FileCheck %s --check-prefix=DEEP
 // DEEP: it nests more than 32 levels deep
 // RUN: sed 's/254.0/0x7FC00000/' %t/model.mlir \
-// RUN:   | not qopt-opt --quant-convert=statistics=%t/good.json 2>&1 | FileCheck %s --check-prefix=WEIGHT
+// RUN:   | not qopt-opt --quant-convert=statistics={%t/good.json} 2>&1 | FileCheck %s --check-prefix=WEIGHT
 // WEIGHT: cannot choose the parameters of 'w': it holds NaN or infinity
 
 //--- model.mlir

@@ -12,6 +12,8 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -fvisibility-inlines-hid
 # Clang would warn inside libstdc++ 12's std::stable_sort. Without this macro,
 # libstdc++ marks nothing as deprecated; LLVM and MLIR still do.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-U__DEPRECATED>)
+# GCC sees uninitialized values in LLVM's optionals; LLVM turns this off too.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(NOT LLVM_ENABLE_RTTI)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
 endif()

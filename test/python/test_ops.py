@@ -118,6 +118,7 @@ def test_float_matches_pytorch(name):
 
 @pytest.mark.parametrize("name", INT8)
 def test_int8_is_within_one_step_of_the_reference(name):
+    """B3"""
     model, shapes = INT8[name]()
     stages = Stages(model, [draw(*shapes) for _ in range(32)])
     assert {(op["precision"], op["delegate"]) for op in stages.report["ops"]} == {

@@ -10,7 +10,6 @@
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -80,7 +79,6 @@ private:
   emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp);
 
   Value reshape(Value value, ArrayRef<int64_t> shape);
-  Value transpose(Value value, ArrayRef<int64_t> permutation);
   Value createFloats(ArrayRef<int64_t> shape, ArrayRef<double> values);
 
   ImplicitLocOpBuilder b;
@@ -94,15 +92,7 @@ private:
 Value Emitter::reshape(Value value, ArrayRef<int64_t> shape) {
   if (getShape(value) == shape)
     return value;
-  return ReshapeOp::create(
-      b, RankedTensorType::get(shape, getElementTypeOrSelf(value)), value);
-}
-
-Value Emitter::transpose(Value value, ArrayRef<int64_t> permutation) {
-  auto type =
-      RankedTensorType::get(applyPermutation(getShape(value), permutation),
-                            getElementTypeOrSelf(value));
-  return TransposeOp::create(b, type, value, permutation);
+  return ReshapeOp::create(b, value, shape);
 }
 
 Value Emitter::createFloats(ArrayRef<int64_t> shape, ArrayRef<double> values) {
@@ -120,19 +110,19 @@ Emitter::emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp) {
   if (rank > 4)
     return makeError("XNNPACK has no convolutions or pools in {0} dimensions",
                      rank - 2);
-  SmallVector<int64_t> order = llvm::to_vector(llvm::seq(rank));
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  SmallVector<int64_t> order = getChannelsLastOrder(rank);
   auto asPlane = [&](ArrayRef<int64_t> shape) {
     SmallVector<int64_t> plane(shape);
     plane.insert(plane.begin() + 1, 4 - rank, 1);
     return plane;
   };
 
-  Value moved = transpose(input, order);
+  Value moved = TransposeOp::create(b, input, order);
   SmallVector<int64_t> shape = applyPermutation(resultType.getShape(), order);
   Value result = emitOp(reshape(moved, asPlane(getShape(moved))),
                         resultType.clone(asPlane(shape)));
-  return transpose(reshape(result, shape), invertPermutationVector(order));
+  return TransposeOp::create(b, reshape(result, shape),
+                             invertPermutationVector(order));
 }
 
 Expected<Value> Emitter::emit(nn::ConvOp op) {
@@ -223,6 +213,12 @@ Value Emitter::emitMean(ArrayRef<int64_t> axes) {
     shape[axis] = 1;
   return reshape(MeanOp::create(b, resultType.clone(shape), input, axes),
                  resultType.getShape());
+}
+
+SmallVector<int64_t> xnn::getChannelsLastOrder(int64_t rank) {
+  SmallVector<int64_t> order = llvm::to_vector(llvm::seq(rank));
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
 }
 
 bool xnn::canFoldClamp(Operation *root) {

@@ -148,9 +148,9 @@ Expected<Type> NodeLowering::getFilterElementType(DequantizeOp dequantize) {
 Expected<Value> NodeLowering::lowerConstant(Value value, Type elementType,
                                             bool isFilter) {
   auto type = cast<RankedTensorType>(value.getType());
-  SmallVector<int64_t> order = llvm::to_vector(llvm::seq(type.getRank()));
-  if (isFilter)
-    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  SmallVector<int64_t> order = isFilter
+                                   ? getChannelsLastOrder(type.getRank())
+                                   : llvm::to_vector(llvm::seq(type.getRank()));
   SmallVector<int64_t> shape = applyPermutation(type.getShape(), order);
   if (isFilter && shape.size() == 3)
     shape.insert(shape.begin() + 1, 1); // A 1-D convolution has one row.

@@ -35,6 +35,9 @@ struct NodeOperands {
 llvm::Expected<Value> emitOps(OpBuilder &builder, Operation *root,
                               const NodeOperands &operands);
 
+/// The permutation that moves dimension 1 to the end, for inputs and filters.
+SmallVector<int64_t> getChannelsLastOrder(int64_t rank);
+
 /// Whether `emitOps` applies a clamp that follows `root`.
 bool canFoldClamp(Operation *root);
 

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -141,7 +142,21 @@ LogicalResult MeanOp::verify() {
   return verifyReduction(*this, getAxes(), /*keepDims=*/true);
 }
 
+void ReshapeOp::build(OpBuilder &builder, OperationState &state, Value input,
+                      ArrayRef<int64_t> shape) {
+  build(builder, state, cast<RankedTensorType>(input.getType()).clone(shape),
+        input);
+}
+
 LogicalResult ReshapeOp::verify() { return verifyReshape(*this); }
+
+void TransposeOp::build(OpBuilder &builder, OperationState &state, Value input,
+                        ArrayRef<int64_t> permutation) {
+  auto type = cast<RankedTensorType>(input.getType());
+  build(builder, state,
+        type.clone(applyPermutation(type.getShape(), permutation)), input,
+        permutation);
+}
 
 LogicalResult TransposeOp::verify() {
   return verifyPermutation(*this, getPermutation());

@@ -50,8 +50,7 @@ static Value reshape(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
     if (Value folded = createConstantLike(
             builder, constant, reshapeElements(constant.getValue(), shape)))
       return folded;
-  return ReshapeOp::create(builder, value.getLoc(), withShape(value, shape),
-                           value);
+  return ReshapeOp::create(builder, value.getLoc(), value, shape);
 }
 
 /// Transposes `value`, merging with the op that makes it where that is
@@ -69,9 +68,7 @@ static Value transpose(OpBuilder &builder, Value value,
     if (Value folded = createConstantLike(
             builder, constant, permuteElements(constant.getValue(), order)))
       return folded;
-  return TransposeOp::create(
-      builder, value.getLoc(),
-      withShape(value, applyPermutation(getShape(value), order)), value, order);
+  return TransposeOp::create(builder, value.getLoc(), value, order);
 }
 
 /// The transpose that should move from before `op` to after it, if any.

@@ -181,6 +181,7 @@ def XNN_MeanOp : XNN_NodeOp<"mean",
 def XNN_ReshapeOp : XNN_NodeOp<"reshape", (ins AnyRankedTensor:$input), "$input"> {
   let summary = "The same elements in the result's shape";
   let description = "Input and result have the same element type.";
+  let builders = [OpBuilder<(ins "Value":$input, "ArrayRef<int64_t>":$shape)>];
 }
 
 def XNN_TransposeOp : XNN_NodeOp<"transpose",
@@ -191,6 +192,9 @@ def XNN_TransposeOp : XNN_NodeOp<"transpose",
     Dimension `i` of the result is dimension `permutation[i]` of the input. Both
     have the same element type, and rank 1 or more.
   }];
+  let builders = [
+    OpBuilder<(ins "Value":$input, "ArrayRef<int64_t>":$permutation)>
+  ];
 }
 
 #endif // QOPT_DIALECT_XNN_IR_XNNOPS_TD

@@ -2,7 +2,14 @@
 # and the Python package all share this one copy.
 add_library(Qopt SHARED
   Config/Backend.cpp
-  Config/Recipe.cpp
+  Config/BuiltinBackends.cpp
+  Config/Config.cpp
+  Config/ConfigFile.cpp
+  Config/Document.cpp
+  Config/ObjectType.cpp
+  Config/OpPattern.cpp
+  Config/PythonRegex.cpp
+  Config/QConfig.cpp
   Config/Statistics.cpp
   Conversion/LinalgBuilder.cpp
   Conversion/LinalgToPlan/Bufferize.cpp
@@ -10,16 +17,23 @@ add_library(Qopt SHARED
   Conversion/LinalgToPlan/LinalgToPlan.cpp
   Conversion/LinalgToPlan/OutlineKernels.cpp
   Conversion/NNToLinalg/Elementwise.cpp
+  Conversion/NNToLinalg/Movement.cpp
   Conversion/NNToLinalg/NNToLinalg.cpp
+  Conversion/NNToLinalg/Products.cpp
   Conversion/NNToLinalg/Reductions.cpp
+  Conversion/NNToXNN/EmitActivations.cpp
   Conversion/NNToXNN/EmitOps.cpp
+  Conversion/NNToXNN/GemmPatterns.cpp
   Conversion/NNToXNN/NNToXNN.cpp
   Conversion/NNToXNN/NodeLowering.cpp
+  Conversion/NNToXNN/NodePatterns.cpp
   Conversion/NNToXNN/Nodes.cpp
+  Conversion/NNToXNN/WeightLowering.cpp
   Conversion/QuantPatternToLinalg/QuantPatternToLinalg.cpp
   Dialect/NN/IR/NNDialect.cpp
   Dialect/NN/IR/NNOps.cpp
   Dialect/NN/Transforms/Decisions.cpp
+  Dialect/NN/Transforms/Linears.cpp
   Dialect/NN/Transforms/Simplify.cpp
   Dialect/Plan/IR/PlanOps.cpp
   Dialect/QuantPattern/IR/Numerics.cpp
@@ -28,13 +42,19 @@ add_library(Qopt SHARED
   Dialect/QuantPattern/Transforms/Binding.cpp
   Dialect/QuantPattern/Transforms/Convert.cpp
   Dialect/QuantPattern/Transforms/Instrument.cpp
+  Dialect/QuantPattern/Transforms/Matching.cpp
+  Dialect/QuantPattern/Transforms/Operands.cpp
+  Dialect/QuantPattern/Transforms/Pairs.cpp
   Dialect/QuantPattern/Transforms/Placement.cpp
   Dialect/QuantPattern/Transforms/Prepare.cpp
+  Dialect/QuantPattern/Transforms/PrintConfig.cpp
   Dialect/QuantPattern/Transforms/RangeSearch.cpp
+  Dialect/XNN/IR/WeightedLimits.cpp
   Dialect/XNN/IR/XNNLimits.cpp
   Dialect/XNN/IR/XNNOps.cpp
   Dialect/XNN/Transforms/Grouping.cpp
   Dialect/XNN/Transforms/InlineDelegates.cpp
+  Dialect/XNN/Transforms/Normalize.cpp
   Dialect/XNN/Transforms/OptimizeLayout.cpp
   Dialect/XNN/Transforms/Outlining.cpp
   Dialect/XNN/Transforms/Partition.cpp
@@ -45,6 +65,7 @@ add_library(Qopt SHARED
   Support/Error.cpp
   Support/Files.cpp
   Support/Permute.cpp
+  Support/Suggest.cpp
   Support/Verification.cpp
 )
 add_dependencies(Qopt qopt-headers)

@@ -19,7 +19,9 @@ qopt_dialect(${stem} quant_pattern
   ${stem}Enums.h.inc -gen-enum-decls
   ${stem}Enums.cpp.inc -gen-enum-defs)
 
-qopt_dialect(Dialect/XNN/IR/XNN xnn)
+qopt_dialect(Dialect/XNN/IR/XNN xnn
+  Dialect/XNN/IR/XNNEnums.h.inc -gen-enum-decls
+  Dialect/XNN/IR/XNNEnums.cpp.inc -gen-enum-defs)
 qopt_tablegen(Dialect/XNN/IR/XNNInterfaces.td
   Dialect/XNN/IR/XNNInterfaces.h.inc -gen-op-interface-decls
   Dialect/XNN/IR/XNNInterfaces.cpp.inc -gen-op-interface-defs)

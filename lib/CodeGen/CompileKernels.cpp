@@ -13,11 +13,13 @@
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -42,12 +44,26 @@ static void buildLowerToLLVMPipeline(OpPassManager &pm) {
   pm.addPass(createReconcileUnrealizedCastsPass());
 }
 
+/// Polynomials vectorize, and calls into libm do not. Those for the sine and
+/// the cosine lose too much on large angles.
+static LogicalResult approximateFunctions(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return llvm::is_contained({"math.erf", "math.exp", "math.expm1", "math.log",
+                               "math.log1p", "math.tanh"},
+                              name);
+  });
+  return applyPatternsGreedily(module, std::move(patterns));
+}
+
 static llvm::Expected<std::unique_ptr<llvm::Module>>
 translate(ArrayRef<func::FuncOp> functions, llvm::LLVMContext &llvmContext) {
   Location loc = functions.front()->getLoc();
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
   for (func::FuncOp function : functions)
     module->push_back(function.clone());
+  if (failed(approximateFunctions(*module)))
+    return makeError("cannot expand the host's math functions");
   if (llvm::Error error = runPasses(*module, buildLowerToLLVMPipeline))
     return error;
 

@@ -5,12 +5,13 @@
 #include "CompileKernels.h"
 #include "WritePlan.h"
 
-#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
+#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 #include "qopt/Dialect/XNN/Transforms/Passes.h"
 #include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
 
+#include <cmath>
 #include <mutex>
 
 using namespace mlir;
@@ -47,6 +48,17 @@ llvm::Error Executable::Loaded::load(func::FuncOp entry, size_t threads) {
 
 bool qopt::hasObservers(ModuleOp module) {
   return !module.getOps<quant_pattern::ObserverOp>().empty();
+}
+
+bool qopt::needsCalibration(ModuleOp module) {
+  SymbolTableCollection symbols;
+  return module
+      .walk([&](quant_pattern::QuantizeOp op) {
+        return quant_pattern::getCalibratedObserver(op, symbols)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
 /// Makes the other functions private, so that they are inlined or dropped.
@@ -128,6 +140,11 @@ llvm::Error Executable::run(ArrayRef<const void *> inputData,
   return llvm::Error::success();
 }
 
+uint64_t Executable::getNumRuns() const {
+  std::scoped_lock lock(loaded->mutex);
+  return loaded->runs;
+}
+
 Statistics Executable::getStatistics() const {
   std::scoped_lock lock(loaded->mutex);
   Statistics statistics{modelDigest, loaded->runs, {}};
@@ -136,13 +153,17 @@ Statistics Executable::getStatistics() const {
   for (size_t i = 0;
        i < qoptNumObservers(context) && qoptGetObservation(context, i, &seen);
        ++i) {
-    ValueStatistics value{seen.min, seen.max, {}};
+    ValueStatistics value{seen.min, seen.max, {}, {}};
+    if (seen.rate != 0)
+      value.average = {seen.rate, seen.averageMin, seen.averageMax};
+    // A run that failed may have counted NaN or infinity.
     for (auto [bin, count] :
          llvm::enumerate(ArrayRef(seen.histogram, QoptHistogramBins)))
-      if (count != 0)
+      if (count != 0 && std::isfinite(llvm::bit_cast<float>(
+                            static_cast<uint32_t>(bin << 16))))
         value.histogram.emplace_hint(value.histogram.end(), bin, count);
     if (!value.histogram.empty())
-      statistics.observers[seen.name] = std::move(value);
+      statistics.values[seen.name] = std::move(value);
   }
   return statistics;
 }

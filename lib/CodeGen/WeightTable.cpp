@@ -14,7 +14,10 @@ llvm::Expected<qopt_plan::Buffer> WeightTable::insert(ElementsAttr constant) {
   llvm::Expected<ConstantData> data = ConstantData::read(constant);
   if (!data)
     return data.takeError();
-  ArrayRef<char> added = data->getBytes();
+  return insert(data->getBytes());
+}
+
+qopt_plan::Buffer WeightTable::insert(ArrayRef<char> added) {
   uint64_t hash = llvm::xxh3_64bits(llvm::toStringRef(added));
   for (auto [_, buffer] : llvm::make_range(byHash.equal_range(hash)))
     if (ArrayRef(bytes).slice(buffer.offset(), buffer.size()) == added)

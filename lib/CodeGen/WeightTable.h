@@ -23,6 +23,7 @@ class WeightTable {
 public:
   /// Adds the constant, unless one with the same bytes is there already.
   llvm::Expected<qopt_plan::Buffer> insert(ElementsAttr constant);
+  qopt_plan::Buffer insert(ArrayRef<char> added);
 
   std::vector<char> take() { return std::move(bytes); }
 

@@ -3,10 +3,12 @@
 #include "WritePlan.h"
 
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -31,9 +33,12 @@ public:
 private:
   uint32_t addValue(Value like);
   Expected<uint32_t> getId(Value value);
+  Expected<uint32_t> addFilter(xnn::ConstantOp filter, Operation *user);
+  uint32_t quantizeDynamically(Value value, uint32_t id, ValueType type);
 
   WeightTable &weights;
   DenseMap<Value, uint32_t> ids;
+  DenseMap<std::pair<uint32_t, ValueType>, uint32_t> dynamicIds;
   /// The results of nodes that are not bound to a buffer yet.
   DenseSet<uint32_t> internal;
 };
@@ -50,10 +55,7 @@ uint32_t DelegateWriter::addValue(Value like) {
     value.type = ValueType::Int8;
     value.scales = {static_cast<float>(uniform.getScale())};
     value.zero_point = static_cast<int32_t>(uniform.getZeroPoint());
-  } else if (auto axis =
-                 dyn_cast<quant::UniformQuantizedPerAxisType>(element)) {
-    value.type = ValueType::FilterInt8;
-    value.scales.assign(axis.getScales().begin(), axis.getScales().end());
+
   } else if (element.isInteger(32)) {
     // XNNPACK demands scales, but derives a bias's from the input and filter.
     value.type = ValueType::BiasInt32;
@@ -84,6 +86,91 @@ Expected<uint32_t> DelegateWriter::getId(Value value) {
   return id;
 }
 
+static std::vector<char> packFourBits(ArrayRef<int8_t> values,
+                                      size_t channels) {
+  size_t rowSize = values.size() / channels;
+  std::vector<char> packed;
+  for (; !values.empty(); values = values.drop_front(rowSize))
+    for (size_t i = 0; i < rowSize; i += 2) {
+      int8_t second = i + 1 < rowSize ? values[i + 1] : 0;
+      packed.push_back(static_cast<char>((values[i] + 8) | (second + 8) << 4));
+    }
+  return packed;
+}
+
+static bool isDynamic(Operation *op) { return op->hasAttr("dynamic"); }
+
+/// Adds a filter that is not in f32, in the form that suits `user`.
+Expected<uint32_t> DelegateWriter::addFilter(xnn::ConstantOp filter,
+                                             Operation *user) {
+  Expected<ConstantData> data = ConstantData::read(filter.getValue());
+  if (!data)
+    return data.takeError();
+  uint32_t id = addValue(filter);
+  qopt_plan::ValueT &value = *delegate.values[id];
+  bool computesInFloat =
+      getElementTypeOrSelf(user->getResult(0)).isF32() && !isDynamic(user);
+  bool isFullyConnected = isa<xnn::FullyConnectedOp>(user);
+
+  value.type = ValueType::FilterHalf;
+  value.widen = computesInFloat;
+  if (!filter.getType().getElementType().isF16()) {
+    Expected<xnn::FilterScales> scales = xnn::FilterScales::read(filter);
+    if (!scales)
+      return scales.takeError();
+    // Only the fully connected kernels read 4 bits, or bytes beside floats.
+    bool packs = scales->fitsFourBits &&
+                 (computesInFloat || (isFullyConnected && isDynamic(user)));
+    value.type = packs ? ValueType::FilterInt4 : ValueType::FilterInt8;
+    // The kernel for bytes beside floats wrongly scales the bias too.
+    value.widen &= !isFullyConnected || packs || scales->groups != 1 ||
+                   user->getNumOperands() > 2;
+    value.scales = std::move(scales->scales);
+  }
+  value.data = std::make_unique<qopt_plan::Buffer>(
+      value.type == ValueType::FilterInt4
+          ? weights.insert(
+                packFourBits(data->getValues<int8_t>(), value.shape.front()))
+          : weights.insert(data->getBytes()));
+  return id;
+}
+
+/// Layers that read the same input share its quantized form.
+uint32_t DelegateWriter::quantizeDynamically(Value value, uint32_t id,
+                                             ValueType type) {
+  auto [entry, isNew] = dynamicIds.try_emplace({id, type});
+  if (isNew) {
+    NodeT &convert = *delegate.nodes.emplace_back(std::make_unique<NodeT>());
+    convert.op = Operator::Convert;
+    convert.inputs = {id};
+    convert.output = entry->second = addValue(value);
+    delegate.values.back()->type = type;
+  }
+  return entry->second;
+}
+
+static Operator getOperator(xnn::UnaryKind kind) {
+  switch (kind) {
+  case xnn::UnaryKind::Abs:
+    return Operator::Abs;
+  case xnn::UnaryKind::Elu:
+    return Operator::Elu;
+  case xnn::UnaryKind::Gelu:
+    return Operator::Gelu;
+  case xnn::UnaryKind::Hardswish:
+    return Operator::Hardswish;
+  case xnn::UnaryKind::LeakyRelu:
+    return Operator::LeakyRelu;
+  case xnn::UnaryKind::Negate:
+    return Operator::Negate;
+  case xnn::UnaryKind::Sigmoid:
+    return Operator::Sigmoid;
+  case xnn::UnaryKind::Tanh:
+    return Operator::Tanh;
+  }
+  llvm_unreachable("every kind has an operator");
+}
+
 static void writeWindows(NodeT &node, ArrayRef<Window> windows) {
   for (const Window &window : windows)
     node.windows.emplace_back(window.size, window.stride, window.dilation,
@@ -93,6 +180,13 @@ static void writeWindows(NodeT &node, ArrayRef<Window> windows) {
 static Operator writeOperator(NodeT &node, Operation *op) {
   return TypeSwitch<Operation *, Operator>(op)
       .Case([](xnn::AddOp) { return Operator::Add; })
+      .Case([](xnn::BatchMatrixMultiplyOp) {
+        return Operator::BatchMatrixMultiply;
+      })
+      .Case([](xnn::DivideOp) { return Operator::Divide; })
+      .Case([](xnn::MaximumOp) { return Operator::Maximum; })
+      .Case([](xnn::MinimumOp) { return Operator::Minimum; })
+      .Case([](xnn::SoftmaxOp) { return Operator::Softmax; })
       .Case([](xnn::ClampOp) { return Operator::Clamp; })
       .Case([](xnn::ConvertOp) { return Operator::Convert; })
       .Case([](xnn::FullyConnectedOp) { return Operator::FullyConnected; })
@@ -103,18 +197,40 @@ static Operator writeOperator(NodeT &node, Operation *op) {
         writeWindows(node, pool.getWindows());
         return Operator::AveragePooling;
       })
-      .Case([&](xnn::ConvolutionOp conv) {
+      .Case<xnn::ConvolutionOp, xnn::DeconvolutionOp>([&](auto conv) {
         writeWindows(node, conv.getWindows());
         node.groups = conv.getGroups();
-        return Operator::Convolution;
+        return isa<xnn::ConvolutionOp>(op) ? Operator::Convolution
+                                           : Operator::Deconvolution;
+      })
+      .Case([&](xnn::ConcatenateOp concatenate) {
+        node.axes = {concatenate.getAxis()};
+        return Operator::Concatenate;
+      })
+      .Case([&](xnn::PadOp pad) {
+        llvm::append_range(node.offsets, pad.getPadBegin());
+        node.alpha = pad.getValue().convertToFloat();
+        return Operator::Pad;
+      })
+      .Case([&](xnn::ResizeBilinearOp resize) {
+        node.align_corners = resize.getAlignCorners();
+        return Operator::ResizeBilinear;
+      })
+      .Case([&](xnn::SliceOp slice) {
+        llvm::append_range(node.offsets, slice.getOffsets());
+        return Operator::Slice;
+      })
+      .Case([&](xnn::UnaryOp unary) {
+        node.alpha = unary.getAlpha().convertToFloat();
+        return getOperator(unary.getKind());
       })
       .Case([&](xnn::MaxPoolingOp pool) {
         writeWindows(node, pool.getWindows());
         return Operator::MaxPooling;
       })
-      .Case([&](xnn::MeanOp mean) {
-        llvm::append_range(node.axes, mean.getAxes());
-        return Operator::Mean;
+      .Case<xnn::MeanOp, xnn::SumOp>([&](auto reduction) {
+        llvm::append_range(node.axes, reduction.getAxes());
+        return isa<xnn::MeanOp>(op) ? Operator::Mean : Operator::Sum;
       })
       .Case([&](xnn::TransposeOp transpose) {
         llvm::append_range(node.axes, transpose.getPermutation());
@@ -124,17 +240,32 @@ static Operator writeOperator(NodeT &node, Operation *op) {
 }
 
 Error DelegateWriter::writeNode(Operation *op) {
-  NodeT &node = *delegate.nodes.emplace_back(std::make_unique<NodeT>());
+  NodeT node;
   node.op = writeOperator(node, op);
   if (auto min = op->getAttrOfType<FloatAttr>("min"))
     node.min = min.getValue().convertToFloat();
   if (auto max = op->getAttrOfType<FloatAttr>("max"))
     node.max = max.getValue().convertToFloat();
-  for (Value operand : op->getOperands())
-    if (Error error = getId(operand).moveInto(node.inputs.emplace_back()))
-      return error;
+  for (auto [index, operand] : llvm::enumerate(op->getOperands())) {
+    bool isNarrowFilter =
+        index == 1 && !getElementTypeOrSelf(operand).isF32() &&
+        isa<xnn::ConvolutionOp, xnn::DeconvolutionOp, xnn::FullyConnectedOp>(
+            op);
+    Expected<uint32_t> id =
+        isNarrowFilter ? addFilter(operand.getDefiningOp<xnn::ConstantOp>(), op)
+                       : getId(operand);
+    if (!id)
+      return id.takeError();
+    node.inputs.push_back(*id);
+  }
+  if (isDynamic(op))
+    node.inputs[0] = quantizeDynamically(op->getOperand(0), node.inputs[0],
+                                         isa<xnn::FullyConnectedOp>(op)
+                                             ? ValueType::DynamicRows
+                                             : ValueType::DynamicImages);
   node.output = ids[op->getResult(0)] = addValue(op->getResult(0));
   internal.insert(node.output);
+  delegate.nodes.push_back(std::make_unique<NodeT>(std::move(node)));
   return Error::success();
 }
 

@@ -139,11 +139,26 @@ Error PlanWriter::writeStep(Operation *op) {
     step.action = Action::RunKernel;
     step.index = kernels.try_emplace(kernel, kernels.size()).first->second;
     step.tasks = run.getTasks();
+  } else if (auto check = dyn_cast<plan::CheckIndicesOp>(op)) {
+    step.action = Action::CheckIndices;
+    step.index = plan.checks.size();
+    auto &entry =
+        *plan.checks.emplace_back(std::make_unique<qopt_plan::IndexCheckT>());
+    entry.layer = check.getLayer();
+    entry.is_64_bit =
+        check.getBuffer().getType().getElementTypeBitWidth() == 64;
+    entry.min = check.getMinAttr().getInt();
+    entry.max = check.getMaxAttr().getInt();
   } else {
-    StringAttr name = cast<plan::ObserveOp>(op).getObserverAttr();
-    auto [found, isNew] = observers.try_emplace(name, observers.size());
-    if (isNew)
-      plan.observers.push_back(name.str());
+    auto observe = cast<plan::ObserveOp>(op);
+    auto [found, isNew] =
+        observers.try_emplace(observe.getObserverAttr(), observers.size());
+    if (isNew) {
+      auto &entry = *plan.observers.emplace_back(
+          std::make_unique<qopt_plan::ObserverT>());
+      entry.name = observe.getObserver();
+      entry.rate = observe.getRate().value_or(APFloat(0.0f)).convertToFloat();
+    }
     step.action = Action::Observe;
     step.index = found->second;
   }

@@ -1,45 +1,155 @@
-//===- Backend.cpp - What a backend can quantize --------------------------===//
+//===- Backend.cpp - What a backend can fuse and quantize -----------------===//
 
 #include "qopt/Config/Backend.h"
-
-#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "Document.h"
+#include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Support/Error.h"
+#include "qopt/Support/Files.h"
+#include "qopt/Support/Suggest.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
 
-bool OpPattern::match(Operation *op, SmallVectorImpl<Operation *> &ops) const {
-  auto layer = dyn_cast_or_null<nn::LayerOpInterface>(op);
-  if (!layer || layer.getKind() != kind)
+static constexpr std::array<StringRef, 2> builtinNames{"xnnpack", "executorch"};
+
+bool DTypeConfig::fits(const QConfig &qconfig, bool hasWeight,
+                       bool hasFloatInput) const {
+  DType activation = qconfig.activation.type;
+  if (hasWeight && !llvm::is_contained(weight, qconfig.weight.type))
     return false;
-  auto matchOperand = [&](const OpPattern &pattern, Value operand) {
-    return nn::getOnlyUser<nn::LayerOpInterface>(operand) &&
-           pattern.match(operand.getDefiningOp(), ops);
+  if (!hasFloatInput)
+    return hasWeight;
+  if (dynamic != qconfig.activation.dynamic ||
+      !llvm::is_contained(input, activation))
+    return false;
+  if (dynamic)
+    return llvm::is_contained(output, DType::F32);
+  bool isHalf = activation == DType::F16 && qconfig.weight.type == DType::F16;
+  return llvm::is_contained(output, activation) &&
+         (!hasWeight ||
+          llvm::is_contained(bias, isHalf ? DType::F16 : DType::F32));
+}
+
+static DTypeConfig readDTypeConfig(const DocNode &node) {
+  node.checkKeys({"input", "output", "weight", "bias", "dynamic", "per_token"});
+  auto readChoices = [&](StringRef key, DTypeConfig::Choices &choices) {
+    if (const DocNode *list = node.find(key))
+      choices =
+          llvm::map_to_vector<3>(list->getList(), [](const DocNode *type) {
+            return static_cast<DType>(type->getChoice("type", dtypeNames));
+          });
   };
-  if (!operands.empty() &&
-      !llvm::all_of_zip(operands, layer.getDataOperands(), matchOperand))
-    return false;
-  ops.push_back(op);
-  return true;
+  DTypeConfig config;
+  readChoices("input", config.input);
+  readChoices("output", config.output);
+  readChoices("weight", config.weight);
+  readChoices("bias", config.bias);
+  config.dynamic = node.find("dynamic") && node.find("dynamic")->getBool();
+  config.perToken = node.find("per_token") && node.find("per_token")->getBool();
+  return config;
 }
 
-static Backend describeXNNPACK() {
-  using Observation = QuantPattern::Observation;
-  Backend backend{"xnnpack", {}};
-  for (const char *kind : {"conv", "linear", "add", "sub", "mul"}) {
-    OpPattern alone{kind, {}};
-    for (const char *clamp : {"relu", "hardtanh"})
-      backend.patterns.push_back({{clamp, {alone}}, Observation::Own});
-    backend.patterns.push_back({alone, Observation::Own});
+/// Adds a copy of `pattern` for each tree that `node` describes.
+template <typename Pattern>
+static void addTrees(const DocNode &node, Pattern pattern,
+                     PatternRegistry<Pattern> &registry) {
+  const DocNode &text = node.require("pattern");
+  auto trees = OpPattern::parse(text.getString());
+  if (!trees)
+    return text.fail("cannot read the pattern '" + text.getString() +
+                     "': " + llvm::toString(trees.takeError()));
+  for (OpPattern &tree : *trees) {
+    pattern.ops = std::move(tree);
+    registry.add(pattern);
   }
-  for (const char *kind : {"mean", "global_avg_pool"})
-    backend.patterns.push_back({{kind, {}}, Observation::Own});
-  for (const char *kind :
-       {"relu", "hardtanh", "max_pool", "reshape", "permute"})
-    backend.patterns.push_back({{kind, {}}, Observation::SharedWithInput});
+}
+
+static void readFusion(const DocNode &node, Backend &backend) {
+  node.checkKeys({"pattern", "fold"});
+  FusionPattern pattern;
+  if (const DocNode *fold = node.find("fold")) {
+    fold->getChoice("fold", {"batch_norm"});
+    pattern.fold = nn::foldBatchNorms;
+  }
+  addTrees(node, pattern, backend.fusions);
+}
+
+static void readPattern(const DocNode &node, Backend &backend) {
+  node.checkKeys({"pattern", "dtype_configs", "observation", "weight", "bias"});
+  QuantPattern pattern;
+  SmallVector<StringRef> names(llvm::make_first_range(backend.dtypeConfigs));
+  for (const DocNode *config : node.require("dtype_configs").getList()) {
+    if (config->isMap() || names.empty())
+      pattern.dtypeConfigs.push_back(readDTypeConfig(*config));
+    else
+      pattern.dtypeConfigs.push_back(
+          backend.dtypeConfigs[config->getChoice("dtype config", names)]
+              .second);
+  }
+  if (const DocNode *observation = node.find("observation"))
+    pattern.observation = static_cast<QuantPattern::Observation>(
+        observation->getChoice("observation", {"own", "shared"}));
+  if (const DocNode *weight = node.find("weight"))
+    pattern.weight = weight->getInteger(0, UINT16_MAX);
+  if (const DocNode *bias = node.find("bias"))
+    pattern.bias = bias->getInteger(0, UINT16_MAX);
+  addTrees(node, pattern, backend.patterns);
+}
+
+static const Backend &readBuiltin(const DocNode &node) {
+  return *Backend::lookUpBuiltin(
+      builtinNames[node.getChoice("backend", builtinNames)]);
+}
+
+static void markAsInherited(Backend &backend) {
+  backend.fusions.markAsInherited();
+  backend.patterns.markAsInherited();
+}
+
+static void read(const DocNode &root, Backend &backend) {
+  root.checkVersion();
+  root.checkKeys(
+      {"name", "base", "dtype_configs", "fusions", "patterns", "version"});
+  if (const DocNode *base = root.find("base")) {
+    backend = readBuiltin(*base);
+    markAsInherited(backend);
+  }
+  backend.name = root.require("name").getString();
+  // The first of a name is the one that is found, so these hide the base's.
+  if (const DocNode *configs = root.find("dtype_configs"))
+    for (auto [name, config] : llvm::reverse(configs->getEntries()))
+      backend.dtypeConfigs.emplace(backend.dtypeConfigs.begin(),
+                                   name->getString(), readDTypeConfig(*config));
+  if (const DocNode *fusions = root.find("fusions"))
+    for (const DocNode *fusion : fusions->getList())
+      readFusion(*fusion, backend);
+  if (const DocNode *patterns = root.find("patterns"))
+    for (const DocNode *pattern : patterns->getList())
+      readPattern(*pattern, backend);
+  markAsInherited(backend);
+}
+
+llvm::Expected<Backend> Backend::parse(StringRef text, StringRef path) {
+  Backend backend;
+  if (llvm::Error error = DocNode::parse(text, path, [&](const DocNode &root) {
+        if (root.isScalar())
+          backend = readBuiltin(root);
+        else
+          read(root, backend);
+      }))
+    return error;
+  backend.source = text;
   return backend;
 }
 
-const Backend &Backend::getXNNPACK() {
-  static const Backend backend = describeXNNPACK();
-  return backend;
+llvm::Expected<Backend> Backend::load(StringRef nameOrPath) {
+  if (Backend *builtin = lookUpBuiltin(nameOrPath))
+    return *builtin;
+  if (!looksLikePath(nameOrPath))
+    return makeError("{0}",
+                     describeUnknown("backend", nameOrPath, builtinNames));
+  auto file = readFile(nameOrPath);
+  if (!file)
+    return file.takeError();
+  return parse((*file)->getBuffer(), nameOrPath);
 }

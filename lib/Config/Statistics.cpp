@@ -35,6 +35,16 @@ static bool readValue(const json::Value &value, ValueStatistics &result,
   result.max = static_cast<float>(max);
   if (!std::isfinite(result.min) || !std::isfinite(result.max) || min > max)
     return reject(path, "expected a finite min that is at most max");
+  std::optional<std::vector<double>> average;
+  if (!mapper.map("average", average))
+    return false;
+  if (average) {
+    std::vector<float> numbers(average->begin(), average->end());
+    if (numbers.size() != 3 ||
+        !llvm::all_of(numbers, [](float x) { return std::isfinite(x); }))
+      return reject(path.field("average"), "expected a rate, a min and a max");
+    result.average = {numbers[0], numbers[1], numbers[2]};
+  }
   if (bins.size() != counts.size())
     return reject(path, "expected as many counts as bins");
   for (auto [bin, count] : llvm::zip(bins, counts)) {
@@ -52,13 +62,13 @@ static bool readStatistics(const json::Value &value, Statistics &result,
   if (!mapper.map("model", result.model) ||
       !mapper.map("batches", result.batches))
     return false;
-  json::Path observersPath = path.field("observers");
-  const json::Object *observers = value.getAsObject()->getObject("observers");
-  if (!observers)
-    return reject(observersPath, "expected an object");
-  return llvm::all_of(*observers, [&](const auto &entry) {
-    return readValue(entry.second, result.observers[entry.first.str()],
-                     observersPath.field(entry.first));
+  json::Path valuesPath = path.field("values");
+  const json::Object *values = value.getAsObject()->getObject("values");
+  if (!values)
+    return reject(valuesPath, "expected an object");
+  return llvm::all_of(*values, [&](const auto &entry) {
+    return readValue(entry.second, result.values[entry.first.str()],
+                     valuesPath.field(entry.first));
   });
 }
 
@@ -104,23 +114,66 @@ static llvm::Expected<Statistics> parse(StringRef text) {
   return statistics;
 }
 
-llvm::Expected<Statistics> Statistics::load(StringRef path) {
-  auto buffer = readFile(path);
-  if (!buffer)
-    return buffer.takeError();
-  llvm::Expected<Statistics> statistics = parse((*buffer)->getBuffer());
-  if (!statistics)
-    return makeError("cannot use '{0}' as statistics: {1}", path,
-                     llvm::toString(statistics.takeError()));
-  return statistics;
+llvm::Expected<Statistics> Statistics::load(ArrayRef<std::string> paths) {
+  Statistics all;
+  for (const std::string &path : paths) {
+    auto buffer = readFile(path);
+    if (!buffer)
+      return buffer.takeError();
+    llvm::Expected<Statistics> shard = parse((*buffer)->getBuffer());
+    if (llvm::Error error = shard ? all.merge(*shard) : shard.takeError())
+      return makeError("cannot use '{0}' as statistics: {1}", path,
+                       llvm::toString(std::move(error)));
+  }
+  return all;
+}
+
+void ValueStatistics::include(const ValueStatistics &other) {
+  min = std::min(min, other.min);
+  max = std::max(max, other.max);
+  for (auto [bin, count] : other.histogram)
+    histogram[bin] += count;
+}
+
+llvm::Error Statistics::merge(const Statistics &other) {
+  if (!model.empty() && !other.model.empty() && model != other.model)
+    return makeError("the statistics are of another model ({0}, not {1})",
+                     other.model, model);
+  if (model.empty())
+    model = other.model;
+  batches += other.batches;
+  double share = static_cast<double>(other.batches) /
+                 static_cast<double>(std::max<uint64_t>(batches, 1));
+  for (const auto &[name, added] : other.values) {
+    auto [entry, isNew] = values.try_emplace(name, added);
+    if (isNew)
+      continue;
+    ValueStatistics &value = entry->second;
+    value.include(added);
+    // Shards have no order, so their averages count by their batches.
+    if (value.average && added.average &&
+        value.average->rate == added.average->rate) {
+      auto mix = [&](float &own, float theirs) {
+        own = static_cast<float>(own * (1 - share) + theirs * share);
+      };
+      mix(value.average->min, added.average->min);
+      mix(value.average->max, added.average->max);
+    } else {
+      value.average.reset();
+    }
+  }
+  return llvm::Error::success();
 }
 
 static json::Value writeValue(const ValueStatistics &value) {
-  return json::Object{
+  json::Object object{
       {"min", value.min},
       {"max", value.max},
       {"bins", json::Array(llvm::make_first_range(value.histogram))},
       {"counts", json::Array(llvm::make_second_range(value.histogram))}};
+  if (const std::optional<MovingAverage> &average = value.average)
+    object["average"] = json::Array{average->rate, average->min, average->max};
+  return object;
 }
 
 llvm::Error Statistics::save(StringRef path) const {
@@ -131,8 +184,8 @@ llvm::Error Statistics::save(StringRef path) const {
       stream.attribute("version", formatVersion);
       stream.attribute("model", model);
       stream.attribute("batches", batches);
-      stream.attributeObject("observers", [&] {
-        for (const auto &[name, value] : observers)
+      stream.attributeObject("values", [&] {
+        for (const auto &[name, value] : values)
           stream.attribute(name, writeValue(value));
       });
     });

@@ -51,6 +51,44 @@ Value LinalgBuilder::createReshape(Value value, ArrayRef<int64_t> shape) {
   return value;
 }
 
+/// Without `values`, gives `count` ones.
+static SmallVector<OpFoldResult>
+getIndices(Builder &b, ArrayRef<int64_t> values, size_t count = 0) {
+  if (values.empty())
+    return SmallVector<OpFoldResult>(count, b.getIndexAttr(1));
+  return getAsIndexOpFoldResult(b.getContext(), values);
+}
+
+Value LinalgBuilder::createPad(Value value, ArrayRef<int64_t> before,
+                               ArrayRef<int64_t> after, float padding) {
+  if (llvm::sum_of(before) + llvm::sum_of(after) == 0)
+    return value;
+  return tensor::PadOp::create(*this, /*resultType=*/Type(), value,
+                               getIndices(*this, before),
+                               getIndices(*this, after), createFloat(padding));
+}
+
+Value LinalgBuilder::createSlice(Value whole, ArrayRef<int64_t> offsets,
+                                 ArrayRef<int64_t> shape,
+                                 ArrayRef<int64_t> strides) {
+  if (getShape(whole) == shape)
+    return whole;
+  return tensor::ExtractSliceOp::create(
+      *this, whole, getIndices(*this, offsets), getIndices(*this, shape),
+      getIndices(*this, strides, shape.size()));
+}
+
+Value LinalgBuilder::createInsert(Value part, Value whole,
+                                  ArrayRef<int64_t> offsets,
+                                  ArrayRef<int64_t> strides) {
+  if (llvm::is_contained(getShape(part), 0))
+    return whole;
+  return tensor::InsertSliceOp::create(
+      *this, part, whole, getIndices(*this, offsets),
+      getIndices(*this, getShape(part)),
+      getIndices(*this, strides, offsets.size()));
+}
+
 Value LinalgBuilder::createGeneric(ValueRange inputs, Value init,
                                    ArrayRef<SmallVector<AffineExpr>> indices,
                                    Body body) {
@@ -84,20 +122,23 @@ Value LinalgBuilder::createElementwise(RankedTensorType type, ValueRange inputs,
                                        Body body) {
   if (type.getNumElements() == 0)
     return createEmpty(type);
-  int64_t rank = type.getRank();
   SmallVector<SmallVector<AffineExpr>> indices;
-  for (Value input : inputs) {
-    ArrayRef<int64_t> shape = getShape(input);
-    SmallVector<AffineExpr> &expressions = indices.emplace_back();
-    for (auto [count, size, loop] :
-         llvm::zip(shape, type.getShape().take_back(shape.size()),
-                   getLoops(rank - static_cast<int64_t>(shape.size()), rank)))
-      expressions.push_back(count == 1 && size != 1
-                                ? getAffineConstantExpr(0)
-                                : loop.floorDiv(size / count));
-  }
-  indices.push_back(getLoops(0, rank));
+  for (Value input : inputs)
+    indices.push_back(getBroadcastIndices(getShape(input), type.getShape()));
+  indices.push_back(getLoops(0, type.getRank()));
   return createGeneric(inputs, createEmpty(type), indices, body);
+}
+
+SmallVector<AffineExpr>
+LinalgBuilder::getBroadcastIndices(ArrayRef<int64_t> from,
+                                   ArrayRef<int64_t> to) {
+  SmallVector<AffineExpr> indices;
+  for (auto [count, size, loop] :
+       llvm::zip(from, to.take_back(from.size()),
+                 getLoops(to.size() - from.size(), to.size())))
+    indices.push_back(count == 1 && size != 1 ? getAffineConstantExpr(0)
+                                              : loop.floorDiv(size / count));
+  return indices;
 }
 
 Value LinalgBuilder::createAccumulate(Value sum, Value term) {

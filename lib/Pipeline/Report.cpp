@@ -7,6 +7,8 @@
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::qopt;
 using nn::Decision;
@@ -43,16 +45,18 @@ struct Totals {
   explicit Totals(ArrayRef<Decision> decisions) {
     for (const Decision &decision : decisions) {
       all.add(decision);
-      if (decision.runsInInt8)
-        int8.add(decision);
-      if (decision.delegate) {
+      if (decision.execution.precision != nn::floatPrecision)
+        byPrecision[decision.execution.precision].add(decision);
+      if (std::optional<unsigned> delegate = decision.execution.delegate) {
         delegated.add(decision);
-        delegates = std::max(delegates, *decision.delegate + 1);
+        delegates = std::max(delegates, *delegate + 1);
       }
     }
   }
 
-  Tally all, int8, delegated;
+  Tally all, delegated;
+  /// All but float.
+  std::map<StringRef, Tally> byPrecision;
   unsigned delegates = 0;
 };
 
@@ -75,15 +79,16 @@ llvm::Error Report::record(MLIRContext &context,
   return result;
 }
 
-/// Why a layer is not in int8 or not in a delegate; empty if it is both.
+/// Why a layer is not quantized as its rule asks, or not in a delegate.
 static std::string getReason(const Decision &decision) {
-  if (decision.runsInInt8)
-    return "";
-  if (decision.whyNotQuantized.empty())
-    return decision.whyRefused;
-  if (decision.delegate)
-    return decision.whyNotQuantized;
-  return decision.whyNotQuantized + "; " + decision.whyRefused;
+  const auto &[rule, isQuantized, whyNotAsAsked] = decision.quantization;
+  const auto &[delegate, precision, whyNotRun] = decision.execution;
+  if (whyNotAsAsked.empty())
+    return whyNotRun;
+  if (whyNotRun.empty() || whyNotRun == whyNotAsAsked ||
+      (!isQuantized && delegate))
+    return whyNotAsAsked;
+  return whyNotAsAsked + "; " + whyNotRun;
 }
 
 json::Value Report::toJSON() const {
@@ -93,9 +98,9 @@ json::Value Report::toJSON() const {
     ops.push_back(json::Object{
         {"name", decision.name},
         {"kind", decision.kind},
-        {"precision", decision.runsInInt8 ? "int8-static" : "fp32"},
-        {"rule", decision.rule},
-        {"delegate", decision.delegate},
+        {"precision", decision.execution.precision},
+        {"rule", decision.quantization.rule},
+        {"delegate", decision.execution.delegate},
         {"reason", reason.empty() ? json::Value(nullptr) : reason}});
   }
   return json::Object{{"delegates", Totals(decisions).delegates},
@@ -129,10 +134,15 @@ static void printLeftBehind(raw_ostream &os, ArrayRef<Decision> decisions,
   });
   llvm::MapVector<std::string, Group, llvm::StringMap<unsigned>> byReason;
   for (const Decision *decision : heaviestFirst) {
-    if (decision->runsInInt8)
+    std::string reason = getReason(*decision);
+    if (reason.empty())
       continue;
-    Group &group = byReason[(decision->delegate ? "In float" : "On the host") +
-                            (": " + getReason(*decision))];
+    const nn::Execution &execution = decision->execution;
+    std::string where = execution.precision == nn::floatPrecision
+                            ? "In float: "
+                            : "In " + execution.precision + ": ";
+    Group &group =
+        byReason[(execution.delegate ? where : "On the host: ") + reason];
     group.tally.add(*decision);
     group.names.push_back(decision->name);
   }
@@ -154,8 +164,15 @@ static void printLeftBehind(raw_ostream &os, ArrayRef<Decision> decisions,
 void Report::print(raw_ostream &os) const {
   Totals totals(decisions);
   os << formatCount(totals.all.layers, "op") << ", "
-     << formatCount(totals.delegates, "delegate")
-     << "\n  in int8:    " << formatShare(totals.int8, totals.all)
-     << "\n  on XNNPACK: " << formatShare(totals.delegated, totals.all);
+     << formatCount(totals.delegates, "delegate");
+  auto printShare = [&](const Twine &label, Tally part) {
+    os << llvm::formatv("\n  {0,-20} {1}", (label + ":").str(),
+                        formatShare(part, totals.all));
+  };
+  for (auto [precision, tally] : totals.byPrecision)
+    printShare("in " + precision, tally);
+  if (totals.byPrecision.empty())
+    printShare("in int8", {});
+  printShare("on XNNPACK", totals.delegated);
   printLeftBehind(os, decisions, totals.all);
 }

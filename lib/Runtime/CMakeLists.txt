@@ -1,5 +1,7 @@
 add_library(QoptRuntime SHARED
   Context.cpp
+  DefineNodes.cpp
+  DefineValues.cpp
   Model.cpp
   Observer.cpp
   Runtime.cpp

@@ -25,8 +25,10 @@ Context::Engine::Engine(const Model &model, size_t threads)
 Context::Context(const Model &model, size_t threads)
     : model(model), threads(threads),
       arena(allocateArena(model.plan.arena_size), free),
-      observers(model.plan.observers.size()),
+
       engine(std::make_unique<Engine>(model, threads)) {
+  for (const auto &observer : model.plan.observers)
+    observers.emplace_back(observer->rate);
   for (const auto &step : model.plan.steps) {
     std::vector<void *> &addresses = stepBuffers.emplace_back();
     for (const Buffer &buffer : step->buffers)
@@ -41,6 +43,18 @@ void *Context::locate(const Buffer &buffer) const {
              : const_cast<char *>(model.getWeights(buffer));
 }
 
+template <typename Index>
+static void checkIndices(const IndexCheckT &check, const void *data,
+                         size_t size) {
+  const auto *indices = static_cast<const Index *>(data);
+  for (size_t i = 0; i < size / sizeof(Index); ++i)
+    if (indices[i] < check.min || indices[i] > check.max)
+      throw std::runtime_error(
+          "'" + check.layer + "' got the index " + std::to_string(indices[i]) +
+          ", outside its range from " + std::to_string(check.min) + " to " +
+          std::to_string(check.max));
+}
+
 void Context::runStep(const StepT &step, void *const *buffers) {
   switch (step.action) {
   case Action::RunDelegate:
@@ -48,10 +62,16 @@ void Context::runStep(const StepT &step, void *const *buffers) {
   case Action::RunKernel:
     return engine->pool.runKernel(model.kernels[step.index], buffers,
                                   step.tasks);
+  case Action::CheckIndices: {
+    const IndexCheckT &check = *model.plan.checks[step.index];
+    return (check.is_64_bit ? checkIndices<int64_t>
+                            : checkIndices<int32_t>)(check, buffers[0],
+                                                     step.buffers[0].size());
+  }
   case Action::Observe:
     if (!observers[step.index].observe(buffers[0],
                                        step.buffers[0].size() / sizeof(float)))
-      throw std::runtime_error("'" + model.plan.observers[step.index] +
+      throw std::runtime_error("'" + model.plan.observers[step.index]->name +
                                "' holds NaN or infinity");
   }
 }
@@ -75,7 +95,12 @@ void Context::run(const void *const *inputs, void *const *outputs) {
 
 QoptObservation Context::getObservation(size_t index) const {
   require(index < observers.size(), "there is no observer with this index");
-  const Observer &observer = observers[index];
-  return {model.plan.observers[index].c_str(), observer.min, observer.max,
+  const auto &observer = observers[index];
+  return {model.plan.observers[index]->name.c_str(),
+          observer.min,
+          observer.max,
+          observer.rate,
+          observer.averageMin,
+          observer.averageMax,
           observer.histogram.data()};
 }

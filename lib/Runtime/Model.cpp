@@ -8,13 +8,18 @@ using namespace qopt_plan;
 using namespace qopt_runtime;
 
 static uint64_t getByteSize(const ValueT &value) {
-  uint64_t size =
-      value.type == ValueType::Float || value.type == ValueType::BiasInt32 ? 4
-                                                                           : 1;
+  uint64_t size = 1;
+  if (value.type == ValueType::Float || value.type == ValueType::BiasInt32)
+    size = 4;
+  if (value.type == ValueType::FilterHalf)
+    size = 2;
   for (uint64_t dim : value.shape)
     require(!__builtin_mul_overflow(size, dim, &size),
             "the plan has a value whose size overflows");
-  return size;
+  if (value.type != ValueType::FilterInt4 || size == 0)
+    return size;
+  uint64_t channels = value.shape.at(0);
+  return (size / channels + 1) / 2 * channels;
 }
 
 void Model::checkBuffer(const Buffer &buffer) const {
@@ -61,6 +66,9 @@ void Model::checkStep(const StepT &step) const {
     return require(step.index < plan.observers.size() &&
                        step.buffers.size() == 1,
                    "the plan has a malformed observation");
+  case Action::CheckIndices:
+    return require(step.index < plan.checks.size() && step.buffers.size() == 1,
+                   "the plan has a malformed check");
   }
   require(false, "the plan has a step of an unknown kind");
 }

@@ -1,4 +1,10 @@
 //===- Observer.cpp - Streaming statistics of a value ---------------------===//
+//
+// Counting every value would take longer than computing it. What decides a
+// range are the outermost values, so only those are all counted. The rest is
+// estimated from a sample, which depends on nothing but the tensor.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Observer.h"
 
@@ -8,27 +14,105 @@
 
 using namespace qopt_runtime;
 
-static float toFloat(uint32_t bits) {
-  float value;
-  std::memcpy(&value, &bits, sizeof(value));
-  return value;
+/// A smaller tensor is counted exactly.
+static constexpr size_t minSampledCount = 1 << 15;
+/// The floats of a cache line. One line of every `sampling` is sampled.
+static constexpr size_t lineSize = 16, sampling = 16;
+/// The range of this many values leaves out about one in as many on each side.
+static constexpr size_t numProbes = 512;
+
+namespace {
+/// A range of floats, as integers that order as they do. NaN lies beyond
+/// infinity.
+struct KeyRange {
+  /// This is its own inverse.
+  static int32_t toKey(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
+
+  static float toFloat(int32_t key) {
+    int32_t bits = toKey(key);
+    float value;
+    std::memcpy(&value, &bits, sizeof(value));
+    return value;
+  }
+
+  void include(int32_t bits) {
+    min = std::min(min, toKey(bits));
+    max = std::max(max, toKey(bits));
+  }
+
+  bool excludes(int32_t bits) const {
+    return toKey(bits) < min || toKey(bits) > max;
+  }
+
+  int32_t min = INT32_MAX, max = INT32_MIN;
+};
+} // namespace
+
+static size_t getBin(int32_t bits) { return static_cast<uint32_t>(bits) >> 16; }
+
+/// Scatters consecutive numbers, so that samples fall on all channels.
+static size_t scatter(size_t number) {
+  return number * 0x9e3779b97f4a7c15 >> 32;
+}
+
+/// Counts the values of whole lines that lie outside `inner`, and returns the
+/// range of those and of `inner`.
+[[gnu::target_clones("avx512f", "avx2", "default")]] static KeyRange
+countOutermost(const int32_t *bits, size_t count, KeyRange inner,
+               uint64_t *histogram) {
+  KeyRange all = inner;
+  for (const int32_t *line = bits; line != bits + count; line += lineSize) {
+    uint32_t outside = 0;
+#pragma GCC unroll 1
+    for (size_t i = 0; i < lineSize; ++i)
+      outside |= static_cast<uint32_t>(inner.excludes(line[i])) << i;
+    for (; outside != 0; outside &= outside - 1) {
+      int32_t value = line[__builtin_ctz(outside)];
+      all.include(value);
+      ++histogram[getBin(value)];
+    }
+  }
+  return all;
+}
+
+/// `count` is a multiple of `lineSize * sampling`.
+static KeyRange countBySampling(const int32_t *bits, size_t count,
+                                uint64_t *histogram) {
+  KeyRange inner;
+  for (size_t probe = 0; probe < numProbes; ++probe)
+    inner.include(bits[scatter(probe) % count]);
+  KeyRange all = countOutermost(bits, count, inner, histogram);
+
+  for (size_t first = 0; first < count / lineSize; first += sampling) {
+    const int32_t *line = bits + (first + scatter(first) % sampling) * lineSize;
+    for (size_t i = 0; i < lineSize; ++i)
+      histogram[getBin(line[i])] += inner.excludes(line[i]) ? 0 : sampling;
+  }
+  return all;
 }
 
 bool Observer::observe(const void *floats, size_t count) {
-  // Floats of one sign order as their bits do, with NaN beyond infinity.
-  const auto *bits = static_cast<const uint32_t *>(floats);
-  uint32_t least = 0x80000000;
-  int32_t greatest = 0;
-  for (size_t i = 0; i < count; ++i) {
-    least = std::max(least, bits[i]);
-    greatest = std::max(greatest, static_cast<int32_t>(bits[i]));
+  if (count == 0)
+    return true;
+  const auto *bits = static_cast<const int32_t *>(floats);
+  size_t sampled =
+      count < minSampledCount ? 0 : count - count % (lineSize * sampling);
+  KeyRange range =
+      sampled ? countBySampling(bits, sampled, histogram.data()) : KeyRange();
+  for (size_t i = sampled; i < count; ++i) {
+    range.include(bits[i]);
+    ++histogram[getBin(bits[i])];
   }
-  if (!std::isfinite(toFloat(least)) || !std::isfinite(toFloat(greatest)))
-    return false;
 
-  min = std::min(min, toFloat(least));
-  max = std::max(max, toFloat(greatest));
-  for (size_t i = 0; i < count; ++i)
-    ++histogram[bits[i] >> 16];
+  float least = KeyRange::toFloat(range.min);
+  float greatest = KeyRange::toFloat(range.max);
+  if (!std::isfinite(least) || !std::isfinite(greatest))
+    return false;
+  min = std::min(min, least);
+  max = std::max(max, greatest);
+  float weight = sawData ? rate : 1;
+  averageMin = averageMin * (1 - weight) + least * weight;
+  averageMax = averageMax * (1 - weight) + greatest * weight;
+  sawData = true;
   return true;
 }

@@ -1,6 +1,7 @@
 //===- Subgraph.cpp - A delegate, replayed into XNNPACK -------------------===//
 
 #include "Subgraph.h"
+#include "Define.h"
 
 #include <string>
 
@@ -29,114 +30,6 @@ Workspace qopt_runtime::createWorkspace() {
   return {workspace, xnn_release_workspace};
 }
 
-/// Every value takes its index in the plan as its ID.
-static xnn_status defineValue(xnn_subgraph_t subgraph, const ValueT &value,
-                              const Model &model, uint32_t id, uint32_t flags) {
-  size_t rank = value.shape.size();
-  const size_t *shape = value.shape.data();
-  const void *data = value.data ? model.getWeights(*value.data) : nullptr;
-  switch (value.type) {
-  case ValueType::Float:
-    return xnn_define_tensor_value(subgraph, xnn_datatype_fp32, rank, shape,
-                                   data, id, flags, &id);
-  case ValueType::Int8:
-    return xnn_define_quantized_tensor_value(
-        subgraph, xnn_datatype_qint8, value.zero_point, value.scales.at(0),
-        rank, shape, data, id, flags, &id);
-  case ValueType::FilterInt8:
-  case ValueType::BiasInt32:
-    require(value.scales.size() == value.shape.at(0),
-            "the plan lacks a scale for each channel");
-    return xnn_define_channelwise_quantized_tensor_value(
-        subgraph,
-        value.type == ValueType::FilterInt8 ? xnn_datatype_qcint8
-                                            : xnn_datatype_qcint32,
-        value.scales.data(), rank, /*channel_dim=*/0, shape, data, id, flags,
-        &id);
-  }
-  return xnn_status_invalid_parameter;
-}
-
-static uint32_t getBias(const NodeT &node) {
-  return node.inputs.size() > 2 ? node.inputs[2] : XNN_INVALID_VALUE_ID;
-}
-
-static xnn_status defineWindowed(xnn_subgraph_t subgraph, const NodeT &node,
-                                 const DelegateT &delegate) {
-  const Window &y = node.windows.at(0), &x = node.windows.at(1);
-  uint32_t input = node.inputs.at(0);
-  if (node.op == Operator::AveragePooling)
-    return xnn_define_average_pooling_2d(
-        subgraph, y.pad_begin(), x.pad_end(), y.pad_end(), x.pad_begin(),
-        y.size(), x.size(), y.stride(), x.stride(), node.min, node.max, input,
-        node.output, /*flags=*/0);
-  if (node.op == Operator::MaxPooling)
-    return xnn_define_max_pooling_2d(
-        subgraph, y.pad_begin(), x.pad_end(), y.pad_end(), x.pad_begin(),
-        y.size(), x.size(), y.stride(), x.stride(), y.dilation(), x.dilation(),
-        node.min, node.max, input, node.output, /*flags=*/0);
-
-  // XNNPACK takes its depthwise kernels for groups of one channel.
-  const std::vector<uint64_t> &filter =
-      delegate.values.at(node.inputs.at(1))->shape;
-  require(node.groups != 0, "the plan has a convolution without groups");
-  return xnn_define_convolution_2d(
-      subgraph, y.pad_begin(), x.pad_end(), y.pad_end(), x.pad_begin(),
-      y.size(), x.size(), y.stride(), x.stride(), y.dilation(), x.dilation(),
-      node.groups, filter.at(3), filter.at(0) / node.groups, node.min, node.max,
-      input, node.inputs[1], getBias(node), node.output, /*flags=*/0);
-}
-
-static xnn_status defineNode(xnn_subgraph_t subgraph, const NodeT &node,
-                             const DelegateT &delegate) {
-  uint32_t input = node.inputs.at(0);
-  auto defineBinary = [&](xnn_binary_operator kind) {
-    xnn_binary_params range{node.min, node.max};
-    return xnn_define_binary(subgraph, kind, &range, input, node.inputs.at(1),
-                             node.output, /*flags=*/0);
-  };
-  auto defineUnary = [&](xnn_unary_operator kind) {
-    xnn_unary_params range{{node.min, node.max}};
-    return xnn_define_unary(subgraph, kind, &range, input, node.output,
-                            /*flags=*/0);
-  };
-
-  switch (node.op) {
-  case Operator::Add:
-    return defineBinary(xnn_binary_add);
-  case Operator::Subtract:
-    return defineBinary(xnn_binary_subtract);
-  case Operator::Multiply:
-    return defineBinary(xnn_binary_multiply);
-  case Operator::Clamp:
-    return defineUnary(xnn_unary_clamp);
-  case Operator::Convert:
-    return defineUnary(xnn_unary_convert);
-  case Operator::AveragePooling:
-  case Operator::Convolution:
-  case Operator::MaxPooling:
-    return defineWindowed(subgraph, node, delegate);
-  case Operator::FullyConnected:
-    return xnn_define_fully_connected(subgraph, node.min, node.max, input,
-                                      node.inputs.at(1), getBias(node),
-                                      node.output, /*flags=*/0);
-  case Operator::Mean:
-    return xnn_define_static_reduce(subgraph, xnn_reduce_mean, node.axes.size(),
-                                    node.axes.data(), input, node.output,
-                                    XNN_FLAG_KEEP_DIMS);
-  case Operator::Reshape: {
-    const std::vector<uint64_t> &shape = delegate.values.at(node.output)->shape;
-    return xnn_define_static_reshape(subgraph, shape.size(), shape.data(),
-                                     input, node.output, /*flags=*/0);
-  }
-  case Operator::Transpose:
-    return xnn_define_static_transpose(subgraph, node.axes.size(),
-                                       node.axes.data(), input, node.output,
-                                       /*flags=*/0);
-  }
-  return xnn_status_invalid_parameter;
-}
-
 Subgraph::Subgraph(const DelegateT &delegate, const Model &model,
                    const Workspace &workspace, pthreadpool_t pool)
     : delegate(delegate), runtime(nullptr, xnn_delete_runtime) {
@@ -154,9 +47,10 @@ Subgraph::Subgraph(const DelegateT &delegate, const Model &model,
                                      : XNN_VALUE_FLAG_EXTERNAL_INPUT;
     externals.push_back({external.value(), nullptr});
   }
+  // Every value takes its index in the plan as its ID.
+  ValueDefiner values(subgraph, model);
   for (uint32_t id = 0; id < numValues; ++id)
-    check(defineValue(subgraph, *delegate.values[id], model, id, flags[id]),
-          "define a value");
+    check(values.define(*delegate.values[id], id, flags[id]), "define a value");
   for (const auto &node : delegate.nodes)
     check(defineNode(subgraph, *node, delegate), EnumNameOperator(node->op));
 

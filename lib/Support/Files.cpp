@@ -18,6 +18,11 @@ qopt::readFile(StringRef path) {
   return std::move(*buffer);
 }
 
+bool qopt::looksLikePath(StringRef argument) {
+  return argument.find_first_of("./") != StringRef::npos ||
+         fs::is_regular_file(argument);
+}
+
 /// A stream that is destroyed with an error pending aborts the process.
 static llvm::Error writeTo(llvm::raw_fd_ostream &stream,
                            function_ref<llvm::Error(raw_ostream &)> write) {

@@ -69,3 +69,28 @@ std::vector<char> qopt::broadcastBytes(ArrayRef<char> bytes,
     strides.push_back(size == 1 ? 0 : stride);
   return copyView(bytes, elementSize, to, strides);
 }
+
+void qopt::forEachRun(ArrayRef<int64_t> shape, ArrayRef<int64_t> blocks,
+                      function_ref<void(int64_t, int64_t, int64_t)> visit) {
+  int64_t total = llvm::product_of(shape);
+  while (!blocks.empty() && blocks.back() == 1)
+    blocks = blocks.drop_back();
+  if (total == 0)
+    return;
+  if (blocks.empty())
+    return visit(0, 0, total);
+
+  // Count the last split dimension in runs, and ignore those after it.
+  SmallVector<int64_t> runs(shape.take_front(blocks.size()));
+  runs.back() = blocks.back();
+  int64_t numRuns = llvm::product_of(runs), length = total / numRuns;
+  for (int64_t run = 0; run < numRuns; ++run) {
+    int64_t block = 0, stride = 1, rest = run;
+    for (auto [size, count] : llvm::reverse(llvm::zip(runs, blocks))) {
+      block += rest % size / (size / count) * stride;
+      rest /= size;
+      stride *= count;
+    }
+    visit(block, run * length, (run + 1) * length);
+  }
+}

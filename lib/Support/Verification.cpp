@@ -34,9 +34,11 @@ LogicalResult qopt::verifyList(Operation *op, StringRef name,
 
 LogicalResult qopt::appendWindowedSizes(Operation *op, ArrayRef<Window> windows,
                                         ArrayRef<int64_t> inputSizes,
-                                        SmallVectorImpl<int64_t> &shape) {
+                                        SmallVectorImpl<int64_t> &shape,
+                                        bool transposed) {
   for (auto [window, inputSize] : llvm::zip_equal(windows, inputSizes)) {
-    shape.push_back(window.getOutputSize(inputSize));
+    shape.push_back(transposed ? window.getTransposedSize(inputSize)
+                               : window.getOutputSize(inputSize));
     if (shape.back() == 0 || window.size == 0)
       return op->emitOpError()
              << "window of size " << window.size << " and dilation "
@@ -94,4 +96,77 @@ LogicalResult qopt::verifyReduction(Operation *op, ArrayRef<int64_t> axes,
       shape.push_back(1);
   }
   return verifyResultShape(op, shape);
+}
+
+LogicalResult qopt::verifyAxis(Operation *op, int64_t axis) {
+  auto rank = static_cast<int64_t>(getShape(op->getResult(0)).size());
+  if (axis >= 0 && axis < rank)
+    return success();
+  return op->emitOpError() << "axis must be a dimension below " << rank
+                           << ", but is " << axis;
+}
+
+LogicalResult qopt::verifyMatmul(Operation *op) {
+  ArrayRef<int64_t> lhs = getShape(op->getOperand(0));
+  ArrayRef<int64_t> rhs = getShape(op->getOperand(1));
+  SmallVector<int64_t> shape;
+  if (lhs.size() < 2 || rhs.size() < 2 ||
+      failed(verifyCompatibleDims({lhs.back(), rhs.drop_back().back()})) ||
+      !OpTrait::util::getBroadcastedShape(lhs.drop_back(2), rhs.drop_back(2),
+                                          shape))
+    return op->emitOpError() << "cannot multiply matrices of shapes "
+                             << formatShape(lhs) << " and " << formatShape(rhs);
+  shape.append({lhs.drop_back().back(), rhs.back()});
+  return verifyResultShape(op, shape);
+}
+
+/// `size + added`, which is dynamic if either is.
+static int64_t addSizes(int64_t size, int64_t added) {
+  return ShapedType::isDynamicShape({size, added}) ? ShapedType::kDynamic
+                                                   : size + added;
+}
+
+LogicalResult qopt::verifyConcatenation(Operation *op, int64_t axis) {
+  if (op->getNumOperands() == 0)
+    return op->emitOpError("needs an operand");
+  if (failed(verifyAxis(op, axis)))
+    return failure();
+  SmallVector<int64_t> shape(getShape(op->getResult(0)));
+  shape[axis] = ShapedType::kDynamic;
+  int64_t total = 0;
+  for (Value operand : op->getOperands()) {
+    if (failed(verifyShape(op, "each operand", operand, shape)))
+      return failure();
+    total = addSizes(total, getShape(operand)[axis]);
+  }
+  shape[axis] = total;
+  return verifyResultShape(op, shape);
+}
+
+LogicalResult qopt::verifyPadding(Operation *op, ArrayRef<int64_t> before,
+                                  ArrayRef<int64_t> after) {
+  SmallVector<int64_t> shape(getShape(op->getOperand(0)));
+  if (failed(verifyList(op, "padding", before, shape.size(), 0)) ||
+      failed(verifyList(op, "padding", after, shape.size(), 0)))
+    return failure();
+  for (auto [size, low, high] : llvm::zip(shape, before, after))
+    size = addSizes(size, low + high);
+  return verifyResultShape(op, shape);
+}
+
+LogicalResult qopt::verifySlice(Operation *op, ArrayRef<int64_t> offsets,
+                                ArrayRef<int64_t> strides) {
+  ArrayRef<int64_t> input = getShape(op->getOperand(0));
+  if (failed(verifyList(op, "offsets", offsets, input.size(), 0)) ||
+      failed(verifyList(op, "strides", strides, input.size(), 1)) ||
+      failed(verifyResultShape(
+          op, SmallVector<int64_t>(input.size(), ShapedType::kDynamic))))
+    return failure();
+  for (auto [size, count, offset, stride] :
+       llvm::zip(input, getShape(op->getResult(0)), offsets, strides))
+    if (ShapedType::isStatic(size) && count > 0 &&
+        count > llvm::divideCeilSigned(size - offset, stride))
+      return op->emitOpError() << count << " elements from offset " << offset
+                               << " do not fit a dimension of size " << size;
+  return success();
 }

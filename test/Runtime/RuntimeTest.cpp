@@ -29,7 +29,8 @@ protected:
     plan.arena_size = 512;
     plan.inputs = {input};
     plan.outputs = {output};
-    plan.observers = {"sum"};
+    plan.observers.push_back(std::make_unique<ObserverT>());
+    plan.observers.back()->name = "sum";
     addStep(Action::RunKernel, {input}).tasks = 4;
     addStep(Action::Observe, {input});
     addStep(Action::RunDelegate, {input, output});

@@ -10,9 +10,8 @@ from torch import nn
 
 import qopt
 from measure import sqnr_db
-from qopt._compile import _calibrate
-from qopt._importer import import_graph
-from qopt._native import Mode
+from qopt._compile import convert_graph
+from qopt._native import Mode, PartitionOptions
 
 BIN = Path(qopt._native.__file__).parents[2] / "bin"
 FLOAT_DB = 100
@@ -58,14 +57,12 @@ def as_tuple(outputs):
 class Stages:
     """A model compiled as `qopt.compile` does, with its reference graph beside it."""
 
-    def __init__(self, model, batches, recipe="int8-static", threads=2):
-        self._threads = threads
-        self._graph, self._signature = import_graph(model, batches[0])
-        self._graph.prepare(recipe)
-        needs_data = self._graph.needs_calibration()
-        self._graph.convert_and_partition(
-            _calibrate(self._graph, self._signature, batches, threads) if needs_data else None
-        )
+    def __init__(self, model, batches, recipe="int8-static", threads=2, backend="xnnpack"):
+        prepared = qopt.prepare(model, batches[0], recipe, threads=threads, backend=backend)
+        if prepared._graph.needs_calibration():
+            prepared.calibrate(batches)
+        self._threads, self._signature = threads, prepared._signature
+        self._graph = convert_graph(prepared, None, None, PartitionOptions("all", [], False, False))
         self.report = qopt.Report(self._graph).to_dict()
 
     def _run(self, mode, inputs):
@@ -89,6 +86,11 @@ class Stages:
             for scale, zero in re.findall(r"\.quantize %\w+, (%\w+), (%\w+)", body):
                 found.append((_parse_float(values[scale]), int(values[zero])))
         return found
+
+
+def column(compiled, key):
+    """One field of the report, by the name of each op."""
+    return {op["name"]: op[key] for op in compiled.report.to_dict()["ops"]}
 
 
 def _parse_float(text):

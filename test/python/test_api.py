@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -60,8 +59,8 @@ def test_report(fast):
     assert names == ["0.conv", "0.act", "0.add", "0.act@1", "0.add@1", "1", "2", "3"]
     assert str(fast.report).splitlines() == [
         "8 ops, 1 delegate",
-        "  in int8:    6 ops, 100.0% of the multiply-adds",
-        "  on XNNPACK: 8 ops, 100.0% of the multiply-adds",
+        "  in int8-static:      6 ops, 100.0% of the multiply-adds",
+        "  on XNNPACK:          8 ops, 100.0% of the multiply-adds",
         "In float: backend xnnpack has no quantized avg_pool",
         "  1 op, 0.0% of the multiply-adds: 1",
         "In float: its input is not quantized",
@@ -73,8 +72,10 @@ def test_origins(model, batches):
     text = str(qopt.import_model(model, batches[0]))
     layer = 'module = "0.act", type = "torch.nn.modules.activation.ReLU", call = "relu"'
     assert f'origin<"0.act", {layer}>' in text
-    assert f'origin<"0.act", {layer}, index = 1>' in text
-    assert 'origin<"0.add", module = "0", type = "test_api.Block", call = "add", index = 1>' in text
+    assert f'origin<"0.act@1", {layer}, index = 1>' in text
+    assert (
+        'origin<"0.add@1", module = "0", type = "test_api.Block", call = "add", index = 1>' in text
+    )
 
 
 def test_names_stay_text(tmp_path):
@@ -233,8 +234,9 @@ def test_wrong_inputs(model, batches, fast, inputs, message):
         ({"calibration": "photos/"}, "needs calibration data"),
         ({"calibration": []}, "calibration is empty"),
         ({"calibration": [torch.full(SHAPE, torch.nan)]}, "batch 0: 'input0' holds NaN"),
-        ({"recipe": "int8"}, "unknown recipe 'int8'; the recipes are"),
-        ({"recipe": {}}, "recipe must be a name"),
+        ({"recipe": "int8"}, "unknown recipe 'int8'; expected 'int8-static', 'int8-dynamic'"),
+        ({"recipe": 8}, "recipe must be a name"),
+        ({"recipe": "missing.yaml"}, "cannot read 'missing.yaml'"),
         ({"threads": 0}, "threads must be"),
         ({"dynamic_shapes": ({0: torch.export.Dim.AUTO},)}, "dynamic shapes are not supported"),
         ({"example_inputs": None}, "needs example_inputs"),
@@ -266,12 +268,12 @@ def with_state():
         (lambda: nn.Sequential(Block()).train(), r"module '0.norm'\); call model.eval\(\)"),
         (lambda: nn.Dropout(), r"call model.eval\(\)"),
         (lambda: nn.BatchNorm2d(3, track_running_stats=False).eval(), "without running statistics"),
-        (lambda: nn.Sequential(nn.ConvTranspose2d(3, 3, 1)), "conv_transpose2d.* in module '0'"),
+        (lambda: nn.Sequential(nn.LocalResponseNorm(2), nn.Mish()), "mish.* in module '1'"),
         (lambda: nn.AvgPool2d(2, divisor_override=3), "divisor_override"),
         (lambda: nn.MaxPool2d(2, return_indices=True), "max_pool2d_with_indices.*result 1"),
         (lambda: function(lambda x: x.half()), "float16 is not supported"),
-        (lambda: function(lambda x: x.int()), "changing a tensor's type"),
-        (lambda: function(lambda x: F.pad(x, (1, 1))), "aten.pad.default in the top module"),
+        (lambda: function(lambda x: x[x > 0]), "depends on the data is not supported"),
+        (lambda: function(lambda x: x + torch.rand(8)), "aten.rand.default in the top module"),
         (with_nan_weight, "'0.out' holds NaN"),
         (with_state, "changes 'total'"),
     ],

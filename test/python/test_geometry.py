@@ -24,6 +24,26 @@ def pick_conv(rng, rank):
     ]
 
 
+def pick_transposed(rng, rank):
+    groups = rng.choice([1, 1, 2, 5])
+    channels = groups * rng.choice([1, 2, 3]), groups * rng.choice([1, 2, 9, 35])
+    kernel, stride, padding = (
+        [rng.randint(low, high) for _ in range(rank)] for low, high in [(1, 5), (1, 3), (0, 3)]
+    )
+    extra = [rng.randrange(step) for step in stride]
+    dilation = [rng.choice([1, 1, 1, 2]) for _ in range(rank)]
+    make = (nn.ConvTranspose1d, nn.ConvTranspose2d)[rank - 1]
+    layer = make(*channels, kernel, stride, padding, extra, groups, rng.random() < 0.7, dilation)
+    return layer, channels[0]
+
+
+def pick_resize(rng, _):
+    size = rng.randint(1, 12), rng.randint(1, 12)
+    return nn.Upsample(size, mode="bilinear", align_corners=rng.random() < 0.5), rng.choice(
+        [1, 3, 17]
+    )
+
+
 def pick_pool(rng, rank):
     kernel = [rng.randint(1, 5) for _ in range(rank)]
     stride = [rng.randint(1, size + (rng.random() < 0.2)) for size in kernel]
@@ -41,16 +61,35 @@ def pick_pool(rng, rank):
     return rng.choices(options, [2, 2, 1])[0], rng.choice([1, 3, 17])
 
 
-def pick_windowed(rng):
+def pick_windowed(rng, makers=(pick_conv, pick_pool)):
     while True:
         rank = rng.choice([1, 2, 2])
-        layer, channels = rng.choice([pick_conv, pick_pool])(rng, rank)
+        layer, channels = rng.choice(makers)(rng, rank)
         shape = (rng.randint(1, 2), channels, *(rng.randint(1, 9) for _ in range(rank)))
         try:
-            if layer(torch.zeros(shape)).isfinite().all():
+            result = layer(torch.zeros(shape))
+            if result.numel() and result.isfinite().all():
                 return layer, [shape]
-        except RuntimeError:
+        except (RuntimeError, ValueError):
             continue  # The window does not fit.
+
+
+def pick_upsampling(rng):
+    return pick_windowed(rng, (pick_transposed, pick_transposed, pick_resize))
+
+
+def pick_moved(rng):
+    shape = [rng.choice([1, 2, 3, 5]) for _ in range(rng.randint(1, 6))]
+    axis, pads = rng.randrange(len(shape)), [rng.choice([0, 0, 1, 3]) for _ in shape * 2]
+    starts = [rng.randrange(size) for size in shape]
+    box = tuple(slice(n, rng.randint(n + 1, size)) for n, size in zip(starts, shape, strict=True))
+    count = rng.randint(2, 7)
+    bodies = [
+        lambda x: F.pad(x, pads, value=0.25),
+        lambda x: x[box],
+        lambda x: torch.cat([x, x.narrow(axis, starts[axis], 1)] * count, axis),
+    ]
+    return function(rng.choice(bodies)), [shape]
 
 
 def pick_shaped(rng):
@@ -70,7 +109,7 @@ def pick_shaped(rng):
 
 
 @pytest.mark.parametrize("seed", range(60))
-@pytest.mark.parametrize("pick", [pick_windowed, pick_shaped])
+@pytest.mark.parametrize("pick", [pick_windowed, pick_upsampling, pick_shaped, pick_moved])
 def test_random_op(pick, seed):
     inner, shapes = pick(random.Random(seed))
     # The product is exact in int8 too, and lets pools and permutes be quantized.
@@ -86,6 +125,15 @@ def test_random_op(pick, seed):
     (reference,), (delegated,) = stages.reference(*inputs), stages.delegated(*inputs)
     assert count_steps(reference, delegated, stages.activation_qparams()[-1][0]) <= 1
     assert (delegated - expected).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_dynamic_convolution(seed):
+    model, shapes = pick_windowed(random.Random(seed), (pick_conv, pick_transposed))
+    inputs = draw(*shapes)
+    stages = Stages(model, [inputs], "int8-dynamic")
+    assert stages.report["ops"][0]["precision"] == "int8-dynamic"
+    assert_close_db(stages.reference(*inputs), stages.delegated(*inputs), 50)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 5])

@@ -8,11 +8,13 @@ import pytest
 import torch
 from PIL import Image
 from skimage import data
+from torchvision import models
 
 import qopt
 from harness import FLOAT_DB, Stages, assert_close_db
+from measure import sqnr_db
 from samples import load_samples
-from vision import load_folder, load_resnet18, make_mobilenet_v2, open_photo
+from vision import load_folder, load_resnet18, make_untrained, open_photo
 
 DEMO = Path(__file__).parents[2] / "utils/benchmarks/demo.py"
 
@@ -47,13 +49,30 @@ def test_resnet18s_reference_graph(photos):
 
 def test_mobilenet_v2(photos):
     calibration, tests = photos
-    model = make_mobilenet_v2([x for (x,) in calibration])
+    model = make_untrained(models.mobilenet_v2, [x for (x,) in calibration])
     x = tests[0]
     # Random weights amplify any error, so the floors are far below a trained model's.
     assert_close_db(model(x), qopt.compile(model, (x,), "fp32")(x), FLOAT_DB - 20)
     fast = qopt.compile(model, (x,), calibration=calibration)
     assert_one_int8_delegate(fast.report.to_dict(), convs=52)
     assert_close_db(model(x), fast(x), 10)
+
+
+@pytest.mark.parametrize("make", [models.mobilenet_v3_small, models.efficientnet_b0])
+def test_networks_with_squeeze_and_excitation(photos, make):
+    """G10, G11"""
+    calibration, (x, *_) = photos
+    model = make_untrained(make, [x for (x,) in calibration])
+    program = torch.export.export(model, (x,))
+    assert_close_db(model(x), qopt.compile(program, recipe="fp32")(x), FLOAT_DB - 20)
+
+    stages = Stages(program, calibration)
+    rows = stages.report["ops"]
+    assert {op["delegate"] for op in rows} == {0}
+    assert {op["precision"] for op in rows if op["kind"] in ("conv", "linear")} == {"int8-static"}
+    # Random weights amplify any error, so XNNPACK is held to what rounding alone costs.
+    (reference,), (delegated,) = stages.reference(x), stages.delegated(x)
+    assert sqnr_db(model(x), delegated) > max(sqnr_db(model(x), reference) - 3, 3)
 
 
 def test_demo():

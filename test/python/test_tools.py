@@ -82,13 +82,13 @@ def test_statistics_hold_what_pytorch_computes(tmp_path):
     job.calibrate("--quant-prepare")
     statistics = json.loads(job.statistics.read_text())
     assert (statistics["version"], statistics["batches"]) == (1, 4)
-    assert list(statistics["observers"]) == ["0.out", "3.out", "input0"]
+    assert list(statistics["values"]) == ["2.out", "3.out", "input0"]
 
     x = torch.cat([x for (x,) in job.batches])
-    seen = statistics["observers"]["input0"]
+    seen = statistics["values"]["input0"]
     bins, counts = (x.view(torch.int32) >> 16 & 0xFFFF).unique(return_counts=True)
     assert (seen["bins"], seen["counts"]) == (bins.tolist(), counts.tolist())
-    seen, y = statistics["observers"]["3.out"], job.model(x)
+    seen, y = statistics["values"]["3.out"], job.model(x)
     assert (seen["min"], seen["max"]) == pytest.approx((y.min().item(), y.max().item()), rel=1e-5)
 
 

@@ -2,14 +2,16 @@
 
 #include "Graph.h"
 
+#include "Sites.h"
 #include "qopt/CodeGen/Executable.h"
-#include "qopt/Config/Recipe.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Files.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -57,6 +59,84 @@ static SmallVector<Pointer> getData(const std::vector<Array> &arrays,
       arrays, [](const Array &array) -> Pointer { return array.data(); });
 }
 
+/// A path need not be UTF-8.
+static StringRef getPath(const nb::bytes &path) {
+  return {path.c_str(), path.size()};
+}
+
+static std::string formatJSON(const llvm::json::Value &value) {
+  return llvm::formatv("{0}", value);
+}
+
+static void bindSettings(nb::module_ &module) {
+  nb::class_<Config>(module, "Config")
+      .def_static("load",
+                  [](const nb::bytes &path) {
+                    return check(Config::load(getPath(path)));
+                  })
+      .def_static("parse",
+                  [](const std::string &text) {
+                    return check(Config::parse(text, ""));
+                  })
+      .def("with_rules",
+           [](Config self, const Config &other) {
+             self.addRules(other);
+             return self;
+           })
+      .def("serialize", &Config::serialize)
+      .def("flatten", [](const Config &self) {
+        std::vector<std::pair<std::string, std::string>> table;
+        for (const auto &[key, qconfig] : self.flatten())
+          table.emplace_back(key, formatJSON(qconfig.toJSON()));
+        return table;
+      });
+
+  nb::class_<Backend>(module, "Backend")
+      .def_static("load", [](const nb::bytes &path) {
+        return check(Backend::load(getPath(path)));
+      });
+
+  using Options = xnn::XNNPartitionOptions;
+  nb::class_<Options>(module, "PartitionOptions")
+      .def(nb::new_([](const std::string &scope,
+                       const std::vector<std::string> &precisions, bool perOp,
+                       bool force) {
+        Options options{
+            scope, {precisions.begin(), precisions.end()}, perOp, force};
+        check(xnn::checkOptions(options));
+        return options;
+      }));
+}
+
+static void bindStatistics(nb::module_ &module) {
+  nb::class_<Statistics>(module, "Statistics")
+      .def_static("load",
+                  [](const std::vector<nb::bytes> &paths) {
+                    return check(Statistics::load(
+                        llvm::map_to_vector(paths, [](const nb::bytes &path) {
+                          return getPath(path).str();
+                        })));
+                  })
+      .def_static(
+          "of_ranges",
+          [](const std::map<std::string, std::pair<float, float>> &ranges) {
+            Statistics statistics;
+            for (const auto &[name, range] : ranges)
+              statistics.values[name] = {range.first, range.second, {}, {}};
+            return statistics;
+          })
+      .def_ro("batches", &Statistics::batches)
+      .def("merged",
+           [](Statistics self, const std::vector<Statistics> &others) {
+             for (const Statistics &other : others)
+               check(self.merge(other));
+             return self;
+           })
+      .def("save", [](const Statistics &self, const nb::bytes &path) {
+        check(self.save(getPath(path)));
+      });
+}
+
 static void bindBuilding(nb::class_<Graph> &graph) {
   graph.def("add_input", [](Graph &self, const std::string &element,
                             const Shape &shape, const std::string &name) {
@@ -78,26 +158,55 @@ static void bindBuilding(nb::class_<Graph> &graph) {
                                       check(self.getType(element, shape)),
                                       origin));
             });
+  graph.def(
+      "add_function",
+      [](Graph &self, const std::string &text, const Ids &operands,
+         const std::optional<Graph::Origin> &origin) {
+        return check(self.addFunction(text, operands, origin));
+      },
+      nb::arg("text"), nb::arg("operands"), nb::arg("origin").none());
+  graph.def("set_owner", &Graph::setOwner);
+  graph.def("check_indices",
+            [](Graph &self, const std::string &layer, Graph::ValueId indices,
+               int64_t min,
+               int64_t max) { self.checkIndices(layer, indices, min, max); });
+  graph.def("claim_name", [](Graph &self, const std::string &wanted) {
+    return self.claimName(wanted);
+  });
   graph.def("finish", [](Graph &self, const Ids &ids) { self.finish(ids); });
 }
 
 static void bindPasses(nb::class_<Graph> &graph) {
+  graph.def("copy",
+            [](const Graph &self) { return std::make_unique<Graph>(self); });
+  graph.def("resolve", [](Graph &self, const Config &config) {
+    check(config.checkRulesApply(self.getModule()));
+    std::vector<std::tuple<std::string, std::string, std::string>> rows;
+    self.getModule().walk([&](Operation *op) {
+      if (!nn::isReported(op))
+        return;
+      const Rule &rule = config.resolve(op);
+      rows.emplace_back(nn::getLayerName(op), formatJSON(rule.qconfig.toJSON()),
+                        rule.str());
+    });
+    return rows;
+  });
   graph.def(
       "prepare",
-      [](Graph &self, const std::string &recipe) {
-        check(self.prepare(recipe));
+      [](Graph &self, const Config &config, const Backend &backend) {
+        check(self.prepare(config, backend));
       },
       WithoutGIL());
   graph.def("needs_calibration",
-            [](Graph &self) { return hasObservers(self.getModule()); });
+            [](Graph &self) { return needsCalibration(self.getModule()); });
   graph.def(
       "convert_and_partition",
-      [](Graph &self, const Executable *calibrated) {
-        check(self.convertAndPartition(
-            calibrated ? std::optional(calibrated->getStatistics())
-                       : std::nullopt));
+      [](Graph &self, const Statistics *statistics, const Config *config,
+         const xnn::XNNPartitionOptions &options) {
+        check(self.convertAndPartition(statistics, config, options));
       },
-      nb::arg("calibrated").none(), WithoutGIL());
+      nb::arg("statistics").none(), nb::arg("config").none(),
+      nb::arg("options"), WithoutGIL());
   graph.def(
       "compile",
       [](Graph &self, Executable::Mode mode, size_t threads) {
@@ -108,7 +217,7 @@ static void bindPasses(nb::class_<Graph> &graph) {
 
 static void bindOutput(nb::class_<Graph> &graph) {
   graph.def("save", [](Graph &self, const nb::bytes &path, bool asBytecode) {
-    check(self.save({path.c_str(), path.size()}, asBytecode));
+    check(self.save(getPath(path), asBytecode));
   });
   graph.def("summarize_ir", [](Graph &self) {
     std::string text;
@@ -120,7 +229,10 @@ static void bindOutput(nb::class_<Graph> &graph) {
     return text;
   });
   graph.def("report_json", [](const Graph &self) {
-    return llvm::formatv("{0}", self.getReport().toJSON()).str();
+    return formatJSON(self.getReport().toJSON());
+  });
+  graph.def("sites_json", [](Graph &self) {
+    return formatJSON(describeSites(self.getModule()));
   });
   graph.def("report_text", [](const Graph &self) {
     std::string text;
@@ -132,15 +244,20 @@ static void bindOutput(nb::class_<Graph> &graph) {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_native, module) {
+  // A config in a global variable is alive at exit, and is no leak.
+  nb::set_leak_warnings(false);
   nb::exception<Refusal> error(module, "Error");
   error.attr("__module__") = "qopt";
   error.attr("__doc__") = "qopt refuses something; the message says why.";
 
-  module.def("check_recipe", [](const std::string &name) {
-    MLIRContext context(MLIRContext::Threading::DISABLED);
-    context.loadDialect<quant_pattern::QuantPatternDialect>();
-    check(Recipe::get(name, &context).takeError());
+  module.def("write_file", [](const nb::bytes &path, const std::string &text) {
+    check(writeFile(getPath(path), [&](raw_ostream &os) {
+      os << text;
+      return llvm::Error::success();
+    }));
   });
+  bindSettings(module);
+  bindStatistics(module);
 
   nb::enum_<Executable::Mode>(module, "Mode")
       .value("AS_IT_STANDS", Executable::Mode::AsItStands)
@@ -149,6 +266,8 @@ NB_MODULE(_native, module) {
 
   nb::class_<Executable>(module, "Executable")
       .def("size", &Executable::getSize)
+      .def("runs", &Executable::getNumRuns)
+      .def("statistics", &Executable::getStatistics)
       .def("run", [](Executable &self, const std::vector<InputArray> &inputs,
                      const std::vector<OutputArray> &outputs) {
         auto inputData = getData<const void *>(inputs, self.getInputs());

@@ -1,6 +1,6 @@
 set(package ${PROJECT_BINARY_DIR}/python/qopt)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOSTRIP Bindings.cpp Graph.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOSTRIP Bindings.cpp Graph.cpp Sites.cpp)
 target_link_libraries(_native PRIVATE QoptCodeGen)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -3,7 +3,7 @@
 #include "Graph.h"
 
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
-#include "qopt/Dialect/XNN/Transforms/Passes.h"
+
 #include "qopt/InitAll.h"
 #include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Support/Constants.h"
@@ -14,18 +14,26 @@
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
 
-Graph::Graph() : context(MLIRContext::Threading::DISABLED), builder(&context) {
+Graph::Graph(const Graph &other)
+    : context(other.context), module(other.module.get().clone()),
+      builder(context.get()), report(other.report) {}
+
+Graph::Graph()
+    : context(std::make_shared<MLIRContext>(MLIRContext::Threading::DISABLED)),
+      builder(context.get()) {
   DialectRegistry registry;
   registerUpstreamDialects(registry);
   registerDialects(registry);
-  context.appendDialectRegistry(registry);
-  context.loadDialect<arith::ArithDialect, func::FuncDialect, nn::NNDialect>();
-  context.printOpOnDiagnostic(false);
+  context->appendDialectRegistry(registry);
+  context->loadDialect<arith::ArithDialect, func::FuncDialect, nn::NNDialect>();
+  context->printOpOnDiagnostic(false);
 
   module = ModuleOp::create(builder.getUnknownLoc());
   builder.setInsertionPointToStart(module->getBody());
@@ -49,7 +57,7 @@ Location Graph::getLocation(StringRef name) {
 
 llvm::Expected<RankedTensorType> Graph::getType(StringRef element,
                                                 ArrayRef<int64_t> shape) {
-  Type type = parseType(element, &context);
+  Type type = parseType(element, context.get());
   if (!type || !getElementSize(type))
     return makeError("'{0}' is no element type", element);
   return RankedTensorType::get(shape, type);
@@ -77,34 +85,83 @@ static Attribute toAttribute(Builder &builder,
     return builder.getI64IntegerAttr(*integer);
   if (const auto *real = std::get_if<float>(&value))
     return builder.getF32FloatAttr(*real);
+  if (const auto *reals = std::get_if<std::vector<float>>(&value))
+    return builder.getDenseF32ArrayAttr(*reals);
   return builder.getDenseI64ArrayAttr(std::get<std::vector<int64_t>>(value));
+}
+
+nn::OriginAttr Graph::getOrigin(const Origin &origin) {
+  const auto &[layer, modulePath, moduleType, call, index] = origin;
+  auto unlessEmpty = [&](StringRef text) {
+    return text.empty() ? nullptr : builder.getStringAttr(text);
+  };
+  return nn::OriginAttr::get(context.get(), builder.getStringAttr(layer),
+                             unlessEmpty(modulePath), unlessEmpty(moduleType),
+                             unlessEmpty(call), index);
 }
 
 llvm::Expected<Graph::ValueId>
 Graph::addOp(StringRef name, ArrayRef<ValueId> operands,
              const std::map<std::string, AttributeValue> &attributes,
              RankedTensorType type, const Origin &origin) {
-  const auto &[layer, modulePath, moduleType, call, index] = origin;
-  auto unlessEmpty = [&](StringRef text) {
-    return text.empty() ? nullptr : builder.getStringAttr(text);
-  };
-  OperationState state(getLocation(layer), name, lookUp(operands), type);
-  state.addAttribute("origin",
-                     nn::OriginAttr::get(&context, builder.getStringAttr(layer),
-                                         unlessEmpty(modulePath),
-                                         unlessEmpty(moduleType),
-                                         unlessEmpty(call), index));
+  OperationState state(getLocation(std::get<0>(origin)), name, lookUp(operands),
+                       type);
+  state.addAttribute("origin", getOrigin(origin));
   for (const auto &[key, value] : attributes)
     if (Attribute attribute = toAttribute(builder, value))
       state.addAttribute(key, attribute);
 
   Operation *op = builder.create(state);
-  if (llvm::Error error = captureDiagnostics(
-          &context, [&] { return verify(op, /*verifyRecursively=*/false); })) {
+  if (llvm::Error error = captureDiagnostics(context.get(), [&] {
+        return verify(op, /*verifyRecursively=*/false);
+      })) {
     op->erase();
     return error;
   }
   return remember(op->getResult(0));
+}
+
+llvm::Expected<Graph::ValueId>
+Graph::addFunction(StringRef text, ArrayRef<ValueId> operands,
+                   const std::optional<Origin> &origin) {
+  OwningOpRef<ModuleOp> parsed;
+  if (llvm::Error error = captureDiagnostics(context.get(), [&] {
+        parsed = parseSourceString<ModuleOp>(text, context.get());
+        return success(static_cast<bool>(parsed));
+      }))
+    return error;
+  Location loc =
+      origin ? getLocation(std::get<0>(*origin)) : builder.getUnknownLoc();
+  parsed->walk([&](Block *block) {
+    for (BlockArgument argument : block->getArguments())
+      argument.setLoc(loc);
+    for (Operation &op : *block)
+      op.setLoc(loc);
+  });
+
+  Block &body = cast<func::FuncOp>(parsed->getBody()->front()).front();
+  IRMapping mapping;
+  mapping.map(body.getArguments(), lookUp(operands));
+  for (Operation &op : body.without_terminator())
+    builder.clone(op, mapping);
+  Value result = mapping.lookup(body.getTerminator()->getOperand(0));
+  if (origin)
+    nn::setOrigin(result.getDefiningOp(), getOrigin(*origin));
+  return remember(result);
+}
+
+Graph::ValueId Graph::setOwner(ValueId constant, const Origin &origin) {
+  if (!matchConstant(values.at(constant)))
+    return constant;
+  Operation *copy = builder.clone(*values[constant].getDefiningOp());
+  nn::setOrigin(copy, getOrigin(origin));
+  return remember(copy->getResult(0));
+}
+
+void Graph::checkIndices(StringRef layer, ValueId indices, int64_t min,
+                         int64_t max) {
+  nn::CheckIndicesOp::create(builder, getLocation(layer), layer,
+                             values.at(indices), min, max);
 }
 
 void Graph::finish(ArrayRef<ValueId> results) {
@@ -116,28 +173,28 @@ void Graph::finish(ArrayRef<ValueId> results) {
   values.clear();
 }
 
-llvm::Error Graph::prepare(const std::string &recipe) {
-  return report.record(context, [&] {
+llvm::Error Graph::prepare(const Config &config, const Backend &backend) {
+  return report.record(*context, [&] {
     return runPasses(*module, [&](OpPassManager &pm) {
-      pm.addPass(quant_pattern::createQuantPrepare({recipe}));
+      pm.addPass(quant_pattern::createQuantPrepare(config, backend));
     });
   });
 }
 
-llvm::Error Graph::convertAndPartition(std::optional<Statistics> statistics) {
-  return report.record(context, [&] {
+llvm::Error
+Graph::convertAndPartition(const Statistics *statistics, const Config *config,
+                           const xnn::XNNPartitionOptions &options) {
+  return report.record(*context, [&] {
     return runPasses(*module, [&](OpPassManager &pm) {
-      pm.addPass(statistics
-                     ? quant_pattern::createQuantConvert(std::move(*statistics))
-                     : quant_pattern::createQuantConvert());
-      pm.addPass(xnn::createXNNPartition());
+      pm.addPass(quant_pattern::createQuantConvert(statistics, config));
+      pm.addPass(xnn::createXNNPartition(options));
     });
   });
 }
 
 llvm::Error Graph::save(StringRef path, bool asBytecode) {
   return writeFile(path, [&](raw_ostream &os) {
-    return captureDiagnostics(&context, [&] {
+    return captureDiagnostics(context.get(), [&] {
       if (asBytecode)
         return writeBytecodeToFile(*module, os);
       module->print(os);

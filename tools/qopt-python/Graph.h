@@ -3,7 +3,11 @@
 #ifndef QOPT_TOOLS_QOPT_PYTHON_GRAPH_H
 #define QOPT_TOOLS_QOPT_PYTHON_GRAPH_H
 
+#include "qopt/Config/Backend.h"
+#include "qopt/Config/Config.h"
 #include "qopt/Config/Statistics.h"
+#include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/XNN/Transforms/Passes.h"
 #include "qopt/Pipeline/Report.h"
 
 #include "mlir/IR/Builders.h"
@@ -13,19 +17,22 @@
 
 namespace mlir::qopt {
 
-/// A module with a context of its own, so that dropping it frees the weights.
+/// A module with a context that only its copies share, so that dropping them
+/// frees the weights.
 /// Its function is built op by op, and values are named by their number.
 class Graph {
 public:
   using ValueId = size_t;
   /// True stands for a unit attribute, and false for its absence.
-  using AttributeValue =
-      std::variant<bool, int64_t, float, std::vector<int64_t>>;
+  using AttributeValue = std::variant<bool, int64_t, float,
+                                      std::vector<int64_t>, std::vector<float>>;
   /// The name, module, module type, call and index of `#nn.origin`.
   using Origin =
       std::tuple<std::string, std::string, std::string, std::string, unsigned>;
 
   Graph();
+  /// Copies a finished graph.
+  Graph(const Graph &other);
 
   /// `element` is an MLIR type, such as "f32".
   llvm::Expected<RankedTensorType> getType(StringRef element,
@@ -39,10 +46,21 @@ public:
   addOp(StringRef name, ArrayRef<ValueId> operands,
         const std::map<std::string, AttributeValue> &attributes,
         RankedTensorType type, const Origin &origin);
+  /// Inlines a function with one result, whose op gets the origin.
+  llvm::Expected<ValueId> addFunction(StringRef text,
+                                      ArrayRef<ValueId> operands,
+                                      const std::optional<Origin> &origin);
+  /// The same constant, marked as a parameter of another module.
+  ValueId setOwner(ValueId constant, const Origin &origin);
+  void checkIndices(StringRef layer, ValueId indices, int64_t min, int64_t max);
+  std::string claimName(StringRef wanted) { return names.claim(wanted); }
   void finish(ArrayRef<ValueId> results);
 
-  llvm::Error prepare(const std::string &recipe);
-  llvm::Error convertAndPartition(std::optional<Statistics> statistics);
+  llvm::Error prepare(const Config &config, const Backend &backend);
+  /// `statistics` and `config` may be null.
+  llvm::Error convertAndPartition(const Statistics *statistics,
+                                  const Config *config,
+                                  const xnn::XNNPartitionOptions &options);
 
   llvm::Error save(StringRef path, bool asBytecode);
 
@@ -54,10 +72,13 @@ private:
   SmallVector<Value> lookUp(ArrayRef<ValueId> ids) const;
   Location getLocation(StringRef name);
 
-  MLIRContext context;
+  nn::OriginAttr getOrigin(const Origin &origin);
+
+  std::shared_ptr<MLIRContext> context;
   OwningOpRef<ModuleOp> module;
   OpBuilder builder;
   std::vector<Value> values;
+  nn::UniqueNames names;
   Report report;
 };
 

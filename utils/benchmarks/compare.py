@@ -1,4 +1,4 @@
-"""Measures qopt beside ExecuTorch and float PyTorch, in one run. Needs `utils/setup --peers`."""
+"""Measures qopt beside ExecuTorch and float PyTorch, in one run."""
 
 import argparse
 import time
@@ -17,10 +17,11 @@ from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpoo
 from executorch.runtime import Runtime
 from torch.export import ExportedProgram
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+from torchvision.models import mobilenet_v2
 
 import qopt
 from measure import median_ms, sqnr_db
-from vision import load_folder, load_resnet18, make_mobilenet_v2, split_evenly
+from vision import load_folder, load_resnet18, make_untrained, split_evenly
 
 Model = Callable[[torch.Tensor], torch.Tensor]
 
@@ -75,7 +76,10 @@ def main() -> None:
 
     photos = load_folder(arguments.photos)
     calibration, tests = ([photos[n] for n in names] for names in split_evenly(list(photos), 32))
-    models = {"ResNet-18": load_resnet18(), "MobileNetV2": make_mobilenet_v2(calibration)}
+    models = {
+        "ResNet-18": load_resnet18(),
+        "MobileNetV2": make_untrained(mobilenet_v2, calibration),
+    }
     for name, model in models.items():
         print(f"{name}, {arguments.threads} thread(s), {len(tests)} test photos")
         compare(model, calibration, tests)

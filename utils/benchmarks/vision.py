@@ -2,12 +2,11 @@
 
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import timm
 import torch
-import torchvision
 from PIL import Image, ImageOps
 from torchvision import transforms
 
@@ -64,11 +63,13 @@ def load_resnet18() -> torch.nn.Module:
     return model.eval()
 
 
-def make_mobilenet_v2(inputs: Sequence[torch.Tensor]) -> torch.nn.Module:
+def make_untrained(
+    make: Callable[[], torch.nn.Module], inputs: Sequence[torch.Tensor]
+) -> torch.nn.Module:
     """Seeded random weights, with the batch norm statistics of `inputs`."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
-        model: torch.nn.Module = torchvision.models.mobilenet_v2()
+        model = make()
         for module in model.modules():
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.momentum = 1.0

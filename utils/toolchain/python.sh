@@ -12,9 +12,8 @@ install_uv() {
   cp "$pins" "$cache/uv/pins"
 }
 
-# Takes the name of a file in utils/requirements.
 install_python_packages() {
-  local pins=$root/utils/requirements/$1.txt installed=$build/venv/$1.pins
+  local pins=$root/utils/requirements/dev.txt installed=$build/venv/dev.pins
   cmp -s "$pins" "$installed" && return
 
   say "Installing Python packages (PyTorch is a large download, once)"

@@ -48,6 +48,9 @@ public:
   llvm::Error run(ArrayRef<const void *> inputData,
                   ArrayRef<void *> outputData);
 
+  /// How many runs have succeeded.
+  uint64_t getNumRuns() const;
+
   /// What the observers have seen in all runs so far.
   Statistics getStatistics() const;
 
@@ -62,6 +65,9 @@ private:
 
 /// Whether `module` has observers, which means that it is not converted yet.
 bool hasObservers(ModuleOp module);
+
+/// Whether some observer of `module` needs statistics.
+bool needsCalibration(ModuleOp module);
 
 } // namespace mlir::qopt
 

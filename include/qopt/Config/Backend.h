@@ -1,46 +1,100 @@
-//===- Backend.h - What a backend can quantize ----------------------------===//
+//===- Backend.h - What a backend can fuse and quantize -------------------===//
 
 #ifndef QOPT_CONFIG_BACKEND_H
 #define QOPT_CONFIG_BACKEND_H
 
-#include "mlir/IR/Operation.h"
+#include "qopt/Config/OpPattern.h"
+#include "qopt/Config/QConfig.h"
 
-#include <string>
-#include <vector>
+#include <functional>
+
+namespace mlir {
+class RewriterBase;
+} // namespace mlir
 
 namespace mlir::qopt {
 
-/// A tree of op kinds, written from the last op backwards.
-struct OpPattern {
-  std::string kind;
-  /// The patterns of the op's data operands; empty to accept any.
-  std::vector<OpPattern> operands;
+/// Types that a backend can run a pattern in. Each role lists its choices.
+struct DTypeConfig {
+  using Choices = SmallVector<DType, 3>;
 
-  /// Matches `op` and the ops before it, of which each must have one use.
-  /// Appends them to `ops` in the order they run.
-  bool match(Operation *op, SmallVectorImpl<Operation *> &ops) const;
+  /// An op that reads only integers has no activation to agree on.
+  bool fits(const QConfig &qconfig, bool hasWeight, bool hasFloatInput) const;
+
+  Choices input{DType::F32}, output{DType::F32};
+  Choices weight{DType::F32}, bias{DType::F32};
+  bool dynamic = false;
+  /// A dynamic activation is quantized per token, whatever the qconfig says.
+  bool perToken = false;
 };
 
-/// Ops that run as one quantized op, with nothing observed between them.
+/// Ops that run as one, with nothing observed between them. They are quantized
+/// as the quantization pattern for just these ops says, else as the first op's.
+struct FusionPattern {
+  OpPattern ops;
+  /// May rewrite the matched ops, and then leaves those that remain in the
+  /// list. If it fails it must change nothing, and the pattern does not match.
+  std::function<LogicalResult(RewriterBase &, SmallVectorImpl<Operation *> &)>
+      fold;
+};
+
+/// Ops that are quantized as one.
 struct QuantPattern {
   enum class Observation : uint8_t {
     /// The result has an observer of its own.
     Own,
-    /// The result shares the input's observer, so the ops are quantized only
-    /// where the input already is.
-    SharedWithInput,
+    /// The result and the inputs share one, so the ops are quantized only where
+    /// an input already is.
+    Shared,
   };
 
   OpPattern ops;
-  Observation observation;
+  std::vector<DTypeConfig> dtypeConfigs;
+  Observation observation = Observation::Own;
+  /// Positions among the operands of the first op.
+  std::optional<unsigned> weight, bias;
 };
 
+/// Patterns in the order they are tried.
+template <typename Pattern>
+class PatternRegistry {
+public:
+  /// Puts `pattern` after the others that were added, and before those that
+  /// were inherited. One for the same ops is replaced in its place instead.
+  void add(Pattern pattern) {
+    std::string key = pattern.ops.str();
+    for (Pattern &other : patterns)
+      if (other.ops.str() == key)
+        return void(other = std::move(pattern));
+    patterns.insert(patterns.begin() + numAdded++, std::move(pattern));
+  }
+
+  void markAsInherited() { numAdded = 0; }
+
+  ArrayRef<Pattern> getPatterns() const { return patterns; }
+
+private:
+  std::vector<Pattern> patterns;
+  size_t numAdded = 0;
+};
+
+/// docs/backends.md describes its file.
 struct Backend {
-  static const Backend &getXNNPACK();
+  /// "xnnpack" or "executorch"; null for any other name. A plugin adds its
+  /// patterns to one of these when it is loaded.
+  static Backend *lookUpBuiltin(StringRef name);
+
+  /// Takes the name of a built-in backend, or the path of a file.
+  static llvm::Expected<Backend> load(StringRef nameOrPath);
+  /// `text` is YAML, JSON or a name; `path` is only for errors.
+  static llvm::Expected<Backend> parse(StringRef text, StringRef path);
 
   std::string name;
-  /// The first that matches wins, so a fusion stands before its parts.
-  std::vector<QuantPattern> patterns;
+  /// What `parse` makes this backend from.
+  std::string source;
+  std::vector<std::pair<std::string, DTypeConfig>> dtypeConfigs;
+  PatternRegistry<FusionPattern> fusions;
+  PatternRegistry<QuantPattern> patterns;
 };
 
 } // namespace mlir::qopt

@@ -4,6 +4,7 @@
 #define QOPT_CONFIG_STATISTICS_H
 
 #include "mlir/Support/LLVM.h"
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
 #include <map>
@@ -11,24 +12,38 @@
 
 namespace mlir::qopt {
 
-/// The values that one observer saw.
+/// A running average of the range of each batch.
+struct MovingAverage {
+  /// The weight of the latest batch.
+  float rate;
+  float min, max;
+};
+
+/// The elements that one value of the model took.
 struct ValueStatistics {
+  /// Adds the range and the counts of `other`, but not its average.
+  void include(const ValueStatistics &other);
   float min = 0;
   float max = 0;
   /// Counts of values, by the upper 16 bits of their `f32` encoding. Such bins
   /// need no range in advance, and are all under 1% of their value wide.
   std::map<uint16_t, uint64_t> histogram;
+  std::optional<MovingAverage> average;
 };
 
 /// The result of calibration. docs/quantization.md describes its file.
 struct Statistics {
-  static llvm::Expected<Statistics> load(StringRef path);
+  /// Merges the files.
+  static llvm::Expected<Statistics> load(ArrayRef<std::string> paths);
   llvm::Error save(StringRef path) const;
+
+  /// Adds the batches of `other`. If that fails, nothing has changed.
+  llvm::Error merge(const Statistics &other);
 
   /// The digest of the float model; empty if it has none.
   std::string model;
   uint64_t batches = 0;
-  std::map<std::string, ValueStatistics, std::less<>> observers;
+  std::map<std::string, ValueStatistics, std::less<>> values;
 };
 
 } // namespace mlir::qopt

@@ -23,6 +23,14 @@ public:
   Value createEmpty(RankedTensorType type);
   Value createFilled(RankedTensorType type, float value);
   Value createReshape(Value value, ArrayRef<int64_t> shape);
+  Value createPad(Value value, ArrayRef<int64_t> before,
+                  ArrayRef<int64_t> after, float padding);
+
+  /// Without `strides`, the elements of the part are adjacent.
+  Value createSlice(Value whole, ArrayRef<int64_t> offsets,
+                    ArrayRef<int64_t> shape, ArrayRef<int64_t> strides = {});
+  Value createInsert(Value part, Value whole, ArrayRef<int64_t> offsets,
+                     ArrayRef<int64_t> strides = {});
 
   /// `indices` has, for each input and then for `init`, the expressions that
   /// index it. The loops that do not index `init` are reductions.
@@ -32,6 +40,10 @@ public:
   /// An input has a lower rank and is aligned at the end, or splits the result
   /// into equal blocks; a dimension of size 1 is the case of one block.
   Value createElementwise(RankedTensorType type, ValueRange inputs, Body body);
+
+  /// How `createElementwise` indexes an input of shape `from`.
+  SmallVector<AffineExpr> getBroadcastIndices(ArrayRef<int64_t> from,
+                                              ArrayRef<int64_t> to);
 
   /// Adds to a sum whose terms LLVM may reorder, which lets it vectorize.
   Value createAccumulate(Value sum, Value term);

@@ -35,7 +35,11 @@ typedef struct QoptObservation {
   const char *name;
   /// The range of the values, widened to include zero.
   float min, max;
-  /// Counts of values, by the upper 16 bits of their encoding.
+  /// The moving average of each run's range, which `rate` weights the latest
+  /// run in. With a `rate` of 0 there is none.
+  float rate, averageMin, averageMax;
+  /// Counts of values, by the upper 16 bits of their encoding. In a large
+  /// tensor, all but the outermost values are estimated from a sample.
   const uint64_t *histogram;
 } QoptObservation;
 

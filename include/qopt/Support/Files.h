@@ -11,6 +11,9 @@ namespace mlir::qopt {
 
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> readFile(StringRef path);
 
+/// Whether an argument that is no known name is meant as a file.
+bool looksLikePath(StringRef argument);
+
 /// Replaces the file at `path` with what `write` streams, or leaves it as it
 /// was if anything fails.
 llvm::Error writeFile(StringRef path,

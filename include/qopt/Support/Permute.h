@@ -20,6 +20,11 @@ std::vector<char> permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
 std::vector<char> broadcastBytes(ArrayRef<char> bytes, int64_t elementSize,
                                  ArrayRef<int64_t> from, ArrayRef<int64_t> to);
 
+/// Splits each dimension of a row-major array into `blocks` equal parts, and
+/// calls `visit(block, begin, end)` for consecutive runs that lie in one block.
+void forEachRun(ArrayRef<int64_t> shape, ArrayRef<int64_t> blocks,
+                function_ref<void(int64_t, int64_t, int64_t)> visit);
+
 /// Whether the transposition moves only dimensions of size 1, and so leaves
 /// the elements in their order.
 bool keepsElementOrder(ArrayRef<int64_t> shape, ArrayRef<int64_t> permutation);

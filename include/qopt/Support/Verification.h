@@ -32,7 +32,8 @@ LogicalResult verifyList(Operation *op, StringRef name,
 /// one does not fit.
 LogicalResult appendWindowedSizes(Operation *op, ArrayRef<Window> windows,
                                   ArrayRef<int64_t> inputSizes,
-                                  SmallVectorImpl<int64_t> &shape);
+                                  SmallVectorImpl<int64_t> &shape,
+                                  bool transposed = false);
 
 /// The result has the shape that the two operands broadcast to.
 LogicalResult verifyBroadcast(Operation *op);
@@ -46,6 +47,23 @@ LogicalResult verifyPermutation(Operation *op, ArrayRef<int64_t> permutation);
 /// The result is the operand reduced along `axes`, which ascend.
 LogicalResult verifyReduction(Operation *op, ArrayRef<int64_t> axes,
                               bool keepDims);
+
+/// `axis` is a dimension of the result.
+LogicalResult verifyAxis(Operation *op, int64_t axis);
+
+/// The result is the batched matrix product of the two operands.
+LogicalResult verifyMatmul(Operation *op);
+
+/// The result is the operands, joined along `axis`.
+LogicalResult verifyConcatenation(Operation *op, int64_t axis);
+
+/// The result is the operand, grown by `before` and `after`.
+LogicalResult verifyPadding(Operation *op, ArrayRef<int64_t> before,
+                            ArrayRef<int64_t> after);
+
+/// The result is a part of the operand.
+LogicalResult verifySlice(Operation *op, ArrayRef<int64_t> offsets,
+                          ArrayRef<int64_t> strides);
 
 } // namespace mlir::qopt
 

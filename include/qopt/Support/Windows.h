@@ -28,6 +28,16 @@ struct Window {
     return slack < 0 ? 0 : slack / stride + 1;
   }
 
+  /// The size that a transposed convolution spreads the input over, less the
+  /// padding; 0 if nothing is left.
+  int64_t getTransposedSize(int64_t inputSize) const {
+    if (ShapedType::isDynamic(inputSize))
+      return ShapedType::kDynamic;
+    int64_t spread = (inputSize - 1) * stride + getExtent();
+    return inputSize == 0 ? 0
+                          : std::max<int64_t>(spread - padBegin - padEnd, 0);
+  }
+
   /// The window that, rounding down, gives what PyTorch's `ceil_mode` gives: a
   /// last, partial window counts, unless it would start in the padding.
   Window roundedUp(int64_t inputSize) const {

@@ -7,6 +7,7 @@
 
 #include "Stages.h"
 
+#include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 
@@ -51,7 +52,7 @@ static void bufferizeCall(OpBuilder &builder, func::CallOp call) {
   call.erase();
 }
 
-/// Puts the signature, the calls and the observations on contiguous buffers,
+/// Puts the signature, the calls and the other steps on contiguous buffers,
 /// and leaves the ops between them to one-shot bufferization.
 static void bufferizeBoundaries(func::FuncOp host) {
   Block &body = host.front();
@@ -71,8 +72,14 @@ static void bufferizeBoundaries(func::FuncOp host) {
       bufferizeCall(builder, call);
     } else if (auto observe = dyn_cast<quant_pattern::ObserveOp>(op)) {
       plan::ObserveOp::create(builder, op.getLoc(), observe.getObserverAttr(),
+                              observe.getRateAttr(),
                               toBuffer(builder, observe.getInput()));
       observe.erase();
+    } else if (auto check = dyn_cast<nn::CheckIndicesOp>(op)) {
+      plan::CheckIndicesOp::create(builder, op.getLoc(), check.getLayerAttr(),
+                                   toBuffer(builder, check.getInput()),
+                                   check.getMinAttr(), check.getMaxAttr());
+      check.erase();
     } else if (isa<func::ReturnOp>(op)) {
       for (OpOperand &use : op.getOpOperands())
         use.set(toBuffer(builder, use.get()));
@@ -82,15 +89,18 @@ static void bufferizeBoundaries(func::FuncOp host) {
   }
 }
 
+/// `memref.copy` would call MLIR's runtime library for a strided buffer.
+static LogicalResult copyInLoops(memref::CopyOp op, PatternRewriter &rewriter) {
+  linalg::CopyOp::create(rewriter, op.getLoc(), op.getSource(), op.getTarget());
+  rewriter.eraseOp(op);
+  return success();
+}
+
 LogicalResult plan::bufferize(func::FuncOp host) {
   bufferizeBoundaries(host);
 
   bufferization::OneShotBufferizationOptions options;
-  options.memCpyFn = [](OpBuilder &builder, Location loc, Value from,
-                        Value to) {
-    linalg::CopyOp::create(builder, loc, from, to);
-    return success();
-  };
+
   bufferization::BufferizationState state;
   if (failed(bufferization::runOneShotBufferize(host, options, state)))
     return failure();
@@ -100,5 +110,6 @@ LogicalResult plan::bufferize(func::FuncOp host) {
   bufferization::ToBufferOp::getCanonicalizationPatterns(patterns,
                                                          host.getContext());
   linalg::CopyOp::getCanonicalizationPatterns(patterns, host.getContext());
+  patterns.add(copyInLoops);
   return applyPatternsGreedily(host, std::move(patterns));
 }

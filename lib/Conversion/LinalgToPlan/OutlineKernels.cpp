@@ -167,7 +167,7 @@ LogicalResult plan::outlineKernels(func::FuncOp host) {
   KernelTable kernels(host->getParentOfType<ModuleOp>());
   for (Operation &op : llvm::make_early_inc_range(host.front()))
     if (!isMemoryEffectFree(&op) &&
-        !isa<memref::AllocOp, DelegateOp, ObserveOp>(op) &&
+        !isa<memref::AllocOp, CheckIndicesOp, DelegateOp, ObserveOp>(op) &&
         failed(outline(&op, kernels)))
       return failure();
   return success();

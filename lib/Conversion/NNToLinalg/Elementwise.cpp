@@ -1,78 +1,131 @@
-//===- Elementwise.cpp - Ops without a reduction --------------------------===//
+//===- Elementwise.cpp - Activations and arithmetic -----------------------===//
 
 #include "Lowerings.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::qopt;
+using namespace mlir::qopt::nn;
 
-template <typename FloatOp, typename IntegerOp, typename BinaryOp>
-static Value lowerBinary(LinalgBuilder &b, BinaryOp op) {
-  return b.createElementwise(op.getType(), op.getOperands(),
-                             [&](ValueRange x) -> Value {
-                               if (x[0].getType().isF32())
-                                 return FloatOp::create(b, x[0], x[1]);
-                               return IntegerOp::create(b, x[0], x[1]);
-                             });
-}
+namespace {
+/// Builds the scalar arithmetic of each op, on the elements `x`.
+class Formula {
+public:
+  Formula(LinalgBuilder &b, ValueRange x) : b(b), x(x) {}
 
-Value nn::lowerToLinalg(LinalgBuilder &b, AddOp op) {
-  return lowerBinary<arith::AddFOp, arith::AddIOp>(b, op);
-}
+  Value build(AddOp) { return binary<arith::AddFOp, arith::AddIOp>(); }
+  Value build(SubOp) { return binary<arith::SubFOp, arith::SubIOp>(); }
+  Value build(MulOp) { return binary<arith::MulFOp, arith::MulIOp>(); }
+  Value build(MaximumOp) { return binary<arith::MaximumFOp, arith::MaxSIOp>(); }
+  Value build(MinimumOp) { return binary<arith::MinimumFOp, arith::MinSIOp>(); }
+  Value build(DivOp) { return div(x[0], x[1]); }
+  Value build(AbsOp) { return math::AbsFOp::create(b, x[0]); }
+  Value build(NegOp) { return arith::NegFOp::create(b, x[0]); }
+  Value build(TanhOp) { return math::TanhOp::create(b, x[0]); }
+  Value build(SigmoidOp) { return sigmoid(x[0]); }
+  Value build(SiluOp) { return mul(x[0], sigmoid(x[0])); }
+  Value build(HardsigmoidOp) { return hardsigmoid(); }
+  Value build(HardswishOp) { return mul(x[0], hardsigmoid()); }
 
-Value nn::lowerToLinalg(LinalgBuilder &b, SubOp op) {
-  return lowerBinary<arith::SubFOp, arith::SubIOp>(b, op);
-}
-
-Value nn::lowerToLinalg(LinalgBuilder &b, MulOp op) {
-  return lowerBinary<arith::MulFOp, arith::MulIOp>(b, op);
-}
-
-Value nn::lowerToLinalg(LinalgBuilder &b, ClampOpInterface op) {
-  auto type = cast<RankedTensorType>(op->getResult(0).getType());
-  return b.createElementwise(type, op->getOperand(0), [&](ValueRange x) {
+  Value build(ClampOpInterface op) {
     auto [min, max] = op.getBounds();
-    Value result = x[0];
+    return clamp(x[0], min, max);
+  }
+
+  Value build(LeakyReluOp op) {
+    return unlessPositive(mul(x[0], number(op.getSlopeAttr())));
+  }
+
+  Value build(EluOp op) {
+    return unlessPositive(
+        mul(math::ExpM1Op::create(b, x[0]), number(op.getAlphaAttr())));
+  }
+
+  Value build(GeluOp op) {
+    if (op.getApproximate()) {
+      Value factor = add(mul(mul(x[0], x[0]), number(GeluOp::cubic)),
+                         number(GeluOp::linear));
+      return mul(x[0], sigmoid(mul(x[0], factor)));
+    }
+    Value erf =
+        math::ErfOp::create(b, mul(x[0], number(llvm::numbers::inv_sqrt2f)));
+    return mul(mul(x[0], number(0.5)), add(erf, number(1)));
+  }
+
+  Value build(BatchNormOp op) {
+    Value mean = x[1], variance = x[2], weight = x[3], bias = x[4];
+    Value deviation =
+        math::SqrtOp::create(b, add(variance, number(op.getEpsilonAttr())));
+    Value factor = div(weight, deviation);
+    return add(mul(arith::SubFOp::create(b, x[0], mean), factor), bias);
+  }
+
+private:
+  template <typename FloatOp, typename IntegerOp>
+  Value binary() {
+    if (x[0].getType().isF32())
+      return FloatOp::create(b, x[0], x[1]);
+    return IntegerOp::create(b, x[0], x[1]);
+  }
+
+  Value number(float value) { return b.createFloat(value); }
+  Value number(FloatAttr value) { return arith::ConstantOp::create(b, value); }
+  Value add(Value lhs, Value rhs) { return arith::AddFOp::create(b, lhs, rhs); }
+  Value mul(Value lhs, Value rhs) { return arith::MulFOp::create(b, lhs, rhs); }
+  Value div(Value lhs, Value rhs) { return arith::DivFOp::create(b, lhs, rhs); }
+
+  Value clamp(Value value, float min, float max) {
     if (min != -INFINITY)
-      result = arith::MaximumFOp::create(b, result, b.createFloat(min));
+      value = arith::MaximumFOp::create(b, value, number(min));
     if (max != INFINITY)
-      result = arith::MinimumFOp::create(b, result, b.createFloat(max));
-    return result;
-  });
-}
+      value = arith::MinimumFOp::create(b, value, number(max));
+    return value;
+  }
 
-Value nn::lowerToLinalg(LinalgBuilder &b, BatchNormOp op) {
-  SmallVector<SmallVector<AffineExpr>> indices(6, b.getLoops(1, 2));
+  Value sigmoid(Value value) {
+    Value one = number(1);
+    return div(
+        one, add(math::ExpOp::create(b, arith::NegFOp::create(b, value)), one));
+  }
+
+  Value hardsigmoid() {
+    Value clamped = clamp(add(x[0], number(3)), 0, 6);
+    return div(clamped, number(6));
+  }
+
+  Value unlessPositive(Value otherwise) {
+    Value isPositive =
+        arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, x[0], number(0));
+    return arith::SelectOp::create(b, isPositive, x[0], otherwise);
+  }
+
+  LinalgBuilder &b;
+  ValueRange x;
+};
+} // namespace
+
+static Value lowerBatchNorm(LinalgBuilder &b, BatchNormOp op) {
+  SmallVector<Indices> indices(6, b.getLoops(1, 2));
   indices.front() = indices.back() = b.getLoops(0, op.getType().getRank());
-  return b.createGeneric(
-      op.getOperands(), b.createEmpty(op.getType()), indices,
-      [&](ValueRange elements) -> Value {
-        Value input = elements[0], mean = elements[1], variance = elements[2],
-              weight = elements[3], bias = elements[4];
-        Value epsilon = b.createFloat(op.getEpsilon().convertToFloat());
-        Value deviation = math::SqrtOp::create(
-            b, arith::AddFOp::create(b, variance, epsilon));
-        Value factor = arith::DivFOp::create(b, weight, deviation);
-        Value centred = arith::SubFOp::create(b, input, mean);
-        return arith::AddFOp::create(
-            b, arith::MulFOp::create(b, centred, factor), bias);
-      });
+  return b.createGeneric(op.getOperands(), b.createEmpty(op.getType()), indices,
+                         [&](ValueRange x) { return Formula(b, x).build(op); });
 }
 
-Value nn::lowerToLinalg(LinalgBuilder &b, PermuteOp op) {
-  SmallVector<AffineExpr> loops = b.getLoops(0, op.getType().getRank());
-  return b.createGeneric(
-      op.getInput(), b.createEmpty(op.getType()),
-      {applyPermutation(loops, invertPermutationVector(op.getPermutation())),
-       loops},
-      [](ValueRange x) { return x[0]; });
-}
-
-Value nn::lowerToLinalg(LinalgBuilder &b, ReshapeOp op) {
-  return b.createReshape(op.getInput(), op.getType().getShape());
+Value nn::lowerElementwise(LinalgBuilder &b, Operation *op) {
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  return TypeSwitch<Operation *, Value>(op)
+      .Case([&](BatchNormOp norm) { return lowerBatchNorm(b, norm); })
+      .Case<AbsOp, AddOp, ClampOpInterface, DivOp, EluOp, GeluOp, HardsigmoidOp,
+            HardswishOp, LeakyReluOp, MaximumOp, MinimumOp, MulOp, NegOp,
+            SigmoidOp, SiluOp, SubOp, TanhOp>([&](auto typed) {
+        return b.createElementwise(type, op->getOperands(), [&](ValueRange x) {
+          return Formula(b, x).build(typed);
+        });
+      })
+      .Default(Value());
 }

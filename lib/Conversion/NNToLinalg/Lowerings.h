@@ -8,22 +8,26 @@
 
 namespace mlir::qopt::nn {
 
-// Reductions.cpp
-Value lowerToLinalg(LinalgBuilder &b, AdaptiveAvgPoolOp op);
-Value lowerToLinalg(LinalgBuilder &b, AvgPoolOp op);
-Value lowerToLinalg(LinalgBuilder &b, ConvOp op);
-Value lowerToLinalg(LinalgBuilder &b, LinearOp op);
-Value lowerToLinalg(LinalgBuilder &b, MaxPoolOp op);
-Value lowerToLinalg(LinalgBuilder &b, MeanOp op);
+// Each lowers the ops of one family, and gives null for any other.
+Value lowerElementwise(LinalgBuilder &b, Operation *op);
+Value lowerMovement(LinalgBuilder &b, Operation *op);
+Value lowerProduct(LinalgBuilder &b, Operation *op);
+Value lowerReduction(LinalgBuilder &b, Operation *op);
 
-// Elementwise.cpp
-Value lowerToLinalg(LinalgBuilder &b, AddOp op);
-Value lowerToLinalg(LinalgBuilder &b, BatchNormOp op);
-Value lowerToLinalg(LinalgBuilder &b, ClampOpInterface op);
-Value lowerToLinalg(LinalgBuilder &b, MulOp op);
-Value lowerToLinalg(LinalgBuilder &b, PermuteOp op);
-Value lowerToLinalg(LinalgBuilder &b, ReshapeOp op);
-Value lowerToLinalg(LinalgBuilder &b, SubOp op);
+using Indices = SmallVector<AffineExpr>;
+
+inline Indices join(Indices head, const Indices &tail) {
+  head.append(tail);
+  return head;
+}
+
+/// Pads the spatial dimensions of `input` with `value`.
+Value padForWindows(LinalgBuilder &b, Value input, ArrayRef<Window> windows,
+                    float value);
+
+/// The input positions that the kernel's loops read at the output's loops.
+Indices slide(ArrayRef<Window> windows, const Indices &kernel,
+              const Indices &output);
 
 } // namespace mlir::qopt::nn
 

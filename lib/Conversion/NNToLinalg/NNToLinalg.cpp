@@ -6,7 +6,6 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_CONVERTNNTOLINALG
@@ -18,19 +17,19 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
 static bool isNNOp(Operation *op) {
-  return isa_and_present<NNDialect>(op->getDialect());
+  return isa_and_present<NNDialect>(op->getDialect()) &&
+         isa<LayerOpInterface>(op);
 }
 
 static SmallVector<Value> lower(LinalgBuilder &b, Operation *op) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   if (type.getNumElements() == 0)
     return {b.createEmpty(type)};
-  return {TypeSwitch<Operation *, Value>(op)
-              .Case<AdaptiveAvgPoolOp, AddOp, AvgPoolOp, BatchNormOp,
-                    ClampOpInterface, ConvOp, LinearOp, MaxPoolOp, MeanOp,
-                    MulOp, PermuteOp, ReshapeOp, SubOp>(
-                  [&](auto op) { return lowerToLinalg(b, op); })
-              .DefaultUnreachable("every nn op has a lowering")};
+  for (auto *family :
+       {lowerElementwise, lowerMovement, lowerProduct, lowerReduction})
+    if (Value result = family(b, op))
+      return {result};
+  llvm_unreachable("every nn layer has a lowering");
 }
 
 namespace {

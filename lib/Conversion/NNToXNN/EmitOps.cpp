@@ -50,20 +50,34 @@ public:
   Expected<Value> emit(nn::AvgPoolOp op);
   Expected<Value> emit(nn::AdaptiveAvgPoolOp op);
 
-  Value emit(nn::LinearOp) {
+  Expected<Value> emit(nn::ResizeBilinearOp op);
+  Expected<Value> emit(nn::SliceOp op);
+  Value emit(nn::CatOp op);
+  Value emit(nn::MatmulOp op);
+  Value emit(nn::SoftmaxOp op);
+  Value emitFullyConnected() {
     return FullyConnectedOp::create(b, resultType, input, operands.filter,
-                                    operands.bias, operands.min, operands.max);
+                                    operands.bias, operands.isDynamic,
+                                    operands.min, operands.max);
   }
   Value emit(nn::AddOp) { return emitBinary<AddOp>(); }
   Value emit(nn::SubOp) { return emitBinary<SubtractOp>(); }
   Value emit(nn::MulOp) { return emitBinary<MultiplyOp>(); }
-  Value emit(nn::MeanOp op) { return emitMean(op.getAxes()); }
+  Value emit(nn::DivOp) { return emitBinary<DivideOp>(); }
+  Value emit(nn::MaximumOp) { return emitBinary<MaximumOp>(); }
+  Value emit(nn::MinimumOp) { return emitBinary<MinimumOp>(); }
+  Value emit(nn::MeanOp op) { return emitReduction<MeanOp>(op.getAxes()); }
+  Value emit(nn::SumOp op) { return emitReduction<SumOp>(op.getAxes()); }
   Value emit(nn::ReshapeOp) { return ReshapeOp::create(b, resultType, input); }
   Value emit(nn::PermuteOp op) {
     return TransposeOp::create(b, resultType, input, op.getPermutation());
   }
-  Value emit(nn::ClampOpInterface) {
-    return ClampOp::create(b, resultType, input, operands.min, operands.max);
+  Value emit(nn::PadOp op) {
+    return PadOp::create(b, resultType, input, op.getPadBegin(), op.getPadEnd(),
+                         op.getValue());
+  }
+  Expected<Value> emitOther(Operation *op) {
+    return emitActivation(b, op, operands);
   }
   Value emitConvert() { return ConvertOp::create(b, resultType, input); }
 
@@ -73,7 +87,14 @@ private:
     return BinaryOp::create(b, resultType, input, operands.inputs.back(),
                             operands.min, operands.max);
   }
-  Value emitMean(ArrayRef<int64_t> axes);
+  template <typename ReductionOp>
+  Value emitReduction(ArrayRef<int64_t> axes) {
+    SmallVector<int64_t> shape(getShape(input));
+    for (int64_t axis : axes)
+      shape[axis] = 1;
+    return reshape(ReductionOp::create(b, resultType.clone(shape), input, axes),
+                   resultType.getShape());
+  }
   Expected<Value> emitAveragePool(SmallVector<Window> windows);
   Expected<Value>
   emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp);
@@ -128,10 +149,14 @@ Emitter::emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp) {
 Expected<Value> Emitter::emit(nn::ConvOp op) {
   PlaneWindows windows(op.getWindows());
   return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
-    return ConvolutionOp::create(
-        b, type, planes, operands.filter, operands.bias, windows.strides,
-        windows.dilations, windows.padBegin, windows.padEnd, op.getGroups(),
-        operands.min, operands.max);
+    auto create = [&](auto like) -> Value {
+      return decltype(like)::create(
+          b, type, planes, operands.filter, operands.bias, windows.strides,
+          windows.dilations, windows.padBegin, windows.padEnd, op.getGroups(),
+          operands.isDynamic, operands.min, operands.max);
+    };
+    return op.getTransposed() ? create(DeconvolutionOp())
+                              : create(ConvolutionOp());
   });
 }
 
@@ -193,7 +218,7 @@ Expected<Value> Emitter::emit(nn::AvgPoolOp op) {
 
 Expected<Value> Emitter::emit(nn::AdaptiveAvgPoolOp op) {
   if (op.isGlobal())
-    return emitMean(
+    return emitReduction<MeanOp>(
         llvm::to_vector(llvm::seq<int64_t>(2, resultType.getRank())));
   SmallVector<Window> windows;
   for (auto [from, to] : llvm::zip(getShape(input).drop_front(2),
@@ -207,12 +232,63 @@ Expected<Value> Emitter::emit(nn::AdaptiveAvgPoolOp op) {
   return emitAveragePool(std::move(windows));
 }
 
-Value Emitter::emitMean(ArrayRef<int64_t> axes) {
-  SmallVector<int64_t> shape(getShape(input));
-  for (int64_t axis : axes)
-    shape[axis] = 1;
-  return reshape(MeanOp::create(b, resultType.clone(shape), input, axes),
-                 resultType.getShape());
+Expected<Value> Emitter::emit(nn::ResizeBilinearOp op) {
+  if (op.getSteps() && !op.getAlignCorners())
+    return makeError("XNNPACK cannot resize by a factor that is not the ratio "
+                     "of the sizes; give the size instead");
+  return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
+    return ResizeBilinearOp::create(b, type, planes, op.getAlignCorners());
+  });
+}
+
+Value Emitter::emit(nn::MatmulOp) {
+  auto raise = [&](Value operand) {
+    SmallVector<int64_t> shape(getShape(operand));
+    shape.insert(shape.begin(), resultType.getRank() - shape.size(), 1);
+    return reshape(operand, shape);
+  };
+  Value lhs = raise(input), rhs = raise(operands.inputs.back());
+  return BatchMatrixMultiplyOp::create(b, resultType, lhs, rhs);
+}
+
+Value Emitter::emit(nn::SoftmaxOp op) {
+  SmallVector<int64_t> order = llvm::to_vector(llvm::seq(resultType.getRank()));
+  std::rotate(order.begin() + op.getAxis(), order.begin() + op.getAxis() + 1,
+              order.end());
+  if (isIdentityPermutation(order))
+    return SoftmaxOp::create(b, resultType, input);
+  Value rows = TransposeOp::create(b, input, order);
+  return TransposeOp::create(
+      b, SoftmaxOp::create(b, resultType.clone(getShape(rows)), rows),
+      invertPermutationVector(order));
+}
+
+Expected<Value> Emitter::emit(nn::SliceOp op) {
+  for (auto [stride, size] : llvm::zip(op.getStrides(), resultType.getShape()))
+    if (stride != 1 && size != 1)
+      return makeError("XNNPACK cannot slice with a step");
+  return SliceOp::create(b, resultType, input, op.getOffsets());
+}
+
+Value Emitter::emit(nn::CatOp op) {
+  auto parts = llvm::to_vector_of<Value, 6>(operands.inputs);
+  while (parts.size() > 1) {
+    SmallVector<Value> rest = std::exchange(parts, {});
+    for (size_t first = 0; first < rest.size(); first += maxConcatenated) {
+      ArrayRef<Value> some =
+          ArrayRef(rest).slice(first).take_front(maxConcatenated);
+      SmallVector<int64_t> shape(resultType.getShape());
+      shape[op.getAxis()] = 0;
+      for (Value part : some)
+        shape[op.getAxis()] += getShape(part)[op.getAxis()];
+      parts.push_back(some.size() == 1
+                          ? some.front()
+                          : ConcatenateOp::create(b, resultType.clone(shape),
+                                                  some, op.getAxis()));
+    }
+  }
+  return operands.inputs.size() == 1 ? ReshapeOp::create(b, resultType, input)
+                                     : parts.front();
 }
 
 SmallVector<int64_t> xnn::getChannelsLastOrder(int64_t rank) {
@@ -223,7 +299,7 @@ SmallVector<int64_t> xnn::getChannelsLastOrder(int64_t rank) {
 
 bool xnn::canFoldClamp(Operation *root) {
   return isa<nn::WeightedOpInterface, nn::AddOp, nn::SubOp, nn::MulOp,
-             nn::BatchNormOp>(root);
+             nn::DivOp, nn::BatchNormOp>(root);
 }
 
 Expected<Value> xnn::emitOps(OpBuilder &builder, Operation *root,
@@ -232,11 +308,13 @@ Expected<Value> xnn::emitOps(OpBuilder &builder, Operation *root,
   if (isa<quant_pattern::QuantizeOp, quant_pattern::DequantizeOp>(root))
     return emitter.emitConvert();
   return TypeSwitch<Operation *, Expected<Value>>(root)
+      .Case<nn::AddmmOp, nn::LinearOp, nn::MmOp>(
+          [&](auto) { return emitter.emitFullyConnected(); })
       .Case<nn::AdaptiveAvgPoolOp, nn::AddOp, nn::AvgPoolOp, nn::BatchNormOp,
-            nn::ClampOpInterface, nn::ConvOp, nn::LinearOp, nn::MaxPoolOp,
-            nn::MeanOp, nn::MulOp, nn::PermuteOp, nn::ReshapeOp, nn::SubOp>(
+            nn::CatOp, nn::ConvOp, nn::DivOp, nn::MatmulOp, nn::MaximumOp,
+            nn::MaxPoolOp, nn::MeanOp, nn::MinimumOp, nn::MulOp, nn::PadOp,
+            nn::PermuteOp, nn::ReshapeOp, nn::ResizeBilinearOp, nn::SliceOp,
+            nn::SoftmaxOp, nn::SubOp, nn::SumOp>(
           [&](auto op) { return emitter.emit(op); })
-      .Default([](Operation *op) {
-        return makeError("XNNPACK has nothing for {0}", op->getName());
-      });
+      .Default([&](Operation *op) { return emitter.emitOther(op); });
 }

@@ -4,6 +4,8 @@
 #define QOPT_LIB_CONVERSION_NNTOXNN_NODELOWERING_H
 
 #include "qopt/Conversion/NNToXNN/Nodes.h"
+#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/Support/Error.h"
@@ -26,14 +28,58 @@ llvm::Error tryLowering(const Node &node);
 struct NodeOperands {
   SmallVector<Value, 2> inputs;
   Value filter, bias;
+  bool isDynamic = false;
   Type resultElementType;
   /// The range that the result is clamped to. Each may be null.
   FloatAttr min, max;
+  /// The scales only stand in for those that observers will choose.
+  bool hasUnboundScales = false;
+};
+
+/// Resolves the operands of a node. In a trial, zeros stand in for weights.
+class NodeLowering {
+public:
+  NodeLowering(OpBuilder &builder, const Node &node, InputLookup lookUpInput,
+               bool isTrial)
+      : builder(builder), node(node), lookUpInput(lookUpInput),
+        isTrial(isTrial) {}
+
+  llvm::Expected<Value> run();
+
+private:
+  /// The parameters and the storage of a `quantize` or a `dequantize`.
+  struct Encoding {
+    quant_pattern::BlockQParams params;
+    quant_pattern::StorageAttr storage;
+  };
+
+  llvm::Expected<Encoding> getEncoding(Operation *cast);
+  llvm::Expected<Type> getActivationType(Operation *cast);
+  llvm::Expected<Type> getInputElementType(Value operand);
+  llvm::Expected<ElementsAttr> readConstant(Value value);
+  Value createConstant(ElementsAttr data, Type elementType);
+  llvm::Error lowerInputs();
+  llvm::Error lowerBounds();
+
+  // WeightLowering.cpp
+  llvm::Expected<Type> getFilterElementType(nn::WeightedOpInterface layer);
+  llvm::Error lowerFilter(nn::WeightedOpInterface layer);
+  llvm::Error lowerBias(nn::WeightedOpInterface layer);
+
+  OpBuilder &builder;
+  const Node &node;
+  InputLookup lookUpInput;
+  bool isTrial;
+  NodeOperands operands;
 };
 
 /// Emits the xnn ops for the root of a node.
 llvm::Expected<Value> emitOps(OpBuilder &builder, Operation *root,
                               const NodeOperands &operands);
+
+/// The same for an activation. It fails for any other op.
+llvm::Expected<Value> emitActivation(ImplicitLocOpBuilder &b, Operation *root,
+                                     const NodeOperands &operands);
 
 /// The permutation that moves dimension 1 to the end, for inputs and filters.
 SmallVector<int64_t> getChannelsLastOrder(int64_t rank);

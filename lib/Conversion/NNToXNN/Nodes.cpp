@@ -1,12 +1,9 @@
 //===- Nodes.cpp - The units that XNNPACK runs ----------------------------===//
 
 #include "qopt/Conversion/NNToXNN/Nodes.h"
-
-#include "NodeLowering.h"
-
-#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "NodePatterns.h"
+#include "qopt/Dialect/NN/Transforms/Decisions.h"
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
-#include "qopt/Support/Error.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -19,15 +16,19 @@ SmallVector<Operation *, 3> Node::getOps() const {
   return ops;
 }
 
-OperandRange Node::getDataOperands() const {
-  if (auto layer = dyn_cast<nn::LayerOpInterface>(root))
-    return layer.getDataOperands();
-  return root->getOperands().take_front();
+SmallVector<Value, 2> Node::getDataOperands() const {
+  if (!isa<nn::LayerOpInterface>(root))
+    return {root->getOperand(0)};
+  return llvm::map_to_vector<2>(nn::getDataUses(root),
+                                [](OpOperand &use) { return use.get(); });
 }
 
 Value Node::getSource(Value dataOperand) const {
-  return runsInInt8() ? dataOperand.getDefiningOp<DequantizeOp>().getInput()
-                      : dataOperand;
+  auto dequantize = dataOperand.getDefiningOp<DequantizeOp>();
+  if (precision == Precision::Static)
+    return dequantize.getInput();
+  return precision == Precision::Dynamic ? getDynamicSource(dequantize)
+                                         : dataOperand;
 }
 
 SmallVector<Value, 2> Node::getInputs() const {
@@ -35,84 +36,81 @@ SmallVector<Value, 2> Node::getInputs() const {
   for (Value operand : getDataOperands())
     if (Value source = getSource(operand); !isConstantData(source))
       inputs.push_back(source);
+  if (weightIsInput) {
+    auto layer = cast<nn::WeightedOpInterface>(root);
+    inputs.push_back(layer.getWeight());
+    if (layer.getBias() && !isConstantData(layer.getBias()))
+      inputs.push_back(layer.getBias());
+  }
   return inputs;
 }
 
-static bool isDequantized(Value value) {
-  return value.getDefiningOp<DequantizeOp>() != nullptr;
+StringRef xnn::getWeightOnlyName(Value weight) {
+  auto dequantize = weight.getDefiningOp<DequantizeOp>();
+  if (!dequantize || !isConstantData(weight))
+    return nn::floatPrecision;
+  StorageAttr storage = dequantize.getStorage();
+  return storage.isFloat()                          ? "fp16-dynamic"
+         : storage.getMax() - storage.getMin() < 16 ? "int4-weight-only"
+                                                    : "int8-weight-only";
 }
 
-/// Prefers int8 to float, and a folded clamp to one that stands alone.
-static llvm::Expected<Node> chooseForm(nn::LayerOpInterface layer) {
-  Node node{layer, nullptr, nullptr, ""};
-  if (canFoldClamp(layer))
-    node.clamp = nn::getOnlyUser<nn::ClampOpInterface>(layer->getResult(0));
-
-  auto weighted = dyn_cast<nn::WeightedOpInterface>(*layer);
-  bool weightIsQuantized = weighted && isDequantized(weighted.getWeight());
-  bool inputsAreQuantized =
-      llvm::all_of(layer.getDataOperands(), isDequantized);
-  auto quantize = nn::getOnlyUser<QuantizeOp>(node.getResult());
-  if (quantize && quantize.getInput() != node.getResult())
-    quantize = nullptr;
-
-  if (inputsAreQuantized && quantize && (!weighted || weightIsQuantized)) {
-    node.quantize = quantize;
-    llvm::Error error = tryLowering(node);
-    if (!error)
-      return node;
-    node.quantize = nullptr;
-    node.whyFloat = llvm::toString(std::move(error));
-  } else if (weightIsQuantized) {
-    node.whyFloat = inputsAreQuantized ? "its result is used in float"
-                                       : "its input is not quantized";
-  }
-
-  if (node.clamp && !llvm::errorToBool(tryLowering(node)))
-    return node;
-  node.clamp = nullptr;
-  if (llvm::Error error = tryLowering(node))
-    return error;
-  return node;
+StringRef Node::getPrecisionName() const {
+  if (precision == Precision::Float)
+    return nn::floatPrecision;
+  if (precision == Precision::Static)
+    return "int8-static";
+  Value weight = cast<nn::WeightedOpInterface>(root).getWeight();
+  if (precision != Precision::Dynamic)
+    return getWeightOnlyName(weight);
+  return weight.getDefiningOp<DequantizeOp>().getStorage().fitsFourBits()
+             ? "int4-dynamic"
+             : "int8-dynamic";
 }
 
-static llvm::Expected<Node> chooseCast(Operation *op) {
-  Node node{op, nullptr, nullptr, ""};
-  if (llvm::Error error = tryLowering(node))
-    return error;
-  return node;
-}
-
-NodeChoice xnn::chooseNodes(Block &block) {
+NodeChoice xnn::chooseNodes(Block &block, const NodeOptions &options) {
   NodeChoice choice;
+  if (llvm::none_of(block, [](Operation &op) { return nn::isReported(&op); }))
+    return choice;
+  NodePatterns patterns(block.front().getContext(), options);
   DenseMap<Operation *, Node> byRoot;
   DenseSet<Operation *> taken;
-  auto record = [&](Operation *root, llvm::Expected<Node> node) {
+  auto match = [&](Operation *root) {
+    llvm::Expected<Node> node = patterns.getPatternFor(root).matchNode(root);
     if (!node) {
       choice.refusals[root] = llvm::toString(node.takeError());
       return;
     }
     taken.insert_range(node->getOps());
-    byRoot[root] = std::move(*node);
+    byRoot.try_emplace(root, std::move(*node));
   };
-  for (auto layer : block.getOps<nn::LayerOpInterface>())
-    if (!taken.contains(layer))
-      record(layer, chooseForm(layer));
+  for (Operation &op : block)
+    if (nn::isReported(&op) && !taken.contains(&op))
+      match(&op);
 
-  auto absorbsOperands = [&](Operation *user) {
-    auto found = byRoot.find(user);
-    return found != byRoot.end() && found->second.runsInInt8();
+  // Going backwards, the users of each cast are settled before it is. A user
+  // that has the cast's result as its source needs it to run.
+  DenseSet<Value> sources;
+  for (const Node &node : llvm::make_second_range(byRoot))
+    sources.insert_range(node.getInputs());
+  auto takesCopy = [&](Operation *user) {
+    return byRoot.contains(user) || choice.absorbed.contains(user);
   };
-  for (Operation &op : block) {
-    if (isa<QuantizeOp, DequantizeOp>(op) && !taken.contains(&op) &&
-        !isConstantData(op.getResult(0))) {
-      if (isa<DequantizeOp>(op) && llvm::all_of(op.getUsers(), absorbsOperands))
-        choice.absorbed.insert(&op);
-      else
-        record(&op, chooseCast(&op));
+  for (Operation &op : llvm::reverse(block)) {
+    if (!isa<QuantizeOp, DequantizeOp, ChooseQParamsOp>(op) ||
+        taken.contains(&op) || isConstantData(op.getResult(0)))
+      continue;
+    if (!sources.contains(op.getResult(0)) &&
+        llvm::all_of(op.getUsers(), takesCopy)) {
+      choice.absorbed.insert(&op);
+      continue;
     }
+    match(&op);
+    if (auto found = byRoot.find(&op); found != byRoot.end())
+      sources.insert_range(found->second.getInputs());
+  }
+  for (Operation &op : block)
     if (auto found = byRoot.find(&op); found != byRoot.end())
       choice.nodes.push_back(found->second);
-  }
   return choice;
 }

@@ -6,6 +6,8 @@
 
 #include "qopt/Conversion/LinalgBuilder.h"
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/NN/IR/NNOps.h"
+
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 #include "qopt/Support/Verification.h"
 
@@ -25,30 +27,42 @@ static Value createWhole(LinalgBuilder &b, int32_t value) {
   return b.createFloat(static_cast<float>(value));
 }
 
+static Value createSaturate(LinalgBuilder &b, Value value,
+                            StorageAttr storage) {
+  value = arith::MaxNumFOp::create(b, value, createWhole(b, storage.getMin()));
+  return arith::MinNumFOp::create(b, value, createWhole(b, storage.getMax()));
+}
+
 /// Rounds ties to even, then saturates. Takes floats, and returns an i32.
 static Value createQuantize(LinalgBuilder &b, Value value, Value scale,
                             Value zeroPoint, StorageAttr storage) {
   Value result =
       math::RoundEvenOp::create(b, arith::DivFOp::create(b, value, scale));
   result = arith::AddFOp::create(b, result, zeroPoint);
-  result =
-      arith::MaxNumFOp::create(b, result, createWhole(b, storage.getMin()));
-  result =
-      arith::MinNumFOp::create(b, result, createWhole(b, storage.getMax()));
-  return arith::FPToSIOp::create(b, b.getI32Type(), result);
+  return arith::FPToSIOp::create(b, b.getI32Type(),
+                                 createSaturate(b, result, storage));
 }
 
 static Value lowerQuantize(LinalgBuilder &b, QuantizeOp op) {
-  return b.createElementwise(op.getType(), op.getOperands(), [&](ValueRange x) {
-    Value zeroPoint = arith::SIToFPOp::create(b, b.getF32Type(), x[2]);
-    return arith::TruncIOp::create(
-        b, op.getType().getElementType(),
-        createQuantize(b, x[0], x[1], zeroPoint, op.getStorage()));
-  });
+  return b.createElementwise(
+      op.getType(), op.getOperands(), [&](ValueRange x) -> Value {
+        if (op.getStorage().isFloat())
+          return arith::TruncFOp::create(
+              b, b.getF16Type(),
+              createSaturate(b, arith::DivFOp::create(b, x[0], x[1]),
+                             op.getStorage()));
+        Value zeroPoint = arith::SIToFPOp::create(b, b.getF32Type(), x[2]);
+        return arith::TruncIOp::create(
+            b, op.getType().getElementType(),
+            createQuantize(b, x[0], x[1], zeroPoint, op.getStorage()));
+      });
 }
 
 static Value lowerDequantize(LinalgBuilder &b, DequantizeOp op) {
   return b.createElementwise(op.getType(), op.getOperands(), [&](ValueRange x) {
+    if (op.getStorage().isFloat())
+      return arith::MulFOp::create(
+          b, arith::ExtFOp::create(b, b.getF32Type(), x[0]), x[1]);
     Value wide = op.getStorage().isSigned()
                      ? Value(arith::ExtSIOp::create(b, b.getI32Type(), x[0]))
                      : Value(arith::ExtUIOp::create(b, b.getI32Type(), x[0]));
@@ -124,6 +138,33 @@ static SmallVector<Value> lower(LinalgBuilder &b, Operation *op) {
   return lowerChooseQParams(b, cast<ChooseQParamsOp>(op));
 }
 
+/// Looks up the rows of a quantized table and their parameters, so that only
+/// those rows are dequantized.
+static void lookUpBeforeDequantizing(nn::EmbeddingOp op) {
+  auto table = op.getTable().getDefiningOp<DequantizeOp>();
+  if (!table)
+    return;
+  ArrayRef<int64_t> blocks = getShape(table.getScale());
+  if (!blocks.empty() && blocks[0] != getShape(table)[0])
+    return;
+
+  IRRewriter rewriter(op);
+  auto lookUp = [&](Value whole) -> Value {
+    auto type = cast<RankedTensorType>(whole.getType());
+    if (type.getRank() == 0)
+      return whole;
+    SmallVector<int64_t> shape(op.getType().getShape());
+    shape.back() = type.getDimSize(1);
+    return nn::EmbeddingOp::create(rewriter, op.getLoc(), type.clone(shape),
+                                   whole, op.getInput(), op.getOriginAttr());
+  };
+  SmallVector<Value> rows = llvm::map_to_vector(table.getOperands(), lookUp);
+  rewriter.replaceOpWithNewOp<DequantizeOp>(op, op.getType(), rows[0], rows[1],
+                                            rows[2], table.getStorage());
+  if (table->use_empty())
+    rewriter.eraseOp(table);
+}
+
 namespace {
 
 struct ConvertQuantPatternToLinalgPass
@@ -135,6 +176,7 @@ struct ConvertQuantPatternToLinalgPass
              << "observer '" << op.getObserver()
              << "' is not bound; run --quant-convert first";
     });
+    getOperation().walk(lookUpBeforeDequantizing);
     auto isCast = llvm::IsaPred<QuantizeOp, DequantizeOp, ChooseQParamsOp>;
     if (unbound.wasInterrupted() ||
         failed(lowerHostOps(getOperation(), isCast, lower)))

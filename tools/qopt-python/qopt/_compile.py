@@ -1,113 +1,180 @@
-"""The main job: from a float model to a callable, quantized one."""
+"""The main job, whole and in stages: from a float model to a callable, quantized one."""
 
-import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from tqdm.auto import tqdm
 
+from qopt._compiled import CompiledModel, Report
+from qopt._config import Path, read_recipe
 from qopt._importer import import_graph
-from qopt._native import Error, Executable, Graph, Mode, check_recipe
-from qopt._signature import Signature
-
-
-class Report:
-    """What became of each op. Print it for a summary."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._text = graph.report_text()
-        self._json = graph.report_json()
-
-    def to_dict(self) -> dict[str, Any]:
-        """The number of `delegates`, and a row for each of the `ops`, in the order they run."""
-        result: dict[str, Any] = json.loads(self._json)
-        return result
-
-    def __repr__(self) -> str:
-        return self._text
-
-
-class CompiledModel:
-    """Takes and returns what the source model does. `qopt.compile` makes one."""
-
-    def __init__(self, executable: Executable, signature: Signature, report: Report) -> None:
-        self._executable = executable
-        self._signature = signature
-        self.report = report
-
-    @property
-    def nbytes(self) -> int:
-        """The size of the weights and the plan."""
-        return self._executable.size()
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._signature.call(self._executable, args, kwargs)
+from qopt._native import Backend, Error, Graph, Mode, PartitionOptions
+from qopt._prepared import PreparedModel, Statistics
+from qopt._training import import_trained, make_trainable
 
 
 def compile(
     model: torch.nn.Module | ExportedProgram,
     example_inputs: Any = None,
-    recipe: str = "int8-static",
+    recipe: Any = "int8-static",
     calibration: Iterable[Any] | None = None,
     dynamic_shapes: Any = None,
     threads: int | None = None,
+    *,
+    backend: Path = "xnnpack",
+    scope: str = "all",
+    precisions: Sequence[str] | None = None,
+    per_op: bool = False,
+    force_fp32_dynamic_linear: bool = False,
 ) -> CompiledModel:
     """Quantizes `model`, and compiles it for this processor. The model is left as it is.
 
     Args:
         model: A module in eval mode, or the result of `torch.export.export`.
         example_inputs: A tuple of arguments for the module. They fix the shapes.
-        recipe: "int8-static" or "fp32".
-        calibration: Typical inputs, each like `example_inputs`. "int8-static" needs some.
+        recipe: A name such as "int8-static", "int8-dynamic" or "fp32"; a `qopt.Config`; the path
+            of a config file; or a `torch.ao.quantization.QConfigMapping`.
+        calibration: Typical inputs, each like `example_inputs`. A static recipe needs some.
         dynamic_shapes: Must be None, since all shapes are static.
         threads: How many to run on; by default as many as PyTorch uses.
+        backend: What can be fused and quantized: "xnnpack", "executorch" or the path of a file.
+        scope: "all" delegates all that XNNPACK can run, and "gemm" only linear, conv, addmm and mm.
+        precisions: Those four are delegated only in these: "fp32", "static", "dynamic",
+            "weight-only" or "fp16".
+        per_op: Makes a delegate of each layer.
+        force_fp32_dynamic_linear: A float linear takes its weight as an input, which may vary.
 
     Raises:
         qopt.Error: With the cause, for anything that qopt refuses.
     """
-    if not isinstance(recipe, str):
-        raise Error(f"recipe must be a name, such as 'int8-static', not {type(recipe).__name__}")
-    check_recipe(recipe)
+    options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
+    prepared = prepare(
+        model, example_inputs, recipe, None, dynamic_shapes, threads, backend=backend
+    )
+    if prepared._graph.needs_calibration():
+        prepared.calibrate(calibration)  # type: ignore[arg-type]
+    return _convert(prepared, None, None, threads, options)
+
+
+def prepare(
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any = None,
+    recipe: Any = "int8-static",
+    calibration: Iterable[Any] | None = None,
+    dynamic_shapes: Any = None,
+    threads: int | None = None,
+    *,
+    backend: Path = "xnnpack",
+) -> PreparedModel:
+    """Fuses `model` and places its observers. The arguments are those of `compile`."""
+    config, patterns, threads = read_recipe(recipe), _read_backend(backend), _read_threads(threads)
     if dynamic_shapes is not None:
         raise Error("dynamic shapes are not supported; compile the model once for each shape")
+    graph, signature = import_graph(model, example_inputs)
+    graph.prepare(config, patterns)
+    prepared = PreparedModel(graph, signature, threads)
+    return prepared if calibration is None else prepared.calibrate(calibration)
+
+
+def prepare_qat(
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any = None,
+    recipe: Any = "int8-static",
+    *,
+    backend: Path = "xnnpack",
+) -> torch.nn.Module:
+    """A copy of `model` to train, with fake quantization wherever `prepare` puts an observer.
+
+    It takes batches of any size. `convert` compiles it for the shapes of `example_inputs`.
+    """
+    return make_trainable(model, example_inputs, read_recipe(recipe), _read_backend(backend))
+
+
+def convert(
+    prepared: PreparedModel | torch.nn.Module,
+    recipe: Any = None,
+    statistics: Statistics | Path | Sequence[Statistics | Path] | None = None,
+    threads: int | None = None,
+    *,
+    scope: str = "all",
+    precisions: Sequence[str] | None = None,
+    per_op: bool = False,
+    force_fp32_dynamic_linear: bool = False,
+) -> CompiledModel:
+    """Compiles the result of `prepare` or `prepare_qat`, which is left as it is.
+
+    Args:
+        prepared: The calibrated or trained model.
+        recipe: The one that prepared it, in which rules may now say None to return ops to float.
+        statistics: To use in place of the model's own: one or several, each also a file's path.
+
+    The other arguments are those of `compile`.
+    """
+    options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
+    given = None if statistics is None else _read_statistics(statistics)
+    if not isinstance(prepared, PreparedModel):
+        graph, signature, trained = import_trained(prepared)
+        prepared, given = PreparedModel(graph, signature, _read_threads(threads)), given or trained
+    return _convert(prepared, recipe, given, threads, options)
+
+
+def convert_graph(
+    prepared: PreparedModel, recipe: Any, statistics: Statistics | None, options: PartitionOptions
+) -> Graph:
+    graph = prepared._graph.copy()
+    if statistics is None and graph.needs_calibration():
+        statistics = prepared.statistics
+    config = None if recipe is None else read_recipe(recipe)
+    graph.convert_and_partition(statistics._data if statistics else None, config, options)
+    return graph
+
+
+def _convert(
+    prepared: PreparedModel,
+    recipe: Any,
+    statistics: Statistics | None,
+    threads: int | None,
+    options: PartitionOptions,
+) -> CompiledModel:
+    threads = prepared._threads if threads is None else _read_threads(threads)
+    with prepared._lock:
+        graph = convert_graph(prepared, recipe, statistics, options)
+        executable = graph.compile(Mode.AS_IT_STANDS, threads)
+        return CompiledModel(executable, prepared._signature, Report(graph))
+
+
+def _read_threads(threads: int | None) -> int:
     if threads is None:
-        threads = torch.get_num_threads()
+        return torch.get_num_threads()
     if not isinstance(threads, int) or not 1 <= threads <= 1024:
         raise Error(f"threads must be a whole number from 1 to 1024, not {threads!r}")
-
-    graph, signature = import_graph(model, example_inputs)
-    graph.prepare(recipe)
-    graph.convert_and_partition(
-        _calibrate(graph, signature, calibration, threads) if graph.needs_calibration() else None
-    )
-    return CompiledModel(graph.compile(Mode.AS_IT_STANDS, threads), signature, Report(graph))
+    return threads
 
 
-def _calibrate(
-    graph: Graph, signature: Signature, batches: Iterable[Any] | None, threads: int
-) -> Executable:
-    """Returns the float model, with the statistics of `batches` in its observers."""
-    if batches is None or isinstance(batches, str | bytes) or not _is_iterable(batches):
+def _read_backend(backend: Path) -> Backend:
+    if not isinstance(backend, str | os.PathLike):
         raise Error(
-            "a static recipe needs calibration data: pass calibration=, an iterable of "
-            "typical inputs, each a tuple like example_inputs"
+            f"backend must be 'xnnpack', 'executorch' or a path, not {type(backend).__name__}"
         )
-    executable = graph.compile(Mode.CALIBRATE, threads)
-    count = 0
-    with tqdm(batches, desc="Calibrating", unit="batch", leave=False) as progress:
-        for batch in progress:
-            try:
-                signature.call(executable, *signature.unpack(batch))
-            except Error as error:
-                raise Error(f"calibration batch {count}: {error}") from None
-            count += 1
-    if count == 0:
-        raise Error("calibration is empty; is it an iterator that has been used up?")
-    return executable
+    return Backend.load(os.fsencode(backend))
 
 
-def _is_iterable(value: Any) -> bool:
-    # Calling iter() would start a DataLoader's workers, and a Dataset only has __getitem__.
-    return hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+def _read_options(scope: Any, precisions: Any, per_op: Any, force: Any) -> PartitionOptions:
+    if isinstance(precisions, str):
+        precisions = precisions.split(",")
+    if precisions is not None and (not isinstance(precisions, Iterable) or not precisions):
+        raise Error("precisions must be a list such as ['static', 'dynamic'], or None for all")
+    return PartitionOptions(str(scope), list(map(str, precisions or ())), bool(per_op), bool(force))
+
+
+def _read_statistics(statistics: Any) -> Statistics:
+    if isinstance(statistics, Statistics):
+        return statistics
+    if isinstance(statistics, str | os.PathLike):
+        return Statistics.load(statistics)
+    shards = list(map(_read_statistics, statistics)) if isinstance(statistics, Iterable) else []
+    if not shards:
+        raise Error("statistics must be a qopt.Statistics, the path of a file, or a list of those")
+    return shards[0].merge(*shards[1:])

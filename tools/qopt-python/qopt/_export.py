@@ -9,8 +9,8 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
+from qopt._converters import UNDECLARED_ALIASES, bind_arguments
 from qopt._native import Error
-from qopt._ops import UNDECLARED_ALIASES, bind_arguments
 from qopt._origins import describe_place
 
 
@@ -19,8 +19,13 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
 
 
-def export(model: torch.nn.Module | ExportedProgram, example_inputs: Any) -> ExportedProgram:
-    program = model if isinstance(model, ExportedProgram) else _trace(model, example_inputs)
+def export(
+    model: torch.nn.Module | ExportedProgram, example_inputs: Any, any_batch: bool = False
+) -> ExportedProgram:
+    """With `any_batch`, the first dimension of each tensor is dynamic if the model allows it."""
+    program = (
+        model if isinstance(model, ExportedProgram) else _trace(model, example_inputs, any_batch)
+    )
     _check_eval_mode(program)
     if _is_alias_read_after_write(program):
         # This takes seconds, so it is kept for the models that need it.
@@ -31,7 +36,7 @@ def export(model: torch.nn.Module | ExportedProgram, example_inputs: Any) -> Exp
     return program
 
 
-def _trace(model: torch.nn.Module, example_inputs: Any) -> ExportedProgram:
+def _trace(model: torch.nn.Module, example_inputs: Any, any_batch: bool) -> ExportedProgram:
     if not isinstance(model, torch.nn.Module):
         raise Error(f"expected an nn.Module or an ExportedProgram, not {type(model).__name__}")
     if example_inputs is None:
@@ -40,9 +45,15 @@ def _trace(model: torch.nn.Module, example_inputs: Any) -> ExportedProgram:
     arguments = torch.utils._pytree.tree_map_only(
         torch.Tensor, torch.Tensor.detach, as_arguments(example_inputs)
     )
+    dynamic = torch.export.ShapesCollection()
+    for leaf in torch.utils._pytree.tree_leaves(arguments):
+        if isinstance(leaf, torch.Tensor) and leaf.dim() > 0:
+            dynamic[leaf] = {0: torch.export.Dim.AUTO}
     try:
         with torch.no_grad(), _restoring_attributes(model):
-            return torch.export.export(model, arguments)
+            return torch.export.export(
+                model, arguments, dynamic_shapes=dynamic if any_batch else None
+            )
     except Exception as error:
         shapes = [list(x.shape) if isinstance(x, torch.Tensor) else x for x in arguments]
         raise Error(

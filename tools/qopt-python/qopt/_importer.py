@@ -2,6 +2,8 @@
 
 import operator
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,48 +11,45 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
-from qopt._builder import Builder, Value, add_constant, add_input
+from qopt import _elementwise_ops, _host_ops, _layer_ops, _movement_ops  # noqa: F401
+from qopt._builder import Builder, Layer, add_constant, add_input
+from qopt._constants import Constants
+from qopt._converters import bind_arguments, find_converter
 from qopt._export import export
 from qopt._native import Error, Graph
-from qopt._ops import bind_arguments, find_converter
-from qopt._origins import describe_place, find_origins
+from qopt._origins import Origin, describe_place, find_module_types, find_origins
 from qopt._signature import Signature, TensorSlot
+from qopt._values import Value
+
+aten = torch.ops.aten
 
 _MAX_PLACES_SHOWN = 3
+_TRANSPOSES = {aten.t, aten.transpose, aten.permute, aten.numpy_T}
 
 
 def import_graph(
     model: torch.nn.Module | ExportedProgram, example_inputs: Any
 ) -> tuple[Graph, Signature]:
-    graph, signature = _import_program(export(model, example_inputs))
+    program = export(model, example_inputs)
+    check_shapes_are_static(program)
+    importer = Importer(program, find_module_types(program.graph, model))
     if isinstance(model, ExportedProgram) and example_inputs is not None:
         try:
-            signature.accept(*signature.unpack(example_inputs))
+            importer.signature.accept(*importer.signature.unpack(example_inputs))
         except Error as error:
             raise Error(f"example_inputs do not fit the exported program: {error}") from None
-    return graph, signature
+    return importer.graph, importer.signature
 
 
-def _import_program(program: ExportedProgram) -> tuple[Graph, Signature]:
-    returned = program.graph.output_node().args[0]
-    assert isinstance(returned, tuple | list)
-    outputs = [
-        output
-        for output, spec in zip(returned, program.graph_signature.output_specs, strict=True)
-        if spec.kind == OutputKind.USER_OUTPUT
-    ]
-    nodes = _find_needed_nodes(program, outputs)
-    _check_ops_are_known(nodes)
-
-    importer = _Importer(program)
-    inputs = importer.import_inputs()
-    for node in nodes:
-        importer.import_node(node)
-    results = [importer.get(output) if isinstance(output, Node) else output for output in outputs]
-    importer.graph.finish([result.id for result in results if isinstance(result, Value)])
-
-    slots = [TensorSlot(r.shape, r.dtype) if isinstance(r, Value) else r for r in results]
-    return importer.graph, Signature(program, inputs, slots)
+def check_shapes_are_static(program: ExportedProgram) -> None:
+    for node in program.graph.find_nodes(op="placeholder"):
+        example = node.meta.get("val")
+        if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
+            raise Error(f"input '{node.name}' is a dynamic number, which is not supported")
+        if isinstance(example, torch.Tensor) and not all(isinstance(n, int) for n in example.shape):
+            raise Error(
+                f"input '{node.name}': shape {list(example.shape)} is dynamic, which is not supported"
+            )
 
 
 def _find_needed_nodes(program: ExportedProgram, outputs: list[Any]) -> list[Node]:
@@ -78,57 +77,112 @@ def _check_ops_are_known(nodes: list[Node]) -> None:
     raise Error("\n".join(lines))
 
 
-class _Importer:
-    def __init__(self, program: ExportedProgram) -> None:
+class Importer:
+    """Imports `program` at the sizes of its example inputs, with `tensors` in place of its own."""
+
+    def __init__(
+        self,
+        program: ExportedProgram,
+        module_types: Mapping[str, str],
+        tensors: Mapping[str, torch.Tensor] | None = None,
+    ) -> None:
         self.graph = Graph()
-        self._program = program
+        # By name: each op, the node that it comes from, and the arguments that its operands are.
+        self.layers: dict[str, tuple[Layer, Node, dict[Value, Node]]] = {}
+        self._module_types = module_types
         self._origins = find_origins(program.graph)
-        self._specs = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
-        self._tensors = program.state_dict | program.constants
+        self._constants = Constants(
+            program, {**program.state_dict, **program.constants, **(tensors or {})}
+        )
         self._values: dict[Node, Any] = {}
 
-    def import_inputs(self) -> dict[str, Any]:
+        returned = program.graph.output_node().args[0]
+        assert isinstance(returned, tuple | list)
+        specs = zip(returned, program.graph_signature.output_specs, strict=True)
+        outputs = [output for output, spec in specs if spec.kind == OutputKind.USER_OUTPUT]
+        inputs = self._import_inputs(program)
+        nodes = _find_needed_nodes(program, outputs)
+        for node in nodes:
+            self._constants.fold(node)
+        nodes = [node for node in nodes if node not in self._constants.values]
+        _check_ops_are_known(nodes)
+        for node in nodes:
+            self._import_node(node)
+
+        results = [self._get(output) if isinstance(output, Node) else output for output in outputs]
+        self.graph.finish([result.id for result in results if isinstance(result, Value)])
+        slots = [TensorSlot(r.shape, r.dtype) if isinstance(r, Value) else r for r in results]
+        self.signature = Signature(program, inputs, slots)
+
+    def _import_inputs(self, program: ExportedProgram) -> dict[str, Any]:
         """Returns a slot for each tensor; any other input is fixed to its example's value."""
+        kinds = {spec.arg.name: spec.kind for spec in program.graph_signature.input_specs}
         inputs: dict[str, Any] = {}
-        for node in self._program.graph.find_nodes(op="placeholder"):
-            if self._specs[node.name].kind != InputKind.USER_INPUT:
-                continue
+        for node in program.graph.find_nodes(op="placeholder"):
             example = node.meta.get("val")
-            if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
-                raise Error(f"input '{node.name}' is a dynamic number, which is not supported")
-            if not isinstance(example, torch.Tensor):
+            if kinds[node.name] != InputKind.USER_INPUT:
+                self._constants.add_parameter(node)
+            elif not isinstance(example, torch.Tensor):
                 inputs[node.name] = self._values[node] = example
-                continue
-            try:
-                value = self._values[node] = add_input(self.graph, example, node.name)
-            except Error as error:
-                raise Error(f"input '{node.name}': {error}") from None
-            inputs[node.name] = TensorSlot(value.shape, value.dtype)
+            else:
+                try:
+                    value = self._values[node] = add_input(self.graph, example, node.name)
+                except Error as error:
+                    raise Error(f"input '{node.name}': {error}") from None
+                inputs[node.name] = TensorSlot(value.shape, value.dtype)
         return inputs
 
-    def get(self, node: Node) -> Any:
-        """A parameter enters the graph at its first use, so unused ones never do."""
+    def _get(self, node: Node, reader: str | None = None) -> Any:
+        """A constant enters the graph at its first use, so unused ones never do."""
+        if getattr(node.target, "overloadpacket", None) in _TRANSPOSES and node not in self._values:
+            # The passes tell a linear layer by its transposed weight, and need no copy of it.
+            self._import_node(node, reader)
         if node not in self._values:
-            name = self._specs[node.name].target or node.name
-            tensor = self._tensors.get(name)
+            name, tensor = (
+                self._constants.sources.get(node, node.name),
+                self._constants.values[node],
+            )
+            if isinstance(tensor, int | float):
+                return tensor
             try:
                 if not isinstance(tensor, torch.Tensor):
                     raise Error("only tensors are supported")
                 self._values[node] = add_constant(self.graph, tensor, name)
             except Error as error:
                 raise Error(f"'{name}': {error}") from None
-        return self._values[node]
 
-    def import_node(self, node: Node) -> None:
+        value = self._values[node]
+        if reader is not None and (owner := self._constants.find_other_owner(node, reader)):
+            origin = Origin(
+                self._constants.sources[node], owner, self._module_types.get(owner, ""), "", 0
+            )
+            return replace(value, id=self.graph.set_owner(value.id, origin))
+        return value
+
+    def _import_node(self, node: Node, reader: str | None = None) -> None:
         converter = find_converter(node.target)
         assert converter is not None
-        result = node.meta["val"]
-        if isinstance(result, tuple | list):
-            result = result[0]
+        origin, results = self._origins[node], node.meta["val"]
+        read: dict[Value, Node] = {}
+
+        def get(argument: Node) -> Any:
+            value = self._get(argument, origin.module if reader is None else reader)
+            if isinstance(value, Value):
+                read[value] = argument
+            return value
+
         try:
-            arguments = torch.fx.map_arg(bind_arguments(node), self.get)
-            builder = Builder(self.graph, self._origins[node], result)
+            arguments = torch.fx.map_arg(bind_arguments(node), get)
+            if not isinstance(results, tuple | list):
+                results = [results]
+            if not isinstance(results[0], torch.Tensor):
+                raise Error("a number that depends on the data is not supported")
+            builder = Builder(self.graph, origin, results)
             self._values[node] = converter(builder, **arguments)
         except Error as error:
             source = node.all_input_nodes[0] if node.target is operator.getitem else node
             raise Error(f"cannot import {source.target} {describe_place(node)}: {error}") from None
+        for layer in builder.layers:
+            if layer.kind == "reshape" and layer.operands[0] in read:
+                read[layer.result] = read[layer.operands[0]]
+            self.layers[layer.name] = layer, node, read

@@ -1,8 +1,9 @@
 """Works out where in the source model each node of an exported graph comes from."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import torch
 from torch.fx import Graph, Node
 
 
@@ -20,7 +21,28 @@ def _get_module(node: Node) -> tuple[str, str, str]:
     """The path and type of the innermost module, and a key that tells its calls apart."""
     stack = node.meta.get("nn_module_stack") or {"": ("", "")}
     key, (path, type_name) = next(reversed(stack.items()))
-    return path, str(type_name), key
+    return path, _get_plain_type(str(type_name)), key
+
+
+def _get_plain_type(name: str) -> str:
+    """A parametrization, such as weight norm, gives its module a subclass."""
+    prefix = "torch.nn.utils.parametrize.Parametrized"
+    if not name.startswith(prefix):
+        return name
+    plain = name.removeprefix(prefix)
+    return name_type(getattr(torch.nn, plain)) if hasattr(torch.nn, plain) else plain
+
+
+def name_type(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def find_module_types(graph: Graph, model: Any) -> dict[str, str]:
+    """By path. An exported program knows only the modules that it calls."""
+    if isinstance(model, torch.nn.Module):
+        modules = model.named_modules(remove_duplicate=False)
+        return {path: _get_plain_type(name_type(type(module))) for path, module in modules}
+    return dict(_get_module(node)[:2] for node in graph.nodes)
 
 
 def _get_call(node: Node) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 //===- NNDialect.cpp - The nn dialect and its interfaces ------------------===//
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Support/Error.h"
 #include "qopt/Support/Inlining.h"
 #include "qopt/Support/Verification.h"
 
@@ -9,6 +10,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
+using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
 #include "qopt/Dialect/NN/IR/NNDialect.cpp.inc"
@@ -29,20 +31,103 @@ void NNDialect::initialize() {
   addInterfaces<AlwaysInlinable>();
 }
 
-StringRef LayerOpInterface::getLayerName() {
-  if (OriginAttr origin = getOriginAttr())
-    return origin.getName();
-  if (auto named = getLoc()->findInstanceOf<NameLoc>())
-    return named.getName();
-  return getKind();
+LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
+                                                  NamedAttribute attr) {
+  if (attr.getName() != getOriginAttrHelper().getName())
+    return op->emitError() << "unknown attribute " << attr.getName();
+  if (!isa<OriginAttr>(attr.getValue()))
+    return op->emitError() << attr.getName() << " must be a #nn.origin";
+  return success();
 }
 
-Value WeightedOpInterface::getBias() {
-  MutableOperandRange bias = getBiasMutable();
-  return bias.empty() ? Value() : bias[0].get();
+OriginAttr nn::getOrigin(Operation *op) {
+  if (auto layer = dyn_cast<LayerOpInterface>(op))
+    return layer.getOriginAttr();
+  return op->getAttrOfType<OriginAttr>(
+      NNDialect::OriginAttrHelper::getNameStr());
+}
+
+void nn::setOrigin(Operation *op, OriginAttr origin) {
+  if (auto layer = dyn_cast<LayerOpInterface>(op))
+    return layer.setOriginAttr(origin);
+  op->setDiscardableAttr(NNDialect::OriginAttrHelper::getNameStr(), origin);
+}
+
+OriginAttr nn::renameOrigin(OriginAttr origin, StringAttr name) {
+  if (!origin)
+    return OriginAttr::get(name.getContext(), name, {}, {}, {}, 0);
+  return OriginAttr::get(name.getContext(), name, origin.getModule(),
+                         origin.getType(), origin.getCall(), origin.getIndex());
+}
+
+bool nn::isReported(Operation *op) {
+  return isa<LayerOpInterface>(op) ||
+         (getOrigin(op) && !op->hasTrait<OpTrait::ConstantLike>());
+}
+
+using Kinds = SmallVector<std::pair<StringRef, ArrayRef<StringRef>>>;
+
+template <typename... Ops>
+static Kinds listKinds() {
+  return {
+      {Ops::getOperationName().split('.').second, Ops::getAttributeNames()}...,
+      {"global_avg_pool", {}}};
+}
+
+ArrayRef<Kinds::value_type> nn::getLayerKinds() {
+  static const Kinds kinds = listKinds<
+#define GET_OP_LIST
+#include "qopt/Dialect/NN/IR/NNOps.cpp.inc"
+      >();
+  return kinds;
+}
+
+StringRef nn::getKind(Operation *op) {
+  if (auto layer = dyn_cast<LayerOpInterface>(op))
+    return layer.getKind();
+  OriginAttr origin = getOrigin(op);
+  return origin && origin.getCall() ? origin.getCall().getValue()
+                                    : op->getName().getStringRef();
+}
+
+StringRef nn::getLayerName(Operation *op) {
+  if (OriginAttr origin = getOrigin(op))
+    return origin.getName();
+  if (auto named = op->getLoc()->findInstanceOf<NameLoc>())
+    return named.getName();
+  return getKind(op);
+}
+
+MutableArrayRef<OpOperand> nn::getDataUses(Operation *op) {
+  auto layer = dyn_cast<LayerOpInterface>(op);
+  return layer ? layer.getDataUses() : op->getOpOperands();
+}
+
+std::string nn::describeSource(Value value) {
+  // The limit keeps a model with many such operands from taking quadratic time.
+  constexpr size_t maxVisited = 256;
+  SetVector<Value> values;
+  values.insert(value);
+  for (size_t i = 0; i < std::min(values.size(), maxVisited); ++i) {
+    if (auto argument = dyn_cast<BlockArgument>(values[i]))
+      return llvm::formatv("depends on input {0}", argument.getArgNumber());
+    values.insert_range(values[i].getDefiningOp()->getOperands());
+  }
+  return llvm::formatv("is computed by '{0}'",
+                       getLayerName(value.getDefiningOp()));
+}
+
+int64_t nn::detail::countMultiplyAdds(Operation *op) {
+  auto weighted = dyn_cast<WeightedOpInterface>(op);
+  auto type = cast<ShapedType>(op->getResult(0).getType());
+  return weighted && type.hasStaticShape()
+             ? type.getNumElements() * weighted.getReductionSize()
+             : 0;
 }
 
 int64_t WeightedOpInterface::getReductionSize() {
-  ArrayRef<int64_t> shape = getShape(getWeight()).drop_front();
-  return ShapedType::isDynamicShape(shape) ? 0 : llvm::product_of(shape);
+  ArrayRef<int64_t> shape = getShape(getWeight());
+  if (ShapedType::isDynamicShape(shape) || llvm::is_contained(shape, 0))
+    return 0;
+  return llvm::product_of(shape) / llvm::product_of(getChannelBlocks());
 }

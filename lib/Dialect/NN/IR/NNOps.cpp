@@ -36,6 +36,23 @@ SmallVector<Window> ConvOp::getWindows() {
                     getDilations(), getPadBegin(), getPadEnd());
 }
 
+SmallVector<int64_t> ConvOp::getChannelBlocks() {
+  ArrayRef<int64_t> weight = getShape(getWeight());
+  SmallVector<int64_t> blocks(weight.size(), 1);
+  blocks[0] = getTransposed() ? getGroupsAttr().getInt() : weight[0];
+  blocks[1] = getTransposed() ? weight[1] : 1;
+  return blocks;
+}
+
+int64_t ConvOp::countMultiplyAdds() {
+  // The whole weight is applied at each position of this tensor.
+  RankedTensorType type = getTransposed() ? getInput().getType() : getType();
+  if (!type.hasStaticShape())
+    return 0;
+  return type.getDimSize(0) * llvm::product_of(type.getShape().drop_front(2)) *
+         getWeight().getType().getNumElements();
+}
+
 LogicalResult ConvOp::verify() {
   if (failed(verifySpatialInput(*this)))
     return failure();
@@ -51,35 +68,62 @@ LogicalResult ConvOp::verify() {
   if (failed(verifyList(*this, "strides", getStrides(), numSpatial, 1)) ||
       failed(verifyList(*this, "dilations", getDilations(), numSpatial, 1)) ||
       failed(verifyList(*this, "padding", getPadBegin(), numSpatial, 0)) ||
-      failed(verifyList(*this, "padding", getPadEnd(), numSpatial, 0)) ||
+      failed(verifyList(*this, "padding", getPadEnd(), numSpatial,
+                        getTransposed() ? INT32_MIN : 0)) ||
       failed(verifyList(*this, "groups", groups, 1, 1)))
     return failure();
   if (weight[0] % groups != 0)
-    return emitOpError() << "cannot split " << weight[0]
-                         << " output channels into " << groups << " groups";
-  if (ShapedType::isStatic(input[1]) && input[1] != weight[1] * groups)
-    return emitOpError() << "input must have " << weight[1] * groups
+    return emitOpError() << "cannot split " << weight[0] << " channels into "
+                         << groups << " groups";
+  int64_t inChannels = weight[1] * groups, outChannels = weight[0];
+  if (getTransposed())
+    std::swap(inChannels, outChannels);
+  if (ShapedType::isStatic(input[1]) && input[1] != inChannels)
+    return emitOpError() << "input must have " << inChannels
                          << " channels, but has " << input[1];
-  if (getBias() && failed(verifyShape(*this, "bias", getBias(), weight[0])))
+  if (getBias() && failed(verifyShape(*this, "bias", getBias(), outChannels)))
     return failure();
 
-  SmallVector<int64_t> shape{input[0], weight[0]};
-  if (failed(
-          appendWindowedSizes(*this, getWindows(), input.drop_front(2), shape)))
+  SmallVector<int64_t> shape{input[0], outChannels};
+  if (failed(appendWindowedSizes(*this, getWindows(), input.drop_front(2),
+                                 shape, getTransposed())))
     return failure();
   return verifyResultShape(*this, shape);
 }
 
-LogicalResult LinearOp::verify() {
-  SmallVector<int64_t> shape(getShape(getInput()));
+/// The weight is a matrix whose dimension `channelAxis` counts the outputs.
+static LogicalResult verifyProduct(WeightedOpInterface op, size_t channelAxis) {
+  SmallVector<int64_t> shape(getShape(op.getInput()));
   if (shape.empty())
-    return emitOpError("input must have rank 1 or more");
-  if (failed(verifyShape(*this, "weight", getWeight(),
-                         {ShapedType::kDynamic, shape.back()})))
+    return op.emitOpError("input must have rank 1 or more");
+  SmallVector<int64_t> weight(2, shape.back());
+  weight[channelAxis] = ShapedType::kDynamic;
+  if (failed(verifyShape(op, "weight", op.getWeight(), weight)))
     return failure();
-  shape.back() = getShape(getWeight())[0];
-  if (getBias() && failed(verifyShape(*this, "bias", getBias(), shape.back())))
+  shape.back() = getShape(op.getWeight())[channelAxis];
+  if (op.getBias() &&
+      failed(verifyShape(op, "bias", op.getBias(), shape.back())))
     return failure();
+  return verifyResultShape(op, shape);
+}
+
+LogicalResult LinearOp::verify() { return verifyProduct(*this, 0); }
+LogicalResult MmOp::verify() { return verifyProduct(*this, 1); }
+LogicalResult AddmmOp::verify() { return verifyProduct(*this, 1); }
+
+int64_t MatmulOp::countMultiplyAdds() {
+  return getType().hasStaticShape() && getLhs().getType().hasStaticShape()
+             ? getType().getNumElements() * getShape(getLhs()).back()
+             : 0;
+}
+
+LogicalResult MatmulOp::verify() { return verifyMatmul(*this); }
+
+LogicalResult EmbeddingOp::verify() {
+  if (getShape(getTable()).front() == 0)
+    return emitOpError("table must have a row");
+  SmallVector<int64_t> shape(getShape(getInput()));
+  shape.push_back(getShape(getTable()).back());
   return verifyResultShape(*this, shape);
 }
 
@@ -245,8 +289,21 @@ LogicalResult AdaptiveAvgPoolOp::verify() {
   return success();
 }
 
-LogicalResult MeanOp::verify() {
-  return verifyReduction(*this, getAxes(), getKeepDims());
+LogicalResult SoftmaxOp::verify() {
+  return verifyAxis(*this, getAxisAttr().getInt());
+}
+
+LogicalResult ResizeBilinearOp::verify() {
+  ArrayRef<int64_t> input = getShape(getInput());
+  if (input.size() != 4 || llvm::is_contained(input.take_back(2), 0))
+    return emitOpError("input must be N x C x H x W, with rows and columns");
+  if (std::optional<ArrayRef<float>> steps = getSteps();
+      steps && (steps->size() != 2 || !llvm::all_of(*steps, [](float step) {
+                  return step > 0 && std::isfinite(step);
+                })))
+    return emitOpError("steps must be 2 positive numbers");
+  return verifyResultShape(
+      *this, {input[0], input[1], ShapedType::kDynamic, ShapedType::kDynamic});
 }
 
 //===----------------------------------------------------------------------===//
@@ -257,4 +314,16 @@ LogicalResult ReshapeOp::verify() { return verifyReshape(*this); }
 
 LogicalResult PermuteOp::verify() {
   return verifyPermutation(*this, getPermutation());
+}
+
+LogicalResult CatOp::verify() {
+  return verifyConcatenation(*this, getAxisAttr().getInt());
+}
+
+LogicalResult PadOp::verify() {
+  return verifyPadding(*this, getPadBegin(), getPadEnd());
+}
+
+LogicalResult SliceOp::verify() {
+  return verifySlice(*this, getOffsets(), getStrides());
 }

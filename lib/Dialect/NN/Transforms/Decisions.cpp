@@ -13,43 +13,38 @@ using Arg = remark::detail::Remark::Arg;
 static constexpr llvm::StringLiteral prepareCategory = "quant-prepare";
 static constexpr llvm::StringLiteral partitionCategory = "xnn-partition";
 
-static int64_t countMultiplyAdds(LayerOpInterface layer) {
-  auto weighted = dyn_cast<WeightedOpInterface>(*layer);
-  auto type = cast<ShapedType>(layer->getResult(0).getType());
-  return weighted && type.hasStaticShape()
-             ? type.getNumElements() * weighted.getReductionSize()
-             : 0;
-}
-
-static InFlightRemark explain(LayerOpInterface layer, StringRef category,
-                              StringRef outcome, StringRef reason) {
+static InFlightRemark startRemark(Operation *op, StringRef category,
+                                  StringRef outcome, StringRef reason) {
+  if (!op->getContext()->getRemarkEngine() || !isReported(op))
+    return {};
   auto options = remark::RemarkOpts::name(outcome).category(category);
   InFlightRemark remark = reason.empty()
-                              ? remark::passed(layer.getLoc(), options)
-                              : remark::missed(layer.getLoc(), options);
+                              ? remark::passed(op->getLoc(), options)
+                              : remark::missed(op->getLoc(), options);
   // The name is a metric because YAML output drops a NameLoc.
-  remark << Arg("Layer", layer.getLayerName()) << Arg("Kind", layer.getKind());
-  if (int64_t count = countMultiplyAdds(layer))
+  remark << Arg("Layer", getLayerName(op)) << Arg("Kind", getKind(op));
+  auto layer = dyn_cast<LayerOpInterface>(op);
+  if (int64_t count = layer ? layer.countMultiplyAdds() : 0)
     remark << Arg("MultiplyAdds", count);
   if (!reason.empty())
     remark << Arg("Reason", reason);
   return remark;
 }
 
-void nn::explainQuantization(LayerOpInterface layer, StringRef rule,
-                             StringRef reason) {
-  explain(layer, prepareCategory, reason.empty() ? "Quantized" : "Float",
-          reason)
-      << Arg("Rule", rule);
+void nn::explain(Operation *op, const Quantization &quantization) {
+  startRemark(op, prepareCategory,
+              quantization.isQuantized ? "Quantized" : "Float",
+              quantization.reason)
+      << Arg("Rule", StringRef(quantization.rule));
 }
 
-void nn::explainPartition(LayerOpInterface layer,
-                          std::optional<unsigned> delegate, bool runsInInt8,
-                          StringRef reason) {
-  InFlightRemark remark = explain(layer, partitionCategory,
-                                  delegate ? "Delegated" : "OnHost", reason);
-  if (delegate)
-    remark << Arg("Delegate", *delegate) << Arg("Int8", runsInInt8);
+void nn::explain(Operation *op, const Execution &execution) {
+  InFlightRemark remark = startRemark(
+      op, partitionCategory, execution.delegate ? "Delegated" : "OnHost",
+      execution.reason);
+  remark << Arg("Precision", StringRef(execution.precision));
+  if (execution.delegate)
+    remark << Arg("Delegate", *execution.delegate);
 }
 
 void nn::readDecision(const remark::detail::Remark &remark,
@@ -69,14 +64,13 @@ void nn::readDecision(const remark::detail::Remark &remark,
   decision.kind = get("Kind");
   llvm::to_integer(get("MultiplyAdds"), decision.multiplyAdds);
   if (category == prepareCategory) {
-    decision.rule = get("Rule");
-    decision.whyNotQuantized = get("Reason");
+    decision.quantization = {get("Rule").str(),
+                             remark.getRemarkName() == "Quantized",
+                             get("Reason").str()};
     return;
   }
-  unsigned delegate = 0;
-  decision.delegate = llvm::to_integer(get("Delegate"), delegate)
-                          ? std::optional(delegate)
-                          : std::nullopt;
-  decision.runsInInt8 = get("Int8") == "true";
-  decision.whyRefused = get("Reason");
+  decision.execution = {std::nullopt, get("Precision").str(),
+                        get("Reason").str()};
+  if (unsigned delegate = 0; llvm::to_integer(get("Delegate"), delegate))
+    decision.execution.delegate = delegate;
 }

@@ -1,16 +1,13 @@
 //===- Simplify.cpp - Folds before quantization ---------------------------===//
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
-
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Support/Constants.h"
-#include "qopt/Support/Error.h"
 #include "qopt/Support/Permute.h"
 #include "qopt/Support/Verification.h"
 
 #include "mlir/IR/Iterators.h"
-#include "mlir/IR/PatternMatch.h"
-#include "llvm/ADT/StringMap.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -24,168 +21,196 @@ void nn::eraseDeadOps(Operation *root) {
   });
 }
 
-static llvm::Error replaceByConstant(RewriterBase &rewriter, Operation *op,
-                                     llvm::Expected<ElementsAttr> value) {
-  if (!value)
-    return value.takeError();
-  rewriter.replaceOp(op, createConstant(rewriter, op->getLoc(), *value));
-  return llvm::Error::success();
+/// Creates a constant that belongs to the module that owns `source`, if any.
+static Value deriveConstant(OpBuilder &builder, Value source,
+                            ElementsAttr value) {
+  Value result = createConstant(builder, source.getLoc(), value);
+  if (OriginAttr owner = getOrigin(source.getDefiningOp()))
+    setOrigin(result.getDefiningOp(), owner);
+  return result;
 }
 
-static llvm::Error fold(RewriterBase &rewriter, ReshapeOp op) {
+static void replaceByConstant(RewriterBase &rewriter, Operation *op,
+                              llvm::Expected<ElementsAttr> value) {
+  if (!llvm::errorToBool(value.takeError()))
+    rewriter.replaceOp(op, deriveConstant(rewriter, op->getOperand(0), *value));
+}
+
+static void foldIdentity(RewriterBase &rewriter, Operation *op) {
+  if (op->getNumOperands() == 1 &&
+      op->getOperand(0).getType() == op->getResult(0).getType() &&
+      ShapedType::isStaticShape(getShape(op->getResult(0))))
+    rewriter.replaceOp(op, op->getOperands());
+}
+
+static void fold(RewriterBase &rewriter, ReshapeOp op) {
   if (ElementsAttr input = matchConstant(op.getInput()))
     return replaceByConstant(rewriter, op,
                              reshapeElements(input, op.getType().getShape()));
-  if (op.getInput().getType() == op.getType())
-    rewriter.replaceOp(op, op.getInput());
-  return llvm::Error::success();
+  foldIdentity(rewriter, op);
 }
 
-static llvm::Error fold(RewriterBase &rewriter, PermuteOp op) {
+static void fold(RewriterBase &rewriter, PermuteOp op) {
   ElementsAttr input = matchConstant(op.getInput());
-  if (!input || !op.getType().hasStaticShape())
-    return llvm::Error::success();
-  return replaceByConstant(rewriter, op,
-                           permuteElements(input, op.getPermutation()));
+  if (input && op.getType().hasStaticShape())
+    replaceByConstant(rewriter, op,
+                      permuteElements(input, op.getPermutation()));
 }
 
-static llvm::Error fold(RewriterBase &rewriter, AdaptiveAvgPoolOp op) {
-  if (op.getInput().getType() == op.getType())
-    rewriter.replaceOp(op, op.getInput());
-  return llvm::Error::success();
-}
-
-static llvm::Expected<std::vector<float>> readFloats(Value constant) {
-  llvm::Expected<ConstantData> data =
-      ConstantData::read(matchConstant(constant));
-  if (!data)
-    return data.takeError();
-  return data->getValues<float>().vec();
+/// The elements of a float constant, repeated until they have `shape`.
+static std::optional<std::vector<float>> readFloats(Value value,
+                                                    ArrayRef<int64_t> shape) {
+  ElementsAttr attr = matchConstant(value);
+  if (!attr)
+    return std::nullopt;
+  llvm::Expected<ConstantData> data = ConstantData::read(attr);
+  if (llvm::errorToBool(data.takeError()))
+    return std::nullopt;
+  if (getShape(value) == shape)
+    return data->getValues<float>().vec();
+  std::vector<float> values(llvm::product_of(shape));
+  llvm::copy(
+      broadcastBytes(data->getBytes(), sizeof(float), getShape(value), shape),
+      reinterpret_cast<char *>(values.data()));
+  return values;
 }
 
 /// Folds an elementwise op on float constants, such as a pruned weight's
 /// product with its mask.
-static llvm::Error foldElementwise(RewriterBase &rewriter, Operation *op,
-                                   function_ref<float(float, float)> compute) {
+static void foldElementwise(RewriterBase &rewriter, Operation *op,
+                            function_ref<float(float, float)> compute) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   if (!type.getElementType().isF32() ||
       !llvm::all_of(op->getOperands(), matchConstant) ||
       !llvm::is_contained(op->getOperandTypes(), type))
-    return llvm::Error::success();
-
-  SmallVector<std::vector<float>, 2> operands;
-  for (Value operand : op->getOperands()) {
-    llvm::Expected<ConstantData> data =
-        ConstantData::read(matchConstant(operand));
-    if (!data)
-      return data.takeError();
-    std::vector<char> bytes = broadcastBytes(
-        data->getBytes(), sizeof(float), getShape(operand), type.getShape());
-    std::vector<float> &values = operands.emplace_back(type.getNumElements());
-    llvm::copy(bytes, reinterpret_cast<char *>(values.data()));
-  }
-  for (auto [lhs, rhs] : llvm::zip(operands.front(), operands.back()))
-    lhs = compute(lhs, rhs);
-  return replaceByConstant(rewriter, op,
-                           createElements(type, operands.front()));
+    return;
+  auto lhs = readFloats(op->getOperands().front(), type.getShape());
+  auto rhs = readFloats(op->getOperands().back(), type.getShape());
+  if (!lhs || !rhs)
+    return;
+  for (auto [x, y] : llvm::zip(*lhs, *rhs))
+    x = compute(x, y);
+  replaceByConstant(rewriter, op, createElements(type, *lhs));
 }
 
-static llvm::Error fold(RewriterBase &rewriter, AddOp op) {
-  return foldElementwise(rewriter, op, std::plus<>());
-}
-
-static llvm::Error fold(RewriterBase &rewriter, SubOp op) {
-  return foldElementwise(rewriter, op, std::minus<>());
-}
-
-static llvm::Error fold(RewriterBase &rewriter, MulOp op) {
-  return foldElementwise(rewriter, op, std::multiplies<>());
-}
-
-static llvm::Error fold(RewriterBase &rewriter, ClampOpInterface op) {
-  return foldElementwise(rewriter, op,
-                         [bounds = op.getBounds()](float x, float) {
-                           return std::clamp(x, bounds.first, bounds.second);
-                         });
-}
-
-static llvm::Error fold(RewriterBase &rewriter, BatchNormOp norm) {
-  auto layer = norm.getInput().getDefiningOp<WeightedOpInterface>();
-  if (!layer || !getOnlyUser<BatchNormOp>(norm.getInput()) ||
-      layer.getResultChannelAxis() != 1 ||
-      norm.getInput().getType() != norm.getType() ||
-      !llvm::all_of(layer->getOperands().drop_front(), matchConstant) ||
-      !llvm::all_of(norm->getOperands().drop_front(), matchConstant))
-    return llvm::Error::success();
-
-  llvm::Expected<ChannelAffine> affine = norm.getAffineForm();
-  if (!affine)
-    return affine.takeError();
-  llvm::Expected<std::vector<float>> weight = readFloats(layer.getWeight());
-  if (!weight)
-    return weight.takeError();
-  llvm::Expected<std::vector<float>> bias =
-      layer.getBias() ? readFloats(layer.getBias())
-                      : std::vector<float>(affine->factors.size());
-  if (!bias)
-    return bias.takeError();
-
-  int64_t rowSize = layer.getReductionSize();
-  for (auto [channel, factor, offset, value] :
-       llvm::enumerate(affine->factors, affine->offsets, *bias)) {
-    for (float &element :
-         MutableArrayRef(*weight).slice(channel * rowSize, rowSize))
-      element = static_cast<float>(element * factor);
-    value = static_cast<float>(value * factor + offset);
-  }
-
-  rewriter.setInsertionPoint(layer);
-  auto createLike = [&](Value like, const std::vector<float> &data) {
-    return createConstant(
-        rewriter, layer.getLoc(),
-        createElements(cast<RankedTensorType>(like.getType()), data));
-  };
-  rewriter.modifyOpInPlace(layer, [&] {
-    layer.getWeightMutable().set(createLike(layer.getWeight(), *weight));
-    layer.getBiasMutable().assign(createLike(norm.getBias(), *bias));
-  });
-  rewriter.replaceOp(norm, layer->getResults());
-  return llvm::Error::success();
-}
-
-LogicalResult nn::simplify(Operation *root) {
+void nn::simplify(Operation *root) {
   // An unused op would keep a layer from having a single use.
+  eraseDeadOps(root);
+  recomposeLinears(root);
   eraseDeadOps(root);
 
   IRRewriter rewriter(root->getContext());
-  WalkResult result = root->walk([&](LayerOpInterface layer) -> WalkResult {
+  root->walk([&](LayerOpInterface layer) {
     rewriter.setInsertionPoint(layer);
-    Location loc = layer.getLoc();
-    return diagnose(
-        loc, TypeSwitch<Operation *, llvm::Error>(layer)
-                 .Case<AdaptiveAvgPoolOp, AddOp, BatchNormOp, ClampOpInterface,
-                       MulOp, PermuteOp, ReshapeOp, SubOp>(
-                     [&](auto op) { return fold(rewriter, op); })
-                 .Default([](Operation *) { return llvm::Error::success(); }));
+    TypeSwitch<Operation *>(layer)
+        .Case<PermuteOp, ReshapeOp>([&](auto op) { fold(rewriter, op); })
+        .Case<AdaptiveAvgPoolOp, CatOp, SliceOp>(
+            [&](auto op) { foldIdentity(rewriter, op); })
+        .Case([&](AddOp op) { foldElementwise(rewriter, op, std::plus<>()); })
+        .Case([&](SubOp op) { foldElementwise(rewriter, op, std::minus<>()); })
+        .Case([&](MulOp op) {
+          foldElementwise(rewriter, op, std::multiplies<>());
+        })
+        .Case(
+            [&](DivOp op) { foldElementwise(rewriter, op, std::divides<>()); })
+        .Case([&](ClampOpInterface op) {
+          foldElementwise(rewriter, op,
+                          [bounds = op.getBounds()](float x, float) {
+                            return std::clamp(x, bounds.first, bounds.second);
+                          });
+        });
   });
   eraseDeadOps(root);
-  return failure(result.wasInterrupted());
+}
+
+namespace {
+/// The weight and the bias of a layer with the batch norm after it folded in.
+struct FoldedNorm {
+  static std::optional<FoldedNorm> compute(BatchNormOp norm);
+
+  BatchNormOp norm;
+  std::vector<float> weight, bias;
+};
+} // namespace
+
+std::optional<FoldedNorm> FoldedNorm::compute(BatchNormOp norm) {
+  auto layer = norm.getInput().getDefiningOp<WeightedOpInterface>();
+  if (!layer || !isa<ConvOp, LinearOp>(layer) || !layer->hasOneUse() ||
+      layer.getResultChannelAxis() != 1 ||
+      norm.getInput().getType() != norm.getType())
+    return std::nullopt;
+  llvm::Expected<ChannelAffine> affine = norm.getAffineForm();
+  if (llvm::errorToBool(affine.takeError()))
+    return std::nullopt;
+  ArrayRef<int64_t> shape = getShape(layer.getWeight());
+  auto weight = readFloats(layer.getWeight(), shape);
+  auto bias = layer.getBias()
+                  ? readFloats(layer.getBias(), getShape(layer.getBias()))
+                  : std::vector<float>(affine->factors.size());
+  if (!weight || !bias)
+    return std::nullopt;
+
+  forEachRun(shape, layer.getChannelBlocks(),
+             [&](int64_t channel, int64_t begin, int64_t end) {
+               for (float &x :
+                    MutableArrayRef(*weight).slice(begin, end - begin))
+                 x = static_cast<float>(x * affine->factors[channel]);
+             });
+  for (auto [factor, offset, value] :
+       llvm::zip(affine->factors, affine->offsets, *bias))
+    value = static_cast<float>(value * factor + offset);
+  return FoldedNorm{norm, std::move(*weight), std::move(*bias)};
+}
+
+LogicalResult nn::foldBatchNorms(RewriterBase &rewriter,
+                                 SmallVectorImpl<Operation *> &ops) {
+  SmallVector<FoldedNorm, 1> folds;
+  for (Operation *op :
+       llvm::make_filter_range(ops, llvm::IsaPred<BatchNormOp>)) {
+    std::optional<FoldedNorm> folded =
+        FoldedNorm::compute(cast<BatchNormOp>(op));
+    if (!folded || !llvm::is_contained(ops, op->getOperand(0).getDefiningOp()))
+      return failure();
+    folds.push_back(std::move(*folded));
+  }
+
+  for (auto &[norm, weight, bias] : folds) {
+    auto layer = norm.getInput().getDefiningOp<WeightedOpInterface>();
+    auto getTypeOf = [](Value v) {
+      return cast<RankedTensorType>(v.getType());
+    };
+    rewriter.setInsertionPoint(layer);
+    Value newWeight =
+        deriveConstant(rewriter, layer.getWeight(),
+                       createElements(getTypeOf(layer.getWeight()), weight));
+    Value newBias =
+        createConstant(rewriter, layer.getLoc(),
+                       createElements(getTypeOf(norm.getBias()), bias));
+    rewriter.modifyOpInPlace(layer, [&] {
+      layer->setOperands({layer.getInput(), newWeight, newBias});
+    });
+    llvm::erase(ops, norm);
+    rewriter.replaceOp(norm, layer->getResults());
+  }
+  return success();
+}
+
+std::string UniqueNames::claim(StringRef wanted) {
+  std::string name = wanted.str();
+  while (!repeats.try_emplace(name).second)
+    name = (wanted + "@" + Twine(++repeats[wanted])).str();
+  return name;
 }
 
 void nn::nameLayers(Operation *root) {
   MLIRContext *context = root->getContext();
-  llvm::StringMap<unsigned> repeats;
-  root->walk([&](LayerOpInterface layer) {
-    StringRef wanted = layer.getLayerName();
-    std::string name = wanted.str();
-    while (!repeats.try_emplace(name).second)
-      name = (wanted + "@" + Twine(++repeats[wanted])).str();
-
-    auto nameAttr = StringAttr::get(context, name);
-    OriginAttr old = layer.getOriginAttr();
-    layer.setOriginAttr(
-        old ? OriginAttr::get(context, nameAttr, old.getModule(), old.getType(),
-                              old.getCall(), old.getIndex())
-            : OriginAttr::get(context, nameAttr, {}, {}, {}, 0));
+  UniqueNames names;
+  root->walk([&](Operation *op) {
+    if (!isReported(op))
+      return;
+    StringRef wanted = getLayerName(op);
+    std::string name = names.claim(wanted);
+    if (OriginAttr old = getOrigin(op); !old || name != wanted)
+      setOrigin(op, renameOrigin(old, StringAttr::get(context, name)));
   });
 }

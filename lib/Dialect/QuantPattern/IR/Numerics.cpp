@@ -4,6 +4,8 @@
 
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Half.h"
+#include "qopt/Support/Permute.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -31,6 +33,10 @@ int32_t quant_pattern::getSymmetricSteps(StorageAttr storage) {
 
 QParams quant_pattern::chooseQParams(Interval range, StorageAttr storage,
                                      bool symmetric) {
+  if (storage.isFloat()) {
+    float excess = std::max(-range.min, range.max) / storage.getMax();
+    return {excess > 1 ? std::exp2(std::ceil(std::log2(excess))) : 1, 0};
+  }
   int32_t min = storage.getMin(), max = storage.getMax();
   auto steps =
       static_cast<float>(symmetric ? getSymmetricSteps(storage) : max - min);
@@ -41,6 +47,11 @@ QParams quant_pattern::chooseQParams(Interval range, StorageAttr storage,
   if (symmetric)
     return {scale, getSymmetricZeroPoint(storage)};
   return {scale, quantize(-range.min, {scale, min}, min, max)};
+}
+
+float quant_pattern::roundUpToBFloat16(float scale) {
+  return llvm::bit_cast<float>((llvm::bit_cast<uint32_t>(scale) + 0xffff) &
+                               0xffff0000);
 }
 
 llvm::Expected<BlockQParams> BlockQParams::read(Value scale, Value zeroPoint,
@@ -66,33 +77,6 @@ llvm::Expected<BlockQParams> BlockQParams::read(Value scale, Value zeroPoint,
     if (value < storage.getMin() || value > storage.getMax())
       return makeError("zero point {0} is outside the storage's range", value);
   return params;
-}
-
-/// Calls `visit(block, begin, end)` for consecutive runs of elements that lie
-/// in one block.
-static void forEachRun(ArrayRef<int64_t> shape, ArrayRef<int64_t> blocks,
-                       function_ref<void(int64_t, int64_t, int64_t)> visit) {
-  int64_t total = llvm::product_of(shape);
-  while (!blocks.empty() && blocks.back() == 1)
-    blocks = blocks.drop_back();
-  if (total == 0)
-    return;
-  if (blocks.empty())
-    return visit(0, 0, total);
-
-  // Count the last split dimension in runs, and ignore those after it.
-  SmallVector<int64_t> runs(shape.take_front(blocks.size()));
-  runs.back() = blocks.back();
-  int64_t numRuns = llvm::product_of(runs), length = total / numRuns;
-  for (int64_t run = 0; run < numRuns; ++run) {
-    int64_t block = 0, stride = 1, rest = run;
-    for (auto [size, count] : llvm::reverse(llvm::zip(runs, blocks))) {
-      block += rest % size / (size / count) * stride;
-      rest /= size;
-      stride *= count;
-    }
-    visit(block, run * length, (run + 1) * length);
-  }
 }
 
 llvm::Error
@@ -162,14 +146,48 @@ bool quant_pattern::isConstantData(Value value) {
   return static_cast<bool>(matchConstant(value));
 }
 
+ObserverOp
+quant_pattern::getCalibratedObserver(QuantizeOp op,
+                                     SymbolTableCollection &symbols) {
+  auto params = op.getScale().getDefiningOp<QParamsOp>();
+  if (!params || matchConstant(op.getInput()) ||
+      llvm::is_contained(op.getType().getShape(), 0))
+    return nullptr;
+  auto observer =
+      symbols.lookupNearestSymbolFrom<ObserverOp>(op, params.getObserverAttr());
+  return observer.getMethod() == ObserverMethod::Fixed ? nullptr : observer;
+}
+
+Value quant_pattern::getDynamicSource(DequantizeOp op) {
+  auto quantize = op.getInput().getDefiningOp<QuantizeOp>();
+  auto choose = op.getScale().getDefiningOp<ChooseQParamsOp>();
+  auto takesChoice = [&](auto cast) {
+    return llvm::equal(cast->getOperands().drop_front(), choose.getResults()) &&
+           cast.getStorage() == choose.getStorage();
+  };
+  return quantize && choose && choose.getInput() == quantize.getInput() &&
+                 takesChoice(quantize) && takesChoice(op)
+             ? choose.getInput()
+             : nullptr;
+}
+
 llvm::Expected<ElementsAttr> quant_pattern::evaluateConstantData(Value value) {
   if (auto op = value.getDefiningOp<QuantizeOp>()) {
+    if (op.getStorage().isFloat())
+      return evaluateCast<float, uint16_t>(op, [](float real, QParams params) {
+        return narrowToHalf(real / params.scale);
+      });
     int32_t min = op.getStorage().getMin(), max = op.getStorage().getMax();
     return evaluateCast<float, uint8_t>(op, [=](float real, QParams params) {
       return static_cast<uint8_t>(quantize(real, params, min, max));
     });
   }
   if (auto op = value.getDefiningOp<DequantizeOp>()) {
+    if (op.getStorage().isFloat())
+      return evaluateCast<uint16_t, float>(
+          op, [](uint16_t bits, QParams params) {
+            return widenHalf(bits) * params.scale;
+          });
     bool isSigned = op.getStorage().isSigned();
     return evaluateCast<uint8_t, float>(op, [=](uint8_t bits, QParams params) {
       int32_t stored = isSigned ? llvm::SignExtend32<8>(bits) : bits;

@@ -31,7 +31,14 @@ void QuantPatternDialect::initialize() {
 LogicalResult
 QuantPatternDialect::verifyOperationAttribute(Operation *op,
                                               NamedAttribute attr) {
-  if (attr.getName() != getModelAttrHelper().getName())
+  if (attr.getName() == getKeepFloatAttrHelper().getName())
+    return isa<UnitAttr>(attr.getValue())
+               ? success()
+               : op->emitError() << attr.getName() << " takes no value";
+  if (!llvm::is_contained({getModelAttrHelper().getName(),
+                           getConfigAttrHelper().getName(),
+                           getBackendAttrHelper().getName()},
+                          attr.getName()))
     return op->emitError() << "unknown attribute " << attr.getName();
   if (!isa<StringAttr>(attr.getValue()))
     return op->emitError() << attr.getName() << " must be a string";
@@ -39,6 +46,8 @@ QuantPatternDialect::verifyOperationAttribute(Operation *op,
 }
 
 std::pair<int32_t, int32_t> StorageAttr::getFullRange(StorageKind kind) {
+  if (kind == StorageKind::F16)
+    return {-65504, 65504};
   return kind == StorageKind::I8 ? std::pair(-128, 127) : std::pair(0, 255);
 }
 
@@ -46,13 +55,17 @@ bool StorageAttr::hasFullRange() const {
   return std::pair(getMin(), getMax()) == getFullRange(getKind());
 }
 
-IntegerType StorageAttr::getElementType() const {
+Type StorageAttr::getElementType() const {
+  if (isFloat())
+    return Float16Type::get(getContext());
   return IntegerType::get(getContext(), 8);
 }
 
 LogicalResult StorageAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                   StorageKind kind, int32_t min, int32_t max) {
   auto [least, greatest] = getFullRange(kind);
+  if (kind == StorageKind::F16 && (min != least || max != greatest))
+    return emitError() << "f16 storage cannot have a range";
   if (min < least || max > greatest || min >= max || max - min < 2)
     return emitError() << "the range must hold 3 or more values of "
                        << stringifyStorageKind(kind) << ", but is " << min

@@ -7,6 +7,8 @@
 
 #include "mlir/IR/Builders.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
@@ -29,15 +31,49 @@ static LogicalResult verifyGranularity(Operation *op, Value input,
                            << formatShape(blocks);
 }
 
-LogicalResult QuantizeOp::verify() {
-  return verifyGranularity(*this, getInput(), getScale());
+template <typename CastOp>
+static LogicalResult verifyCast(CastOp op, RankedTensorType stored) {
+  Type element = op.getStorage().getElementType();
+  if (stored.getElementType() != element)
+    return op.emitOpError() << "this storage needs a tensor of " << element;
+  return verifyGranularity(op, op.getInput(), op.getScale());
 }
 
+LogicalResult QuantizeOp::verify() { return verifyCast(*this, getType()); }
+
 LogicalResult DequantizeOp::verify() {
-  return verifyGranularity(*this, getInput(), getScale());
+  return verifyCast(*this, getInput().getType());
+}
+
+StringRef quant_pattern::checkObserverArguments(ObserverMethod method,
+                                                ArrayRef<float> given) {
+  auto require = [](bool holds, StringRef what) { return holds ? "" : what; };
+  switch (method) {
+  case ObserverMethod::MovingAverage:
+    return require(given.size() == 1 && given[0] > 0 && given[0] <= 1,
+                   "one number above 0 and up to 1");
+  case ObserverMethod::Percentile:
+    return require(given.size() == 1 && given[0] > 50 && given[0] <= 100,
+                   "one number above 50 and up to 100");
+  case ObserverMethod::Fixed:
+    return require(given.size() == 2 && given[0] <= 0 && given[1] >= 0 &&
+                       std::isfinite(given[0]) && std::isfinite(given[1]),
+                   "a finite range that includes 0");
+  default:
+    return require(given.empty(), "no arguments");
+  }
+}
+
+LogicalResult ObserverOp::verify() {
+  StringRef wanted = checkObserverArguments(getMethod(), getArguments());
+  if (wanted.empty())
+    return success();
+  return emitOpError() << stringifyEnum(getMethod()) << " takes " << wanted;
 }
 
 LogicalResult ChooseQParamsOp::verify() {
+  if (getStorage().isFloat())
+    return emitOpError("needs integer storage");
   return verifyGranularity(*this, getInput(), getScale());
 }
 

@@ -7,6 +7,7 @@
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Permute.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -14,60 +15,137 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 
+/// For every method but the moving average, which needs more than these.
+static Interval chooseRange(ObserverOp observer, const ValueStatistics &seen) {
+  ArrayRef<float> arguments = observer.getArguments();
+  switch (observer.getMethod()) {
+  case ObserverMethod::Histogram:
+    return findLeastErrorRange(seen, observer.getStorage(),
+                               observer.getSymmetric());
+  case ObserverMethod::Percentile:
+    return findPercentileRange(seen, arguments[0]);
+  default:
+    return {seen.min, seen.max};
+  }
+}
+
 static llvm::Expected<Interval> getCalibratedRange(ObserverOp observer,
+                                                   ArrayRef<StringRef> names,
                                                    const Statistics *all) {
   if (!all)
     return makeError("it needs calibration; write statistics with 'qopt-run "
                      "--calibrate' and give them as statistics=<file>");
-  auto found = all->observers.find(observer.getName());
-  if (found == all->observers.end())
-    return makeError("it saw no data during calibration; does the model's "
-                     "entry call this function?");
-  const ValueStatistics &statistics = found->second;
-  if (observer.getMethod() == ObserverMethod::Histogram)
-    return findLeastErrorRange(statistics, observer.getStorage(),
-                               observer.getSymmetric());
-  return Interval{statistics.min, statistics.max};
+  ValueStatistics together;
+  for (StringRef name : names) {
+    auto found = all->values.find(name);
+    if (found == all->values.end())
+      return makeError(
+          "'{0}' saw no data during calibration; was the model "
+          "calibrated with it quantized, and is its function called?",
+          name);
+    const ValueStatistics &seen = found->second;
+    // Statistics without counts give ranges that have been chosen already.
+    if (observer.getMethod() != ObserverMethod::MovingAverage ||
+        (!seen.average && seen.histogram.empty())) {
+      together.include(seen);
+      continue;
+    }
+    if (!seen.average || seen.average->rate != observer.getArguments()[0])
+      return makeError("the statistics of '{0}' lack this moving average; "
+                       "calibrate the model as it is prepared now",
+                       name);
+    together.include({seen.average->min, seen.average->max, {}, {}});
+  }
+  return chooseRange(observer, together);
+}
+
+/// Narrows the whole `ranges` of a weight, for the methods that clip.
+static llvm::Error clipWeight(ObserverOp observer, ElementsAttr weight,
+                              ArrayRef<int64_t> blocks,
+                              MutableArrayRef<Interval> ranges) {
+  if (observer.getMethod() != ObserverMethod::Histogram &&
+      observer.getMethod() != ObserverMethod::Percentile)
+    return llvm::Error::success();
+  llvm::Expected<ConstantData> data = ConstantData::read(weight);
+  if (!data)
+    return data.takeError();
+  std::vector<SmallVector<ArrayRef<uint32_t>, 1>> runs(ranges.size());
+  forEachRun(weight.getShapedType().getShape(), blocks,
+             [&](int64_t block, int64_t begin, int64_t end) {
+               runs[block].push_back(
+                   data->getValues<uint32_t>().slice(begin, end - begin));
+             });
+  for (auto [range, parts] : llvm::zip(ranges, runs)) {
+    ValueStatistics seen{range.min, range.max, {}, {}};
+    for (ArrayRef<uint32_t> part : parts)
+      for (uint32_t bits : part)
+        ++seen.histogram[bits >> 16];
+    range = chooseRange(observer, seen);
+  }
+  return llvm::Error::success();
+}
+
+/// Whether `blocks` split the rows or the columns of a matrix into groups.
+static bool makesGroups(ArrayRef<int64_t> blocks, ArrayRef<int64_t> shape) {
+  return blocks.size() == 2 &&
+         llvm::any_of(llvm::zip(blocks, shape), [](auto sizes) {
+           return std::get<0>(sizes) > 1 &&
+                  std::get<0>(sizes) < std::get<1>(sizes);
+         });
 }
 
 static llvm::Expected<BlockQParams> bind(ObserverOp observer,
                                          ArrayRef<QParamsOp> uses,
-                                         const Statistics *statistics) {
+                                         const Statistics *statistics,
+                                         SymbolTableCollection &symbols) {
   RankedTensorType type = QParamsOp(uses.front()).getScale().getType();
-  std::vector<Interval> ranges(type.getNumElements());
-  bool seesActivations = false;
+  SetVector<ElementsAttr> constants;
+  SetVector<StringRef> activations;
   for (QParamsOp use : uses) {
     if (use.getScale().getType() != type)
       return makeError("its parameters have more than one shape");
     for (Operation *user : use.getScale().getUsers()) {
       auto quantize = dyn_cast<QuantizeOp>(user);
-      if (!quantize)
-        continue;
-      if (ElementsAttr constant = matchConstant(quantize.getInput())) {
-        if (auto error = includeBlockRanges(constant, type.getShape(), ranges))
-          return error;
-      } else {
-        seesActivations |=
-            !llvm::is_contained(quantize.getType().getShape(), 0);
-      }
+      if (ElementsAttr attr =
+              quantize ? matchConstant(quantize.getInput()) : nullptr)
+        constants.insert(attr);
+      else if (quantize && getCalibratedObserver(quantize, symbols))
+        activations.insert(use.getValueName());
     }
   }
 
-  if (seesActivations) {
+  std::vector<Interval> ranges(type.getNumElements());
+  for (ElementsAttr constant : constants)
+    if (llvm::Error error =
+            includeBlockRanges(constant, type.getShape(), ranges))
+      return error;
+  bool isWeight = constants.size() == 1 && activations.empty();
+  if (observer.getMethod() == ObserverMethod::Fixed) {
+    llvm::fill(ranges, Interval{observer.getArguments()[0],
+                                observer.getArguments()[1]});
+  } else if (isWeight) {
+    if (auto error =
+            clipWeight(observer, constants[0], type.getShape(), ranges))
+      return error;
+  } else if (!activations.empty()) {
     if (ranges.size() != 1)
       return makeError("calibration gives one scale for a whole activation");
-    llvm::Expected<Interval> range = getCalibratedRange(observer, statistics);
+    llvm::Expected<Interval> range =
+        getCalibratedRange(observer, activations.getArrayRef(), statistics);
     if (!range)
       return range.takeError();
     ranges.front().include(*range);
   }
 
+  bool inBFloat16 =
+      isWeight && observer.getSymmetric() &&
+      makesGroups(type.getShape(), constants[0].getShapedType().getShape());
   BlockQParams result{llvm::to_vector(type.getShape()), {}, {}};
   for (Interval range : ranges) {
-    QParams params =
+    auto [scale, zeroPoint] =
         chooseQParams(range, observer.getStorage(), observer.getSymmetric());
-    result.scales.push_back(params.scale);
-    result.zeroPoints.push_back(params.zeroPoint);
+    result.scales.push_back(inBFloat16 ? roundUpToBFloat16(scale) : scale);
+    result.zeroPoints.push_back(zeroPoint);
   }
   return result;
 }
@@ -97,23 +175,24 @@ static llvm::Error raiseWeightScales(nn::WeightedOpInterface layer,
       findBinding(nn::getOnlyUser<QuantizeOp>(result), bindings);
   if (!input || !weight || !output || !isConstantData(layer.getWeight()) ||
       input->scales.size() != 1 || output->scales.size() != 1 ||
-      weight->scales.empty())
+      (weight->scales.size() != 1 && weight->shape != layer.getChannelBlocks()))
     return llvm::Error::success();
 
-  // A channel's scales are consecutive, since channels are the first dimension.
-  int64_t channelBlocks = weight->shape.empty() ? 1 : weight->shape.front();
-  std::vector<Interval> biases(channelBlocks);
-  if (ElementsAttr bias =
-          layer.getBias() ? matchConstant(layer.getBias()) : nullptr)
-    if (llvm::Error error = includeBlockRanges(bias, channelBlocks, biases))
+  auto count = static_cast<int64_t>(weight->scales.size());
+  std::vector<Interval> biases(count);
+  auto [alpha, beta] = layer.getFactors();
+  if (ElementsAttr bias = layer.getBias() && beta != 0
+                              ? matchConstant(layer.getBias())
+                              : nullptr)
+    if (llvm::Error error = includeBlockRanges(bias, count, biases))
       return error;
 
-  size_t scalesPerChannel = weight->scales.size() / channelBlocks;
-  for (auto [index, scale] : llvm::enumerate(weight->scales)) {
-    Interval bias = biases[index / scalesPerChannel];
-    double leastProduct = std::max(std::max(-bias.min, bias.max) * 0x1p-30,
-                                   output->scales.front() * 0x1p-31);
-    auto least = static_cast<float>(leastProduct / input->scales.front());
+  for (auto [bias, scale] : llvm::zip(biases, weight->scales)) {
+    double leastProduct =
+        std::max(std::max(-bias.min, bias.max) * 0x1p-30 * std::abs(beta),
+                 output->scales.front() * 0x1p-31);
+    auto least = static_cast<float>(leastProduct / input->scales.front() /
+                                    std::abs(alpha));
     if (std::isfinite(least))
       scale = std::max(scale, least);
   }
@@ -131,7 +210,8 @@ quant_pattern::chooseBindings(ModuleOp module, const Statistics *statistics) {
 
   Bindings bindings;
   for (auto &[observer, ops] : uses) {
-    llvm::Expected<BlockQParams> params = bind(observer, ops, statistics);
+    llvm::Expected<BlockQParams> params =
+        bind(observer, ops, statistics, symbols);
     if (!params)
       return emitError(ops.front().getLoc())
              << "cannot choose the parameters of '" << observer.getName()
@@ -143,8 +223,7 @@ quant_pattern::chooseBindings(ModuleOp module, const Statistics *statistics) {
       module.walk([&](nn::WeightedOpInterface layer) -> WalkResult {
         if (llvm::Error error = raiseWeightScales(layer, bindings))
           return emitError(layer.getLoc())
-                 << "cannot quantize the bias of '"
-                 << cast<nn::LayerOpInterface>(*layer).getLayerName()
+                 << "cannot quantize the bias of '" << nn::getLayerName(layer)
                  << "': " << llvm::toString(std::move(error));
         return WalkResult::advance();
       });

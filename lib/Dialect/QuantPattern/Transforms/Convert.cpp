@@ -1,6 +1,7 @@
 //===- Convert.cpp - The --quant-convert pass -----------------------------===//
 
 #include "Binding.h"
+#include "Pairs.h"
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
@@ -34,6 +35,48 @@ static LogicalResult checkSameModel(ModuleOp module,
          << ", not " << digest.getValue() << "); calibrate this one";
 }
 
+/// Fuses as `--quant-prepare` did, so that every value that is now observed was
+/// then too, and places observers again without the ops that `config` spares.
+static LogicalResult returnToFloat(ModuleOp module, Config config) {
+  auto *dialect = module.getContext()->getLoadedDialect<QuantPatternDialect>();
+  StringAttr configText = dialect->getConfigAttrHelper().getAttr(module);
+  StringAttr backendText = dialect->getBackendAttrHelper().getAttr(module);
+  Location loc = module.getLoc();
+  if (!configText || !backendText)
+    return emitError(loc, "a config for converting needs a model in which "
+                          "--quant-prepare has quantized something");
+  Config prepared;
+  Backend backend;
+  if (failed(diagnose(loc, Config::parse(configText, "").moveInto(prepared))) ||
+      failed(
+          diagnose(loc, Backend::parse(backendText, "").moveInto(backend))) ||
+      failed(diagnose(loc, config.narrow(prepared))) ||
+      failed(diagnose(loc, config.checkRulesApply(module, &prepared))))
+    return failure();
+
+  ValueNames names;
+  if (failed(removePairs(module, [&](QuantizeOp op, ObserverOp) {
+        names[op.getInput()] =
+            op.getScale().getDefiningOp<QParamsOp>().getValueName();
+      })))
+    return failure();
+  FailureOr<std::vector<Match>> matches =
+      findMatches(module, prepared, backend, names);
+  if (failed(matches))
+    return failure();
+  for (Match &match : *matches)
+    for (Operation *op : match.ops)
+      if (const Rule &rule = config.resolve(op);
+          rule.qconfig.isNone() && !prepared.resolve(op).qconfig.isNone())
+        match.rule = &rule;
+
+  FailureOr<Placement> placement = placeObservers(*matches, backend, names);
+  if (failed(placement))
+    return failure();
+  insertPairs(module, *placement);
+  return success();
+}
+
 static void replaceObservers(RewriterBase &rewriter, ModuleOp module,
                              const Bindings &bindings) {
   module.walk([&](QParamsOp op) {
@@ -49,6 +92,8 @@ static void replaceObservers(RewriterBase &rewriter, ModuleOp module,
   });
   module.walk([&](ObserverOp op) { rewriter.eraseOp(op); });
   module->removeAttr(QuantPatternDialect::ModelAttrHelper::getNameStr());
+  module->removeAttr(QuantPatternDialect::ConfigAttrHelper::getNameStr());
+  module->removeAttr(QuantPatternDialect::BackendAttrHelper::getNameStr());
 }
 
 static LogicalResult quantizeConstants(RewriterBase &rewriter,
@@ -72,17 +117,23 @@ namespace {
 struct QuantConvertPass
     : quant_pattern::impl::QuantConvertBase<QuantConvertPass> {
   using Base::Base;
-  explicit QuantConvertPass(Statistics given)
-      : statistics(std::make_shared<Statistics>(std::move(given))) {}
+  QuantConvertPass(const Statistics *givenStatistics,
+                   const Config *givenConfig) {
+    if (givenStatistics)
+      statistics = *givenStatistics;
+    if (givenConfig)
+      config = *givenConfig;
+  }
 
   LogicalResult initialize(MLIRContext *context) override {
-    if (statisticsPath.empty())
-      return success();
-    llvm::Expected<Statistics> loaded = Statistics::load(statisticsPath);
-    if (!loaded)
-      return diagnose(UnknownLoc::get(context), loaded.takeError());
-    statistics = std::make_shared<Statistics>(std::move(*loaded));
-    return success();
+    Location loc = UnknownLoc::get(context);
+    if (!statisticsPaths.empty() &&
+        failed(diagnose(
+            loc, Statistics::load(*statisticsPaths).moveInto(statistics))))
+      return failure();
+    return configPath.empty()
+               ? success()
+               : diagnose(loc, Config::load(configPath).moveInto(config));
   }
 
   void runOnOperation() override {
@@ -92,11 +143,14 @@ struct QuantConvertPass
 
   LogicalResult convert(ModuleOp module) {
     bool wasPartitioned =
-        llvm::any_of(module.getOps<func::FuncOp>(), xnn::isDelegate);
+        llvm::any_of(module.getOps<func::FuncOp>(), xnn::isDelegate) ||
+        module->hasAttr(xnn::XNNDialect::OptionsAttrHelper::getNameStr());
     if ((statistics && failed(checkSameModel(module, *statistics))) ||
-        failed(xnn::inlineDelegates(module)))
+        failed(xnn::inlineDelegates(module)) ||
+        (config && failed(returnToFloat(module, *config))))
       return failure();
-    FailureOr<Bindings> bindings = chooseBindings(module, statistics.get());
+    FailureOr<Bindings> bindings =
+        chooseBindings(module, statistics ? &*statistics : nullptr);
     if (failed(bindings))
       return failure();
 
@@ -107,15 +161,19 @@ struct QuantConvertPass
     if (!wasPartitioned)
       return success();
     OpPassManager partition(ModuleOp::getOperationName());
-    partition.addPass(xnn::createXNNPartition());
+    if (failed(xnn::addRecordedPartition(partition, module)))
+      return failure();
     return runPipeline(partition, module);
   }
 
-  std::shared_ptr<const Statistics> statistics;
+  std::optional<Statistics> statistics;
+  std::optional<Config> config;
 };
 
 } // namespace
 
-std::unique_ptr<Pass> quant_pattern::createQuantConvert(Statistics statistics) {
-  return std::make_unique<QuantConvertPass>(std::move(statistics));
+std::unique_ptr<Pass>
+quant_pattern::createQuantConvert(const Statistics *statistics,
+                                  const Config *config) {
+  return std::make_unique<QuantConvertPass>(statistics, config);
 }

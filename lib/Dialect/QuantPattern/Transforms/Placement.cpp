@@ -1,184 +1,283 @@
 //===- Placement.cpp - Where observers go ---------------------------------===//
 
 #include "Placement.h"
-
+#include "Operands.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 #include "qopt/Support/Constants.h"
+#include "qopt/Support/Verification.h"
 
-#include "mlir/IR/Iterators.h"
-#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/IntEqClasses.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
-using Observation = QuantPattern::Observation;
+using Site = Placement::Site;
 
 namespace {
-
-/// Layers that are quantized as one, in the order they run.
-struct Match {
-  SmallVector<Operation *, 2> ops;
-  /// Null for a layer that no pattern takes.
-  const QuantPattern *pattern = nullptr;
-
-  nn::LayerOpInterface getFirst() const {
-    return cast<nn::LayerOpInterface>(ops.front());
-  }
-};
-
 class Placer {
 public:
-  Placer(const Recipe &recipe, const Backend &backend)
-      : recipe(recipe), backend(backend) {}
+  Placer(const Backend &backend, const ValueNames &names)
+      : backend(backend), names(names) {}
 
   void place(const Match &match);
-  Placement take() { return std::move(placement); }
+  FailureOr<Placement> finish();
 
 private:
-  std::string findObstacle(const Match &match, const Resolution &resolution);
-  void quantize(const Match &match, const QConfig &qconfig);
+  nn::Quantization decide(const Match &match);
+  std::string describeMisfit(const Match &match);
+  std::string nameValue(Value value, OpOperand *reader) const;
+
   unsigned addObserver(const Twine &name, const QuantSpec &spec);
-  unsigned observeInput(nn::LayerOpInterface layer, OpOperand &use,
-                        const QuantSpec &spec);
+  unsigned observeInput(OpOperand &use, const QuantSpec &spec, bool exactly,
+                        SmallVector<int64_t> scaleShape = {});
+  void observeResult(Value result, unsigned observer);
+  bool share(const Operands &operands);
 
-  const Recipe &recipe;
+  const QuantSpec &getSpec(size_t site) const {
+    return placement.observers[placement.sites[site].observer].spec;
+  }
+
   const Backend &backend;
+  const ValueNames &names;
   Placement placement;
-  /// The site of each activation, as an index.
-  DenseMap<Value, size_t> sites;
-  /// The results of quantized layers, which exist in no other form.
+  /// Observers that must be one.
+  llvm::IntEqClasses shared;
+  /// The sites of each value, as indices.
+  DenseMap<Value, SmallVector<size_t, 1>> sites;
+  /// The results of quantized ops, whose first site takes every use.
   DenseSet<Value> quantizedResults;
+  /// For each rule that names ops, one that the backend cannot give its
+  /// qconfig.
+  llvm::MapVector<const Rule *, std::pair<Operation *, std::string>> misfits;
+  DenseSet<const Rule *> rulesThatFit;
 };
-
 } // namespace
 
-/// Returns every layer within `root`, each in one match, in the order they run.
-static std::vector<Match> findMatches(Operation *root, const Backend &backend) {
-  std::vector<Match> matches;
-  DenseSet<Operation *> taken;
-  root->walk<WalkOrder::PostOrder, ReverseIterator>(
-      [&](nn::LayerOpInterface layer) {
-        if (taken.contains(layer))
-          return;
-        Match match{{layer}};
-        for (const QuantPattern &pattern : backend.patterns) {
-          SmallVector<Operation *, 2> ops;
-          if (pattern.ops.match(layer, ops)) {
-            match = {std::move(ops), &pattern};
-            break;
-          }
-        }
-        taken.insert_range(match.ops);
-        matches.push_back(std::move(match));
-      });
-  std::reverse(matches.begin(), matches.end());
-  return matches;
-}
+//===----------------------------------------------------------------------===//
+// Sites
+//===----------------------------------------------------------------------===//
 
-/// Names something other than constants that `value` is computed from.
-static std::string describeSource(Value value) {
-  SetVector<Value> values;
-  values.insert(value);
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (auto argument = dyn_cast<BlockArgument>(values[i]))
-      return llvm::formatv("depends on input {0}", argument.getArgNumber());
-    values.insert_range(values[i].getDefiningOp()->getOperands());
+/// Names an activation after what makes it, else after the op that reads it.
+std::string Placer::nameValue(Value value, OpOperand *reader) const {
+  if (auto given = names.find(value); given != names.end())
+    return given->second;
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    auto function =
+        dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+    if (function && function.isPublic())
+      return llvm::formatv("input{0}", argument.getArgNumber());
+  } else if (Operation *producer = value.getDefiningOp();
+             nn::isReported(producer) && value == producer->getResult(0)) {
+    return (nn::getLayerName(producer) + ".out").str();
   }
-  return llvm::formatv("is computed by {0}", value.getDefiningOp()->getName());
-}
-
-std::string Placer::findObstacle(const Match &match,
-                                 const Resolution &resolution) {
-  nn::LayerOpInterface first = match.getFirst();
-  if (!resolution.qconfig)
-    return llvm::formatv("rule '{0}' keeps it in float", resolution.rule);
-  if (Type type = getElementTypeOrSelf(first->getResult(0)); !type.isF32())
-    return llvm::formatv("it computes in {0}, not in float", type);
-  if (llvm::all_of(first->getOperands(), matchConstant))
-    return "it computes on constants alone";
-  if (!match.pattern)
-    return llvm::formatv("backend {0} has no quantized {1}", backend.name,
-                         first.getKind());
-  if (auto weighted = dyn_cast<nn::WeightedOpInterface>(*first)) {
-    if (!matchConstant(weighted.getWeight()))
-      return "weight " + describeSource(weighted.getWeight());
-    if (weighted.getBias() && !matchConstant(weighted.getBias()))
-      return "bias " + describeSource(weighted.getBias());
-  }
-  if (match.pattern->observation == Observation::SharedWithInput &&
-      !quantizedResults.contains(first->getOperand(0)))
-    return "its input is not quantized";
-  return "";
+  return llvm::formatv("{0}.in{1}", nn::getLayerName(reader->getOwner()),
+                       reader->getOperandNumber());
 }
 
 unsigned Placer::addObserver(const Twine &name, const QuantSpec &spec) {
   placement.observers.push_back({name.str(), spec});
+  shared.grow(placement.observers.size());
   return placement.observers.size() - 1;
 }
 
-/// Names an activation after what makes it, else after the layer that reads it.
-static std::string nameInput(nn::LayerOpInterface layer, OpOperand &use) {
-  if (auto argument = dyn_cast<BlockArgument>(use.get()))
-    return llvm::formatv("input{0}", argument.getArgNumber());
-  if (auto producer = use.get().getDefiningOp<nn::LayerOpInterface>())
-    return (producer.getLayerName() + ".out").str();
-  return llvm::formatv("{0}.in{1}", layer.getLayerName(),
-                       use.getOperandNumber());
+static QuantSpec withWholeRange(QuantSpec spec) {
+  spec.observer = ObserverMethod::MinMax;
+  spec.observerArguments.clear();
+  return spec;
 }
 
-unsigned Placer::observeInput(nn::LayerOpInterface layer, OpOperand &use,
-                              const QuantSpec &spec) {
-  auto [entry, isNew] = sites.try_emplace(use.get(), placement.sites.size());
-  if (isNew)
+/// Uses a site that the value already has if its type agrees, as PyTorch does.
+/// With `exactly`, its range and symmetry must too.
+unsigned Placer::observeInput(OpOperand &use, const QuantSpec &spec,
+                              bool exactly, SmallVector<int64_t> scaleShape) {
+  Value value = use.get();
+  SmallVector<size_t, 1> &own = sites[value];
+  const size_t *found = llvm::find_if(own, [&](size_t site) {
+    const QuantSpec &other = getSpec(site);
+    return other.type == spec.type && other.dynamic == spec.dynamic &&
+           placement.sites[site].scaleShape == scaleShape &&
+           (!exactly || std::tie(other.min, other.max, other.symmetric) ==
+                            std::tie(spec.min, spec.max, spec.symmetric));
+  });
+  if (found == own.end()) {
+    // A fixed range is that of an op's result, and says nothing of its input.
+    bool isConstant = static_cast<bool>(matchConstant(value));
+    bool takesAll = isConstant || spec.observer == ObserverMethod::Fixed;
+    std::string name = nameValue(value, &use);
+    unsigned observer =
+        addObserver(name, takesAll ? withWholeRange(spec) : spec);
+    found = &own.emplace_back(placement.sites.size());
     placement.sites.push_back(
-        {use.get(), addObserver(nameInput(layer, use), spec), {}});
-  Placement::Site &site = placement.sites[entry->second];
-  if (!quantizedResults.contains(use.get()))
+        {{}, isConstant ? "" : name, observer, std::move(scaleShape)});
+  }
+  Site &site = placement.sites[*found];
+  if (found != own.begin() || !quantizedResults.contains(value))
     site.uses.push_back(&use);
   return site.observer;
 }
 
-void Placer::quantize(const Match &match, const QConfig &qconfig) {
-  nn::LayerOpInterface first = match.getFirst();
-  StringRef name = first.getLayerName();
+void Placer::observeResult(Value result, unsigned observer) {
+  if (result.use_empty())
+    return;
+  sites[result] = {placement.sites.size()};
+  quantizedResults.insert(result);
+  placement.sites.push_back(
+      {llvm::to_vector(llvm::make_pointer_range(result.getUses())),
+       nameValue(result, &*result.use_begin()),
+       observer,
+       {}});
+}
 
-  unsigned observer = 0;
-  for (OpOperand &use :
-       first->getOpOperands().take_front(first.getNumDataOperands()))
-    observer = observeInput(first, use, qconfig.activation);
+/// Gives the inputs and the result one observer, if an input is already
+/// quantized.
+bool Placer::share(const Operands &operands) {
+  const auto *quantized = llvm::find_if(operands.inputs, [&](OpOperand *use) {
+    return quantizedResults.contains(use->get());
+  });
+  if (quantized == operands.inputs.end())
+    return false;
+  size_t first = sites[(*quantized)->get()].front();
+  unsigned observer = placement.sites[first].observer;
+  QuantSpec spec = getSpec(first);
+  for (OpOperand *use : operands.inputs)
+    if (!matchConstant(use->get()) || !getShape(use->get()).empty())
+      shared.join(observer, observeInput(*use, spec, /*exactly=*/true));
+  observeResult(operands.result, observer);
+  return true;
+}
+
+//===----------------------------------------------------------------------===//
+// Decisions
+//===----------------------------------------------------------------------===//
+
+static std::string describeTypes(const QConfig &qconfig) {
+  if (qconfig.toJSON().getAsString())
+    return qconfig.str();
+  auto getName = [](const QuantSpec &spec) {
+    return dtypeNames[llvm::to_underlying(spec.type)];
+  };
+  return llvm::formatv("{0}{1} activations and {2} weights",
+                       qconfig.activation.dynamic ? "dynamic " : "",
+                       getName(qconfig.activation), getName(qconfig.weight));
+}
+
+std::string Placer::describeMisfit(const Match &match) {
+  Operation *first = match.ops.front();
+  std::string reason = match.pattern
+                           ? llvm::formatv("backend {0} has no {1} with {2}",
+                                           backend.name, nn::getKind(first),
+                                           describeTypes(match.rule->qconfig))
+                                 .str()
+                           : llvm::formatv("backend {0} has no quantized {1}",
+                                           backend.name, nn::getKind(first))
+                                 .str();
+  if (match.rule->level > Rule::Level::Type &&
+      namesOpItself(*match.rule, first))
+    misfits.try_emplace(match.rule, first, reason);
+  return reason;
+}
+
+nn::Quantization Placer::decide(const Match &match) {
+  const QConfig &qconfig = match.rule->qconfig;
+  std::string rule = match.rule->str();
+  auto keepInFloat = [&](std::string reason) {
+    return nn::Quantization{rule, false, std::move(reason)};
+  };
+  if (qconfig.isNone())
+    return keepInFloat(llvm::formatv("rule '{0}' keeps it in float", rule));
+  if (!match.pattern)
+    return keepInFloat(describeMisfit(match));
+  Operands operands(match);
+  if (std::string obstacle = operands.findObstacle(); !obstacle.empty())
+    return keepInFloat(obstacle);
+  auto types =
+      llvm::find_if(match.pattern->dtypeConfigs, [&](const auto &types) {
+        return types.fits(qconfig, !operands.weights.empty(),
+                          !operands.inputs.empty());
+      });
+  if (types == match.pattern->dtypeConfigs.end())
+    return keepInFloat(describeMisfit(match));
+  rulesThatFit.insert(match.rule);
+
+  StringRef name = nn::getLayerName(match.ops.front());
+  const QuantSpec &activation = qconfig.activation;
+  bool isStatic = !activation.dynamic && activation.type != DType::F32 &&
+                  !operands.inputs.empty();
+  bool shares = isStatic &&
+                match.pattern->observation == QuantPattern::Observation::Shared;
+  if (shares && !share(operands))
+    return keepInFloat("its input is not quantized");
+
+  bool perToken = types->perToken ||
+                  activation.granularity == QuantSpec::Granularity::Token;
+  for (OpOperand *use : operands.inputs) {
+    if (isStatic && !shares)
+      observeInput(*use, activation, /*exactly=*/false);
+    else if (activation.dynamic && activation.isInteger())
+      observeInput(*use, activation, /*exactly=*/true,
+                   perToken ? getTokenScaleShape(*use)
+                            : SmallVector<int64_t>());
+  }
 
   // Each use of a weight has its own observer, since the scale also depends on
   // that layer's bias.
-  if (auto weighted = dyn_cast<nn::WeightedOpInterface>(*first))
-    placement.sites.push_back({weighted.getWeight(),
-                               addObserver(name + ".weight", qconfig.weight),
-                               {&weighted.getWeightMutable()}});
-
-  if (match.pattern->observation == Observation::Own)
-    observer = addObserver(name + ".out", qconfig.activation);
-  Value result = match.ops.back()->getResult(0);
-  sites[result] = placement.sites.size();
-  quantizedResults.insert(result);
-  placement.sites.push_back(
-      {result, observer,
-       llvm::to_vector(llvm::make_pointer_range(result.getUses()))});
+  std::string note;
+  for (OpOperand *use : operands.weights) {
+    QuantSpec spec = qconfig.weight;
+    if (spec.type == DType::F32)
+      continue;
+    SmallVector<int64_t> scaleShape = getWeightScaleShape(*use, spec, note);
+    placement.sites.push_back(
+        {{use}, "", addObserver(name + ".weight", spec), scaleShape});
+  }
+  if (isStatic && !shares)
+    observeResult(operands.result, addObserver(name + ".out", activation));
+  return {rule, true, note};
 }
 
 void Placer::place(const Match &match) {
-  Resolution resolution = recipe.resolve(match.ops.front());
-  std::string obstacle = findObstacle(match, resolution);
-  if (resolution.qconfig && obstacle.empty())
-    quantize(match, *resolution.qconfig);
+  nn::Quantization decision = decide(match);
+  if (!match.whyUnfused.empty())
+    decision.reason += (decision.reason.empty() ? "" : "; ") + match.whyUnfused;
   for (Operation *op : match.ops)
-    nn::explainQuantization(cast<nn::LayerOpInterface>(op), resolution.rule,
-                            obstacle);
+    nn::explain(op, decision);
+  if (!decision.isQuantized)
+    llvm::append_range(placement.floatOps, match.ops);
 }
 
-Placement quant_pattern::placeObservers(Operation *root, const Recipe &recipe,
-                                        const Backend &backend) {
-  Placer placer(recipe, backend);
-  for (const Match &match : findMatches(root, backend))
+FailureOr<Placement> Placer::finish() {
+  for (const auto &[rule, misfit] : misfits)
+    if (!rulesThatFit.contains(rule))
+      return emitError(misfit.first->getLoc())
+             << rule->place << "the rule '" << rule->str()
+             << "' cannot be followed for '" << nn::getLayerName(misfit.first)
+             << "': " << misfit.second
+             << "; give it another qconfig, or 'none'";
+
+  // A class is like its first observer, but a fixed range may not cover it.
+  shared.compress();
+  std::vector<Placement::Observer> merged;
+  for (auto [index, observer] : llvm::enumerate(placement.observers)) {
+    if (shared[index] == merged.size())
+      merged.push_back(std::move(observer));
+    else if (QuantSpec &spec = merged[shared[index]].spec;
+             spec.observer == ObserverMethod::Fixed && !(spec == observer.spec))
+      spec = withWholeRange(spec);
+  }
+  placement.observers = std::move(merged);
+  for (Site &site : placement.sites)
+    site.observer = shared[site.observer];
+  return std::move(placement);
+}
+
+FailureOr<Placement> quant_pattern::placeObservers(ArrayRef<Match> matches,
+                                                   const Backend &backend,
+                                                   const ValueNames &names) {
+  Placer placer(backend, names);
+  for (const Match &match : matches)
     placer.place(match);
-  return placer.take();
+  return placer.finish();
 }

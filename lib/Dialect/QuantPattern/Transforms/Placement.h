@@ -3,10 +3,7 @@
 #ifndef QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_PLACEMENT_H
 #define QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_PLACEMENT_H
 
-#include "qopt/Config/Backend.h"
-#include "qopt/Config/Recipe.h"
-
-#include "llvm/ADT/MapVector.h"
+#include "Matching.h"
 
 namespace mlir::qopt::quant_pattern {
 
@@ -17,22 +14,27 @@ struct Placement {
     QuantSpec spec;
   };
 
-  /// One `quantize` and `dequantize` pair.
+  /// One `quantize` and `dequantize` pair. It goes on what its uses read by
+  /// then, so a later site of a value takes the result of an earlier one.
   struct Site {
-    Value value;
-    unsigned observer;
-    /// The uses that read the dequantized value; the rest keep the float one.
     SmallVector<OpOperand *> uses;
+    /// What statistics call the value; empty for a constant.
+    std::string name;
+    /// With a dynamic spec, it only holds that spec, and becomes no op.
+    unsigned observer;
+    SmallVector<int64_t> scaleShape;
   };
 
   std::vector<Observer> observers;
   std::vector<Site> sites;
+  std::vector<Operation *> floatOps;
 };
 
-/// Decides which layers within `root` are quantized, and explains each in a
-/// remark. Changes nothing.
-Placement placeObservers(Operation *root, const Recipe &recipe,
-                         const Backend &backend);
+/// Decides which matches are quantized, and explains each op in a remark.
+/// Changes nothing.
+FailureOr<Placement> placeObservers(ArrayRef<Match> matches,
+                                    const Backend &backend,
+                                    const ValueNames &names);
 
 } // namespace mlir::qopt::quant_pattern
 

@@ -1,6 +1,6 @@
 //===- Prepare.cpp - The --quant-prepare pass -----------------------------===//
 
-#include "Placement.h"
+#include "Pairs.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
@@ -60,59 +60,39 @@ static FailureOr<StringAttr> digestModel(ModuleOp module) {
                          llvm::formatv("{0:x-16}", llvm::xxh3_64bits(summary)));
 }
 
-static RankedTensorType getScaleType(RankedTensorType data,
-                                     QuantSpec::Granularity granularity) {
-  SmallVector<int64_t> shape;
-  if (granularity == QuantSpec::Granularity::Channel) {
-    shape.assign(data.getRank(), 1);
-    shape.front() = data.getDimSize(0);
-  }
-  return data.clone(shape);
-}
-
-static void insertPair(const Placement::Site &site, ObserverOp observer,
-                       QuantSpec::Granularity granularity) {
-  OpBuilder builder(observer.getContext());
-  builder.setInsertionPointAfterValue(site.value);
-  Location loc = site.value.getLoc();
-  auto type = cast<RankedTensorType>(site.value.getType());
-  RankedTensorType scaleType = getScaleType(type, granularity);
-  StorageAttr storage = observer.getStorage();
-
-  auto params = QParamsOp::create(builder, loc, scaleType,
-                                  scaleType.clone(builder.getI32Type()),
-                                  observer.getName());
-  Value quantized = QuantizeOp::create(
-      builder, loc, type.clone(storage.getElementType()), site.value,
-      params.getScale(), params.getZeroPoint(), storage);
-  Value dequantized =
-      DequantizeOp::create(builder, loc, type, quantized, params.getScale(),
-                           params.getZeroPoint(), storage);
-  for (OpOperand *use : site.uses)
-    use->set(dequantized);
-}
-
-static void apply(const Placement &placement, ModuleOp module) {
-  SymbolTable symbols(module);
-  OpBuilder builder(module.getContext());
-  Block::iterator position = module.begin();
-  SmallVector<ObserverOp> observers;
-  for (const auto &[name, spec] : placement.observers) {
-    observers.push_back(ObserverOp::create(builder, module.getLoc(), name,
-                                           spec.observer, spec.storage,
-                                           spec.symmetric));
-    symbols.insert(observers.back(), position);
-  }
-  for (const Placement::Site &site : placement.sites)
-    insertPair(site, observers[site.observer],
-               placement.observers[site.observer].spec.granularity);
+static void recordForConverting(ModuleOp module, StringAttr digest,
+                                const Config &config, const Backend &backend) {
+  Builder builder(module);
+  auto *dialect = module.getContext()->getLoadedDialect<QuantPatternDialect>();
+  dialect->getModelAttrHelper().setAttr(module, digest);
+  dialect->getConfigAttrHelper().setAttr(
+      module, builder.getStringAttr(config.serialize()));
+  dialect->getBackendAttrHelper().setAttr(
+      module, builder.getStringAttr(backend.source));
 }
 
 namespace {
-
 struct QuantPreparePass
     : quant_pattern::impl::QuantPrepareBase<QuantPreparePass> {
   using Base::Base;
+
+  QuantPreparePass(Config givenConfig, Backend givenBackend)
+      : config(std::move(givenConfig)), backend(std::move(givenBackend)) {}
+
+  LogicalResult initialize(MLIRContext *context) override {
+    Location loc = UnknownLoc::get(context);
+    if (!recipe.empty() && !configPath.empty())
+      return emitError(loc, "give either 'recipe' or 'config', not both");
+    std::string source = recipe + configPath;
+    if (!config &&
+        failed(
+            diagnose(loc, Config::load(source.empty() ? "int8-static" : source)
+                              .moveInto(config))))
+      return failure();
+    return backend
+               ? success()
+               : diagnose(loc, Backend::load(backendName).moveInto(backend));
+  }
 
   void runOnOperation() override {
     if (failed(prepare(getOperation())))
@@ -120,27 +100,45 @@ struct QuantPreparePass
   }
 
   LogicalResult prepare(ModuleOp module) {
-    llvm::Expected<Recipe> chosen = Recipe::get(recipe, &getContext());
-    if (!chosen)
-      return diagnose(module.getLoc(), chosen.takeError());
+
     if (!module.getOps<ModuleOp>().empty())
       return emitError(module.getLoc(), "the module holds other modules; run "
                                         "--quant-prepare on each of those");
     if (failed(checkIsFloatModel(module)))
       return failure();
     FailureOr<StringAttr> digest = digestModel(module);
-    if (failed(digest) || failed(nn::simplify(module)))
+    if (failed(digest))
       return failure();
+    // A rule may name an op that is folded away.
+    nn::nameLayers(module);
+    if (failed(diagnose(module.getLoc(), config->checkRulesApply(module))))
+      return failure();
+    nn::simplify(module);
+    nn::flattenDeepLinears(module);
     nn::nameLayers(module);
 
-    Placement placement =
-        placeObservers(module, *chosen, Backend::getXNNPACK());
-    apply(placement, module);
-    if (!placement.observers.empty())
-      QuantPatternDialect::ModelAttrHelper(&getContext())
-          .setAttr(module, *digest);
+    ValueNames names;
+    FailureOr<std::vector<Match>> matches =
+        findMatches(module, *config, *backend, names);
+    if (failed(matches))
+      return failure();
+    FailureOr<Placement> placement = placeObservers(*matches, *backend, names);
+    if (failed(placement))
+      return failure();
+    insertPairs(module, *placement);
+    nn::eraseDeadOps(module);
+    if (!placement->sites.empty())
+      recordForConverting(module, *digest, *config, *backend);
     return success();
   }
-};
 
+  std::optional<Config> config;
+  std::optional<Backend> backend;
+};
 } // namespace
+
+std::unique_ptr<Pass> quant_pattern::createQuantPrepare(Config config,
+                                                        Backend backend) {
+  return std::make_unique<QuantPreparePass>(std::move(config),
+                                            std::move(backend));
+}

@@ -6,6 +6,8 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 
+static constexpr uint16_t signBit = 0x8000;
+
 namespace {
 
 /// The magnitudes of the values of one sign, with running sums that give the
@@ -36,7 +38,7 @@ private:
 } // namespace
 
 Side::Side(const ValueStatistics &statistics, bool negative) {
-  constexpr uint16_t signBit = 0x8000;
+
   float greatest = std::max(0.0f, negative ? -statistics.min : statistics.max);
   for (auto [bin, count] : statistics.histogram) {
     uint32_t bits = static_cast<uint32_t>(bin & ~signBit) << 16;
@@ -104,4 +106,35 @@ Interval quant_pattern::findLeastErrorRange(const ValueStatistics &statistics,
       consider({-limit, best.max});
   } while (improved);
   return best;
+}
+
+/// Goes inwards from the end with this sign, and returns the outer edge of the
+/// bin in which more than `skipped` values have passed.
+static float findPercentileEnd(const ValueStatistics &statistics,
+                               double skipped, bool negative) {
+  float greatest = negative ? -statistics.min : statistics.max;
+  for (auto [bin, count] : llvm::reverse(statistics.histogram)) {
+    if ((bin >= signBit) != negative)
+      continue;
+    skipped -= static_cast<double>(count);
+    uint32_t bits = static_cast<uint32_t>(bin & ~signBit) << 16;
+    if (skipped < 0)
+      return bits == 0
+                 ? 0
+                 : std::min(llvm::bit_cast<float>(bits | 0xffff), greatest);
+  }
+  return statistics.histogram.empty() ? greatest : 0;
+}
+
+Interval quant_pattern::findPercentileRange(const ValueStatistics &statistics,
+                                            float percentile) {
+  double total = 0;
+  for (uint64_t count : llvm::make_second_range(statistics.histogram))
+    total += static_cast<double>(count);
+  double skipped = total * (100 - percentile) / 100;
+  Interval range{-findPercentileEnd(statistics, skipped, /*negative=*/true),
+                 findPercentileEnd(statistics, skipped, /*negative=*/false)};
+  // A value that is nearly always zero would otherwise lose all that it has.
+  return range.min < range.max ? range
+                               : Interval{statistics.min, statistics.max};
 }

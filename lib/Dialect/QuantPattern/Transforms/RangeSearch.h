@@ -13,6 +13,11 @@ namespace mlir::qopt::quant_pattern {
 Interval findLeastErrorRange(const ValueStatistics &statistics,
                              StorageAttr storage, bool symmetric);
 
+/// The range that leaves out `100 - percentile` percent of the observed values
+/// on each side.
+Interval findPercentileRange(const ValueStatistics &statistics,
+                             float percentile);
+
 } // namespace mlir::qopt::quant_pattern
 
 #endif // QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_RANGESEARCH_H

@@ -6,13 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "qopt/Dialect/XNN/IR/XNNOps.h"
-#include "qopt/Support/Constants.h"
+#include "Limits.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Verification.h"
-
-#include "mlir/Dialect/Quant/IR/QuantTypes.h"
-#include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
 
@@ -20,23 +16,6 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::xnn;
 using llvm::Error;
-
-static constexpr int64_t maxRank = 6;
-
-static bool isQuantized(Value value) {
-  return isa<quant::QuantizedType>(getElementTypeOrSelf(value));
-}
-
-static float getScale(Value activation) {
-  return static_cast<float>(
-      cast<quant::UniformQuantizedType>(getElementTypeOrSelf(activation))
-          .getScale());
-}
-
-static bool isSignedByte(quant::QuantizedType type) {
-  return type.isSigned() && type.getStorageTypeIntegralWidth() == 8 &&
-         type.getExpressedType().isF32();
-}
 
 //===----------------------------------------------------------------------===//
 // Limits of all nodes
@@ -91,7 +70,7 @@ Error NodeOpInterface::checkLimits() {
       return error;
 
   // A filter and a bias have limits of their own.
-  if (isa<ConvolutionOp, FullyConnectedOp>(op))
+  if (isa<ConvolutionOp, DeconvolutionOp, FullyConnectedOp>(op))
     values = {values.front(), result};
   for (Value value : values) {
     if (Error error = checkActivation(value))
@@ -110,7 +89,7 @@ LogicalResult xnn::detail::verifyLimits(Operation *op) {
   return success();
 }
 
-static Error checkRatio(StringRef what, float ratio, int minLog2, int maxLog2) {
+Error xnn::checkRatio(StringRef what, float ratio, int minLog2, int maxLog2) {
   if (ratio >= std::ldexp(1.0f, minLog2) && ratio < std::ldexp(1.0f, maxLog2))
     return Error::success();
   return makeError("{0} is {1:e2}, outside XNNPACK's [2^{2}, 2^{3})", what,
@@ -118,71 +97,31 @@ static Error checkRatio(StringRef what, float ratio, int minLog2, int maxLog2) {
 }
 
 static Error checkSameElementType(Operation *op) {
-  if (getElementTypeOrSelf(op->getOperand(0)) ==
-      getElementTypeOrSelf(op->getResult(0)))
-    return Error::success();
-  return makeError("XNNPACK needs equal parameters for input and result");
-}
-
-//===----------------------------------------------------------------------===//
-// Layers with parameters
-//===----------------------------------------------------------------------===//
-
-static Error checkAccumulator(Value filter, ConstantOp bias) {
-  // A weight is at most 128 in magnitude, and an input less its zero point 255.
-  int64_t products = llvm::product_of(getShape(filter).drop_front());
-  int64_t room = INT32_MAX - products * 128 * 255;
-  if (room < 0)
-    return makeError("a sum of {0} products may overflow 32 bits", products);
-  if (!bias)
-    return Error::success();
-  llvm::Expected<ConstantData> data = ConstantData::read(bias.getValue());
-  if (!data)
-    return data.takeError();
-  if (llvm::any_of(data->getValues<int32_t>(),
-                   [&](int64_t value) { return std::abs(value) > room; }))
-    return makeError("the bias does not fit 32 bits at these scales");
+  Type result = getElementTypeOrSelf(op->getResult(0));
+  for (Value operand : op->getOperands())
+    if (getElementTypeOrSelf(operand) != result)
+      return makeError("XNNPACK needs equal parameters for input and result");
   return Error::success();
 }
 
-template <typename WeightedOp>
-static Error checkWeighted(WeightedOp op) {
-  Value filter = op.getFilter(), bias = op.getBias();
-  auto biasOp = bias ? bias.getDefiningOp<ConstantOp>() : ConstantOp();
-  if (!filter.getDefiningOp<ConstantOp>() || (bias && !biasOp))
-    return makeError("XNNPACK needs a constant filter and bias");
-
-  Type filterType = getElementTypeOrSelf(filter);
-  if (!isQuantized(op.getInput())) {
-    if (filterType.isF32() && (!bias || getElementTypeOrSelf(bias).isF32()))
-      return Error::success();
-    return makeError("a float input needs a float filter and bias");
-  }
-
-  auto perAxis = dyn_cast<quant::UniformQuantizedPerAxisType>(filterType);
-  if (!perAxis || !isSignedByte(perAxis) ||
-      perAxis.getQuantizedDimension() != 0 ||
-      static_cast<int64_t>(perAxis.getScales().size()) != getShape(filter)[0])
-    return makeError("XNNPACK needs i8 weights, scaled by output channel");
-  if (llvm::any_of(perAxis.getZeroPoints(), [](int64_t z) { return z != 0; }))
-    return makeError("XNNPACK needs symmetric weights, with zero point 0");
-  if (bias && !getElementTypeOrSelf(bias).isSignlessInteger(32))
-    return makeError("a quantized input needs an i32 bias");
-  for (double scale : perAxis.getScales()) {
-    if (!std::isnormal(static_cast<float>(scale)))
-      return makeError("XNNPACK cannot use the weight scale {0:e2}", scale);
-    if (Error error =
-            checkRatio("input scale x weight scale / result scale",
-                       getScale(op.getInput()) * static_cast<float>(scale) /
-                           getScale(op.getResult()),
-                       -32, 8))
-      return error;
-  }
-  return checkAccumulator(filter, biasOp);
+static Error checkIsFloat(Operation *op, StringRef what) {
+  if (isQuantized(op->getResult(0)))
+    return makeError("XNNPACK has no {0} in int8", what);
+  return Error::success();
 }
 
-Error ConvolutionOp::checkOwnLimits() { return checkWeighted(*this); }
-Error FullyConnectedOp::checkOwnLimits() { return checkWeighted(*this); }
+static Error checkHasDimensions(Operation *op) {
+  if (getShape(op->getResult(0)).empty())
+    return makeError("XNNPACK cannot {0} a tensor of rank 0",
+                     op->getName().stripDialect());
+  return checkSameElementType(op);
+}
+
+Error BatchMatrixMultiplyOp::checkOwnLimits() {
+  if (getLhs().getType().getRank() != getRhs().getType().getRank())
+    return makeError("XNNPACK needs operands of one rank");
+  return checkIsFloat(*this, "batched matrix product");
+}
 
 //===----------------------------------------------------------------------===//
 // Elementwise ops
@@ -216,6 +155,23 @@ Error MultiplyOp::checkOwnLimits() {
       getScale(getLhs()) * getScale(getRhs()) / getScale(getResult()), -16, 8);
 }
 
+Error DivideOp::checkOwnLimits() { return checkIsFloat(*this, "division"); }
+
+Error MaximumOp::checkOwnLimits() { return checkIsFloat(*this, "maximum"); }
+
+Error MinimumOp::checkOwnLimits() { return checkIsFloat(*this, "minimum"); }
+
+Error UnaryOp::checkOwnLimits() {
+  // The other functions are looked up in a table, at any scales.
+  if (getKind() != UnaryKind::LeakyRelu || !isQuantized(getResult()))
+    return Error::success();
+  float ratio = getScale(getInput()) / getScale(getResult());
+  if (Error error = checkRatio("input scale / result scale", ratio, -8, 7))
+    return error;
+  return checkRatio("slope x input scale / result scale",
+                    ratio * std::abs(getAlpha().convertToFloat()), -8, 7);
+}
+
 Error ClampOp::checkOwnLimits() { return checkSameElementType(*this); }
 
 //===----------------------------------------------------------------------===//
@@ -241,8 +197,8 @@ Error MaxPoolingOp::checkOwnLimits() {
 }
 
 Error AveragePoolingOp::checkOwnLimits() {
-  if (isQuantized(getInput()))
-    return makeError("XNNPACK has no average pool in int8");
+  if (Error error = checkIsFloat(*this, "average pool"))
+    return error;
   // XNNPACK keeps the output rows that reach into the top padding apart from
   // those that reach into the bottom one, and mixes them up if they overlap.
   Window rows = getWindows().front();
@@ -255,22 +211,50 @@ Error AveragePoolingOp::checkOwnLimits() {
   return Error::success();
 }
 
-Error MeanOp::checkOwnLimits() {
-  int64_t count = getInput().getType().getNumElements() /
-                  getResult().getType().getNumElements();
-  if (isQuantized(getInput()) && count >= (1 << 23))
+static Error checkReduction(Operation *op) {
+  Value input = op->getOperand(0);
+  int64_t count = llvm::product_of(getShape(input)) /
+                  llvm::product_of(getShape(op->getResult(0)));
+  if (isQuantized(input) && count >= (1 << 23))
     return makeError("a sum of {0} elements may overflow 32 bits", count);
   // Equal values are the worst case: 2^16 of them lose 0.06%, and 2^20 lose 1%.
-  if (!isQuantized(getInput()) && count > (1 << 16))
+  if (!isQuantized(input) && count > (1 << 16))
     return makeError("XNNPACK loses precision in a float sum of {0} elements",
                      count);
   return Error::success();
 }
 
-Error ReshapeOp::checkOwnLimits() { return checkSameElementType(*this); }
+Error MeanOp::checkOwnLimits() { return checkReduction(*this); }
 
-Error TransposeOp::checkOwnLimits() {
-  if (getPermutation().empty())
-    return makeError("XNNPACK cannot transpose a tensor of rank 0");
+Error SumOp::checkOwnLimits() {
+  if (Error error = checkIsFloat(*this, "sum"))
+    return error;
+  return checkReduction(*this);
+}
+
+Error SoftmaxOp::checkOwnLimits() {
+  if (Error error = checkIsFloat(*this, "softmax"))
+    return error;
+  return checkHasDimensions(*this);
+}
+
+Error ResizeBilinearOp::checkOwnLimits() {
+  for (Value image : {getInput(), getResult()})
+    if (*llvm::max_element(getShape(image).slice(1, 2)) >= (1 << 24))
+      return makeError("XNNPACK cannot resize 2^24 or more rows or columns");
   return checkSameElementType(*this);
 }
+
+Error ConcatenateOp::checkOwnLimits() {
+  if (getInputs().size() < 2 || getInputs().size() > maxConcatenated)
+    return makeError("XNNPACK joins 2 to {0} tensors", maxConcatenated);
+  return checkSameElementType(*this);
+}
+
+Error PadOp::checkOwnLimits() { return checkHasDimensions(*this); }
+
+Error ReshapeOp::checkOwnLimits() { return checkSameElementType(*this); }
+
+Error SliceOp::checkOwnLimits() { return checkHasDimensions(*this); }
+
+Error TransposeOp::checkOwnLimits() { return checkHasDimensions(*this); }

@@ -15,6 +15,7 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::xnn;
 
 #include "qopt/Dialect/XNN/IR/XNNDialect.cpp.inc"
+#include "qopt/Dialect/XNN/IR/XNNEnums.cpp.inc"
 #include "qopt/Dialect/XNN/IR/XNNInterfaces.cpp.inc"
 
 #define GET_OP_CLASSES
@@ -33,6 +34,11 @@ bool xnn::isDelegate(Operation *op) {
 
 LogicalResult XNNDialect::verifyOperationAttribute(Operation *op,
                                                    NamedAttribute attr) {
+  if (attr.getName() == getOptionsAttrHelper().getName()) {
+    if (isa<StringAttr>(attr.getValue()))
+      return success();
+    return op->emitError() << attr.getName() << " must be a string";
+  }
   if (attr.getName() != getDelegateAttrHelper().getName())
     return op->emitError() << "unknown attribute " << attr.getName();
   auto function = dyn_cast<func::FuncOp>(op);
@@ -62,15 +68,17 @@ static LogicalResult verifyRank4(Operation *op, StringRef what, Value value) {
 /// Checks what convolutions and pools have in common.
 template <typename WindowedOp>
 static LogicalResult verifyWindowed(WindowedOp op, int64_t channels) {
+  constexpr bool transposed = std::is_same_v<WindowedOp, DeconvolutionOp>;
   if (failed(verifyRank4(op, "input", op.getInput())) ||
       failed(verifyList(op, "strides", op.getStrides(), 2, 1)) ||
       failed(verifyList(op, "padding", op.getPadBegin(), 2, 0)) ||
-      failed(verifyList(op, "padding", op.getPadEnd(), 2, 0)))
+      failed(verifyList(op, "padding", op.getPadEnd(), 2,
+                        transposed ? INT32_MIN : 0)))
     return failure();
   ArrayRef<int64_t> input = getShape(op.getInput());
   SmallVector<int64_t> shape{input[0]};
-  if (failed(
-          appendWindowedSizes(op, op.getWindows(), input.slice(1, 2), shape)))
+  if (failed(appendWindowedSizes(op, op.getWindows(), input.slice(1, 2), shape,
+                                 transposed)))
     return failure();
   shape.push_back(channels);
   return verifyResultShape(op, shape);
@@ -84,28 +92,44 @@ static LogicalResult verifyPool(PoolOp op) {
   return verifyWindowed(op, getShape(op.getInput()).back());
 }
 
-SmallVector<Window> ConvolutionOp::getWindows() {
-  return zipWindows(getShape(getFilter()).slice(1, 2), getStrides(),
-                    getDilations(), getPadBegin(), getPadEnd());
+template <typename ConvOp>
+static SmallVector<Window> getFilterWindows(ConvOp op) {
+  return zipWindows(getShape(op.getFilter()).slice(1, 2), op.getStrides(),
+                    op.getDilations(), op.getPadBegin(), op.getPadEnd());
 }
 
-LogicalResult ConvolutionOp::verify() {
-  int64_t groups = getGroupsAttr().getInt();
-  if (failed(verifyRank4(*this, "filter", getFilter())) ||
-      failed(verifyList(*this, "dilations", getDilations(), 2, 1)) ||
-      failed(verifyList(*this, "groups", groups, 1, 1)))
+template <typename ConvOp>
+static LogicalResult verifyConvolution(ConvOp op) {
+  int64_t groups = op.getGroupsAttr().getInt();
+  if (failed(verifyRank4(op, "filter", op.getFilter())) ||
+      failed(verifyList(op, "dilations", op.getDilations(), 2, 1)) ||
+      failed(verifyList(op, "groups", groups, 1, 1)))
     return failure();
-  ArrayRef<int64_t> filter = getShape(getFilter());
-  if (failed(verifyWindowed(*this, filter[0])))
+  ArrayRef<int64_t> filter = getShape(op.getFilter());
+  if (failed(verifyWindowed(op, filter[0])))
     return failure();
-  int64_t channels = getShape(getInput()).back();
+  int64_t channels = getShape(op.getInput()).back();
   if (filter[0] % groups != 0 || channels % groups != 0 ||
       channels / groups != filter[3])
-    return emitOpError() << "the channels of input and filter do not make "
-                         << groups << " groups";
-  return getBias() ? verifyShape(*this, "bias", getBias(), filter[0])
-                   : success();
+    return op.emitOpError() << "the channels of input and filter do not make "
+                            << groups << " groups";
+  return op.getBias() ? verifyShape(op, "bias", op.getBias(), filter[0])
+                      : success();
 }
+
+SmallVector<Window> ConvolutionOp::getWindows() {
+  return getFilterWindows(*this);
+}
+
+LogicalResult ConvolutionOp::verify() { return verifyConvolution(*this); }
+
+SmallVector<Window> DeconvolutionOp::getWindows() {
+  return getFilterWindows(*this);
+}
+
+LogicalResult DeconvolutionOp::verify() { return verifyConvolution(*this); }
+
+LogicalResult BatchMatrixMultiplyOp::verify() { return verifyMatmul(*this); }
 
 LogicalResult FullyConnectedOp::verify() {
   SmallVector<int64_t> shape(getShape(getInput()));
@@ -142,6 +166,18 @@ LogicalResult MeanOp::verify() {
   return verifyReduction(*this, getAxes(), /*keepDims=*/true);
 }
 
+LogicalResult SumOp::verify() {
+  return verifyReduction(*this, getAxes(), /*keepDims=*/true);
+}
+
+LogicalResult ResizeBilinearOp::verify() {
+  if (failed(verifyRank4(*this, "input", getInput())))
+    return failure();
+  ArrayRef<int64_t> input = getShape(getInput());
+  return verifyResultShape(
+      *this, {input[0], ShapedType::kDynamic, ShapedType::kDynamic, input[3]});
+}
+
 void ReshapeOp::build(OpBuilder &builder, OperationState &state, Value input,
                       ArrayRef<int64_t> shape) {
   build(builder, state, cast<RankedTensorType>(input.getType()).clone(shape),
@@ -160,4 +196,17 @@ void TransposeOp::build(OpBuilder &builder, OperationState &state, Value input,
 
 LogicalResult TransposeOp::verify() {
   return verifyPermutation(*this, getPermutation());
+}
+
+LogicalResult ConcatenateOp::verify() {
+  return verifyConcatenation(*this, getAxisAttr().getInt());
+}
+
+LogicalResult PadOp::verify() {
+  return verifyPadding(*this, getPadBegin(), getPadEnd());
+}
+
+LogicalResult SliceOp::verify() {
+  return verifySlice(*this, getOffsets(),
+                     SmallVector<int64_t>(getShape(getInput()).size(), 1));
 }

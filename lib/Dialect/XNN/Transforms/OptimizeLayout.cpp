@@ -10,11 +10,13 @@
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/CSE.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::qopt::xnn {
 #define GEN_PASS_DEF_XNNOPTIMIZELAYOUT
@@ -71,21 +73,49 @@ static Value transpose(OpBuilder &builder, Value value,
   return TransposeOp::create(builder, value.getLoc(), value, order);
 }
 
+/// Whether `op` can run in another layout, given other attributes.
+static bool followsLayout(Operation *op) {
+  return op->hasTrait<AnyLayout>() ||
+         isa<ConcatenateOp, MeanOp, PadOp, SliceOp, SumOp>(op);
+}
+
 /// The transpose that should move from before `op` to after it, if any.
 static TransposeOp findTransposeToSink(Operation *op) {
-  if (isa<MeanOp>(op))
-    return op->getOperand(0).getDefiningOp<TransposeOp>();
-  if (!op->hasTrait<AnyLayout>())
+  if (!followsLayout(op))
     return nullptr;
+
   // A result is cheaper to transpose while it is still in bytes.
   if (isa<ConvertOp>(op) && getElementTypeOrSelf(op->getResult(0)).isF32() &&
       llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>))
     return nullptr;
   for (Value operand : op->getOperands())
     if (auto found = operand.getDefiningOp<TransposeOp>();
-        found && getShape(operand) == getShape(op->getResult(0)))
+        found && (!op->hasTrait<AnyLayout>() ||
+                  getShape(operand) == getShape(op->getResult(0))))
       return found;
   return nullptr;
+}
+
+static void permuteAttributes(Operation *op, ArrayRef<int64_t> permutation) {
+  SmallVector<int64_t> inverse = invertPermutationVector(permutation);
+  TypeSwitch<Operation *>(op)
+      .Case<MeanOp, SumOp>([&](auto reduction) {
+        auto axes = llvm::map_to_vector(reduction.getAxes(), [&](int64_t axis) {
+          return permutation[axis];
+        });
+        llvm::sort(axes);
+        reduction.setAxes(axes);
+      })
+      .Case([&](ConcatenateOp concatenate) {
+        concatenate.setAxis(permutation[concatenate.getAxis()]);
+      })
+      .Case([&](PadOp pad) {
+        pad.setPadBegin(applyPermutation(pad.getPadBegin(), inverse));
+        pad.setPadEnd(applyPermutation(pad.getPadEnd(), inverse));
+      })
+      .Case([&](SliceOp slice) {
+        slice.setOffsets(applyPermutation(slice.getOffsets(), inverse));
+      });
 }
 
 /// Computes `op` in the layout that its operand had before `permutation`.
@@ -106,21 +136,65 @@ static void sinkTranspose(RewriterBase &rewriter, Operation *op,
     moved->setOperands(operands);
     moved->getResult(0).setType(
         withShape(old, applyPermutation(getShape(old), inverse)));
-    if (auto mean = dyn_cast<MeanOp>(moved)) {
-      auto axes = llvm::map_to_vector(
-          mean.getAxes(), [&](int64_t axis) { return permutation[axis]; });
-      llvm::sort(axes);
-      mean.setAxes(axes);
-    }
+    permuteAttributes(moved, permutation);
   });
   rewriter.replaceOp(op, transpose(rewriter, moved->getResult(0), permutation));
+}
+
+/// An input that reaches transposes by several paths would be transposed on
+/// each. A transpose and its inverse at the input leave one, once the inverse
+/// has sunk into the others. Returns the inverses, which must not cancel at
+/// once.
+static DenseSet<Operation *> transposeInputsOnce(RewriterBase &rewriter,
+                                                 Block &body) {
+  // For each value, transposes of up to two different values that it reaches.
+  DenseMap<Value, SmallVector<TransposeOp, 2>> reached;
+  auto add = [&](Value value, TransposeOp op) {
+    SmallVector<TransposeOp, 2> &known = reached[value];
+    if (getShape(value).size() == op.getPermutation().size() &&
+        (known.empty() ||
+         (known.size() == 1 && known[0].getInput() != op.getInput())))
+      known.push_back(op);
+  };
+  for (Operation &op : llvm::reverse(body)) {
+    if (auto transpose = dyn_cast<TransposeOp>(op))
+      add(transpose.getInput(), transpose);
+    else if (followsLayout(&op) || isa<quant::StorageCastOp>(op))
+      for (TransposeOp after : reached.lookup(op.getResult(0)))
+        for (Value operand : op.getOperands())
+          add(operand, after);
+  }
+
+  DenseSet<Operation *> inverses;
+  for (Value input : body.getArguments()) {
+    SmallVector<TransposeOp, 2> found = reached.lookup(input);
+    if (found.size() < 2 ||
+        found[0].getPermutation() != found[1].getPermutation())
+      continue;
+    if (input.hasOneUse() &&
+        isa<ConvertOp, quant::StorageCastOp>(*input.user_begin()))
+      input = input.user_begin()->getResult(0);
+    if (getElementTypeOrSelf(input).isInteger())
+      continue;
+    rewriter.setInsertionPointAfterValue(input);
+    ArrayRef<int64_t> order = found[0].getPermutation();
+    auto moved = TransposeOp::create(rewriter, input.getLoc(), input, order);
+    auto inverse = TransposeOp::create(rewriter, input.getLoc(), moved,
+                                       invertPermutationVector(order));
+    rewriter.replaceAllUsesExcept(input, inverse, moved);
+    inverses.insert(inverse);
+  }
+  return inverses;
 }
 
 /// One sweep from the first op to the last pushes every transpose as far as it
 /// can go, where a greedy driver could move two of them back and forth.
 static void sinkTransposes(RewriterBase &rewriter, Block &body) {
+  DenseSet<Operation *> pinned = transposeInputsOnce(rewriter, body);
   for (Operation &op : llvm::make_early_inc_range(body)) {
     rewriter.setInsertionPoint(&op);
+    if (pinned.contains(&op))
+      continue;
     if (auto old = dyn_cast<TransposeOp>(op))
       rewriter.replaceOp(
           old, transpose(rewriter, old.getInput(), old.getPermutation()));

@@ -26,43 +26,51 @@ public:
   SmallVector<Value> inputs;
 
 private:
-  void copyWithOperands(Operation *op);
+  void copy(Operation *op, ArrayRef<Value> nodeInputs);
+  Value getInput(Value value);
 
   const Group &group;
   std::unique_ptr<Block> block = std::make_unique<Block>();
   OpBuilder builder;
-  IRMapping mapping;
+  /// One node may take in a copy of the op whose result another receives as an
+  /// argument, so the two are kept apart.
+  IRMapping copies, arguments;
+  DenseSet<Value> nodeResults;
 };
 
 } // namespace
 
-/// Whatever is not an input by now is a constant, an observer's parameters or
-/// a cast, so this recurses three levels deep at most.
-void DelegateBody::copyWithOperands(Operation *op) {
-  for (Value operand : op->getOperands())
-    if (!mapping.contains(operand))
-      copyWithOperands(operand.getDefiningOp());
-  builder.clone(*op, mapping);
+Value DelegateBody::getInput(Value value) {
+  if (nodeResults.contains(value))
+    return copies.lookup(value);
+  if (!arguments.contains(value)) {
+    arguments.map(value, block->addArgument(value.getType(), value.getLoc()));
+    inputs.push_back(value);
+  }
+  return arguments.lookup(value);
+}
+
+/// What is not an input of the node is a constant, a cast or its parameters, so
+/// this recurses a few levels deep at most.
+void DelegateBody::copy(Operation *op, ArrayRef<Value> nodeInputs) {
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands()) {
+    bool isInput = llvm::is_contained(nodeInputs, operand);
+    if (!isInput && !copies.contains(operand))
+      copy(operand.getDefiningOp(), nodeInputs);
+    operands.push_back(isInput ? getInput(operand) : copies.lookup(operand));
+  }
+  builder.clone(*op, copies)->setOperands(operands);
 }
 
 DelegateBody::DelegateBody(const Group &group)
     : group(group), builder(group.front()->root->getContext()) {
   builder.setInsertionPointToStart(block.get());
   for (const Node *node : group) {
-    for (Value input : node->getInputs()) {
-      if (mapping.contains(input))
-        continue;
-      mapping.map(input, block->addArgument(input.getType(), input.getLoc()));
-      inputs.push_back(input);
-    }
-    // A node in int8 needs the dequantize itself, even where a float node has
-    // received its result as an argument.
-    for (Value operand : node->getDataOperands())
-      if (node->runsInInt8() &&
-          isa_and_present<BlockArgument>(mapping.lookupOrNull(operand)))
-        mapping.erase(operand);
+    SmallVector<Value, 2> nodeInputs = node->getInputs();
     for (Operation *op : node->getOps())
-      copyWithOperands(op);
+      copy(op, nodeInputs);
+    nodeResults.insert(node->getResult());
   }
 }
 
@@ -71,7 +79,7 @@ func::CallOp DelegateBody::finish(ArrayRef<Value> results, SymbolTable &symbols,
   Location loc = group.front()->root->getLoc();
   auto returned = func::ReturnOp::create(
       builder, loc,
-      llvm::map_to_vector(results, [&](Value v) { return mapping.lookup(v); }));
+      llvm::map_to_vector(results, [&](Value v) { return copies.lookup(v); }));
   auto function =
       func::FuncOp::create(loc, name.str(),
                            builder.getFunctionType(block->getArgumentTypes(),
@@ -131,9 +139,10 @@ void xnn::outlineGroups(Block &block, ArrayRef<Group> groups,
       return !replaced.contains(user);
     });
   };
-  for (Operation *dequantize : choice.absorbed)
-    if (!isUsedOnHost(dequantize->getResult(0)))
-      replaced.insert(dequantize);
+  for (Operation &op : llvm::reverse(block))
+    if (choice.absorbed.contains(&op) &&
+        llvm::none_of(op.getResults(), isUsedOnHost))
+      replaced.insert(&op);
 
   SmallVector<std::pair<Value, Value>> replacements;
   for (auto [index, group, body] : llvm::enumerate(groups, bodies)) {

@@ -25,7 +25,7 @@ func.func @conv_channels(%x: tensor<1x4x8xf32>, %y: tensor<2x3x1xf32>) {
 // -----
 
 func.func @conv_groups(%x: tensor<1x4x8xf32>, %y: tensor<3x2x1xf32>) {
-  // expected-error @below {{cannot split 3 output channels into 2 groups}}
+  // expected-error @below {{cannot split 3 channels into 2 groups}}
   %0 = nn.conv %x, %y strides [1] dilations [1] padding [0] [0] groups 2 : (tensor<1x4x8xf32>, tensor<3x2x1xf32>) -> tensor<1x3x8xf32>
   return
 }
@@ -178,3 +178,51 @@ func.func @permutation(%x: tensor<2x2xf32>) {
 
 // expected-error @below {{must be inside a function}}
 %cycle = nn.reshape %cycle : (tensor<2xf32>) -> tensor<2xf32>
+
+// -----
+
+func.func @matmul(%x: tensor<2x3x4xf32>) {
+  // expected-error @below {{cannot multiply matrices of shapes [2, 3, 4] and [2, 3, 4]}}
+  %0 = nn.matmul %x, %x : (tensor<2x3x4xf32>, tensor<2x3x4xf32>) -> tensor<2x3x4xf32>
+  return
+}
+
+// -----
+
+func.func @cat(%x: tensor<2x3xf32>, %y: tensor<3x3xf32>) {
+  // expected-error @below {{each operand must have shape [2, ?], but has [3, 3]}}
+  %0 = nn.cat %x, %y axis 1 : (tensor<2x3xf32>, tensor<3x3xf32>) -> tensor<2x6xf32>
+  return
+}
+
+// -----
+
+func.func @slice(%x: tensor<6xf32>) {
+  // expected-error @below {{3 elements from offset 2 do not fit a dimension of size 6}}
+  %0 = nn.slice %x offsets [2] strides [2] : (tensor<6xf32>) -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @pad(%x: tensor<6xf32>) {
+  // expected-error @below {{result must have shape [9], but has [8]}}
+  %0 = nn.pad %x [1] [2] value 0.0 : (tensor<6xf32>) -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @softmax(%x: tensor<6xf32>) {
+  // expected-error @below {{axis must be a dimension below 1, but is -1}}
+  %0 = nn.softmax %x axis -1 : (tensor<6xf32>) -> tensor<6xf32>
+  return
+}
+
+// -----
+
+func.func @embedding(%table: tensor<0x4xf32>, %ids: tensor<2xi64>) {
+  // expected-error @below {{table must have a row}}
+  %0 = nn.embedding %table, %ids : (tensor<0x4xf32>, tensor<2xi64>) -> tensor<2x4xf32>
+  return
+}

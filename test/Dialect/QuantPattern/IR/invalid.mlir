@@ -25,7 +25,7 @@ func.func @result_shape(%x: tensor<4x6xf32>, %s: tensor<f32>, %z: tensor<i32>) {
 // -----
 
 func.func @result_type(%x: tensor<4x6xf32>, %s: tensor<f32>, %z: tensor<i32>) {
-  // expected-error @below {{must be ranked tensor of 8-bit signless integer values}}
+  // expected-error @below {{must be ranked tensor of 8-bit signless integer or 16-bit float}}
   %0 = quant_pattern.quantize %x, %s, %z storage<i8> : tensor<4x6xf32>, tensor<f32> -> tensor<4x6xi16>
   return
 }
@@ -69,3 +69,16 @@ func.func @other_storage(%x: tensor<4xf32>) {
 
 // expected-error @below {{"quant_pattern.model" must be a string}}
 module attributes {quant_pattern.model = 1} {}
+
+// -----
+
+// expected-error @below {{percentile takes one number above 50 and up to 100}}
+quant_pattern.observer @x percentile storage<i8>
+
+// -----
+
+func.func @bytes_as_halves(%x: tensor<4xi8>, %s: tensor<f32>, %z: tensor<i32>) {
+  // expected-error @below {{this storage needs a tensor of 'f16'}}
+  %0 = quant_pattern.dequantize %x, %s, %z storage<f16> : tensor<4xi8>, tensor<f32> -> tensor<4xf32>
+  return
+}

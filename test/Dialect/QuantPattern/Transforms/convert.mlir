@@ -14,14 +14,14 @@
 // apart runs in float.
 // RUN: qopt-opt %t/add.mlir --quant-prepare --xnn-partition --quant-convert=statistics={%t/far.json} \
 // RUN:   --remarks-filter=xnn-partition -o /dev/null 2>&1 | FileCheck %s --check-prefix=AGAIN
-// AGAIN: [Passed] Delegated {{.*}} Int8=true
-// AGAIN: [Missed] Delegated {{.*}} Int8=false, {{.*}} outside XNNPACK's [2^-10, 2^8)
+// AGAIN: [Passed] Delegated {{.*}} Precision=int8-static
+// AGAIN: [Missed] Delegated {{.*}} Precision=fp32, {{.*}} outside XNNPACK's [2^-10, 2^8)
 
 // DEFINE: %{fails} = not qopt-opt %t/model.mlir --quant-convert
 // RUN: %{fails} 2>&1 | FileCheck %s --check-prefix=NONE
 // NONE: cannot choose the parameters of 'x': it needs calibration
 // RUN: %{fails}=statistics={%t/far.json} 2>&1 | FileCheck %s --check-prefix=UNSEEN
-// UNSEEN: cannot choose the parameters of 'x': it saw no data during calibration
+// UNSEEN: cannot choose the parameters of 'x': 'x' saw no data during calibration
 // RUN: %{fails}=statistics={%t/missing.json} 2>&1 | FileCheck %s --check-prefix=MISSING
 // MISSING: cannot read '{{.*}}missing.json': No such file
 // RUN: %{fails}=statistics={%t/model.mlir} 2>&1 | FileCheck %s --check-prefix=SYNTAX
@@ -29,7 +29,7 @@
 // RUN: %{fails}=statistics={%t/newer.json} 2>&1 | FileCheck %s --check-prefix=NEWER
 // NEWER: it has format version 2, and this qopt reads version 1
 // RUN: %{fails}=statistics={%t/nan.json} 2>&1 | FileCheck %s --check-prefix=BINS
-// BINS: expected bins of finite values at statistics.observers.x.bins
+// BINS: expected bins of finite values at statistics.values.x.bins
 // RUN: %{fails}=statistics={%t/deep.json} 2>&1 | FileCheck %s --check-prefix=DEEP
 // DEEP: it nests more than 32 levels deep
 // RUN: sed 's/254.0/0x7FC00000/' %t/model.mlir \
@@ -61,10 +61,10 @@ func.func @main(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
 
 //--- good.json
 {"format": "qopt-statistics", "version": 1, "model": "", "batches": 1,
- "observers": {"x": {"min": -55, "max": 200, "bins": [], "counts": []}}}
+ "values": {"x": {"min": -55, "max": 200, "bins": [], "counts": []}}}
 
 //--- far.json
-{"format": "qopt-statistics", "version": 1, "model": "", "batches": 1, "observers": {
+{"format": "qopt-statistics", "version": 1, "model": "", "batches": 1, "values": {
   "input0": {"min": 0, "max": 1, "bins": [], "counts": []},
   "input1": {"min": 0, "max": 1e5, "bins": [], "counts": []},
   "add.out": {"min": 0, "max": 1e5, "bins": [], "counts": []}}}
@@ -74,7 +74,7 @@ func.func @main(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
 
 //--- nan.json
 {"format": "qopt-statistics", "version": 1, "model": "", "batches": 1,
- "observers": {"x": {"min": 0, "max": 1, "bins": [32704], "counts": [1]}}}
+ "values": {"x": {"min": 0, "max": 1, "bins": [32704], "counts": [1]}}}
 
 //--- deep.json
 [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[

@@ -8,10 +8,10 @@
 // Weights are not observed, and a shared observer sees each member.
 // CHECK: quant_pattern.observe "input0" %arg0
 // CHECK: %[[Y:.*]] = nn.relu
-// CHECK: quant_pattern.observe "conv.out" %[[Y]]
+// CHECK: quant_pattern.observe "act.out" %[[Y]]
 // CHECK: quant_pattern.observe "add.out"
 // CHECK: quant_pattern.observe "pool.out" %{{.*}} : tensor<1x2x1x1xf32>
-// CHECK: quant_pattern.observe "pool.out" %{{.*}} : tensor<1x2xf32>
+// CHECK: quant_pattern.observe "flatten.out" %{{.*}} : tensor<1x2xf32>
 // CHECK: quant_pattern.observe "head.out"
 
 // PLAIN: nn.conv %arg0

@@ -1,6 +1,6 @@
 // RUN: qopt-opt %s --split-input-file --quant-prepare --verify-diagnostics
 // RUN: not qopt-opt %S/../../../Inputs/block.mlir --quant-prepare=recipe=int9 2>&1 | FileCheck %s
-// CHECK: unknown recipe 'int9'; the recipes are 'int8-static' and 'fp32'
+// CHECK: unknown recipe 'int9'; expected 'int8-static', 'int8-dynamic'
 
 // expected-error @below {{the model is already quantized or prepared}}
 quant_pattern.observer @x min_max storage<i8>

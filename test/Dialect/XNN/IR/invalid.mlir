@@ -70,7 +70,7 @@ func.func @float_result(%x: tensor<2x!one>) {
 
 func.func @varying_filter(%x: tensor<2xf32>, %y: tensor<1x2xf32>) {
   // expected-error @below {{XNNPACK needs a constant filter and bias}}
-  %0 = xnn.fully_connected %x, %y : (tensor<2xf32>, tensor<1x2xf32>) -> tensor<1xf32>
+  %0 = xnn.fully_connected %x, %y dynamic : (tensor<2xf32>, tensor<1x2xf32>) -> tensor<1xf32>
   return
 }
 

@@ -36,3 +36,29 @@ func.func @head(%x: tensor<1x2x8xf32>) -> tensor<1x2xf32> {
   %1 = nn.mean %0 axes [2] : (tensor<1x2x4xf32>) -> tensor<1x2xf32>
   return %1 : tensor<1x2xf32>
 }
+
+// -----
+
+// No transpose is left around the ops between two windowed ones, and an input
+// that reaches those by two paths is still transposed once.
+// CHECK-LABEL: @between
+// CHECK-LABEL: func.func private @delegate_0
+// CHECK:       xnn.transpose %arg0 [0, 2, 3, 1]
+// CHECK:       xnn.concatenate {{.*}} axis 3
+// CHECK:       xnn.pad %{{.*}} [0, 0, 1, 0] [0, 0, 0, 0]
+// CHECK:       xnn.slice %{{.*}} offsets [0, 0, 1, 2]
+// CHECK:       xnn.softmax
+// CHECK:       xnn.max_pooling
+// CHECK:       xnn.transpose %{{.*}} [0, 3, 1, 2]
+!image = tensor<1x2x4x5xf32>
+func.func @between(%x: !image) -> !image {
+  %0 = nn.max_pool %x kernel [3, 3] strides [1, 1] dilations [1, 1] padding [1, 1] : (!image) -> !image
+  %1 = nn.silu %x : (!image) -> !image
+  %2 = nn.max_pool %1 kernel [3, 3] strides [1, 1] dilations [1, 1] padding [1, 1] : (!image) -> !image
+  %3 = nn.cat %0, %2 axis 1 : (!image, !image) -> tensor<1x4x4x5xf32>
+  %4 = nn.pad %3 [0, 0, 0, 1] [0, 0, 0, 0] value 0.0 : (tensor<1x4x4x5xf32>) -> tensor<1x4x4x6xf32>
+  %5 = nn.slice %4 offsets [0, 2, 0, 1] strides [1, 1, 1, 1] : (tensor<1x4x4x6xf32>) -> !image
+  %6 = nn.softmax %5 axis 1 : (!image) -> !image
+  %7 = nn.max_pool %6 kernel [3, 3] strides [1, 1] dilations [1, 1] padding [1, 1] : (!image) -> !image
+  return %7 : !image
+}

@@ -2,9 +2,9 @@
 
 // G9: each pass says what it did with each layer, and why.
 // CHECK-DAG: [Passed] Quantized | Category:quant-prepare {{.*}}Layer=taken, MultiplyAdds=6, Rule=global
-// CHECK-DAG: [Passed] Delegated | Category:xnn-partition {{.*}}Delegate=0, Int8=true, Kind=linear, Layer=taken
+// CHECK-DAG: [Passed] Delegated | Category:xnn-partition {{.*}}Delegate=0, Kind=linear, Layer=taken, {{.*}}Precision=int8-static
 // CHECK-DAG: [Missed] Float {{.*}}Layer=varying, {{.*}}weight depends on input 1
-// CHECK-DAG: [Missed] OnHost {{.*}}Layer=varying, {{.*}}XNNPACK needs a constant weight
+// CHECK-DAG: [Missed] OnHost {{.*}}Layer=varying, {{.*}}but the weight depends on input 1; force-fp32-dynamic-linear takes it
 // CHECK-DAG: [Missed] OnHost {{.*}}Layer=deep, {{.*}}rank 7 exceeds XNNPACK's 6
 // CHECK-DAG: [Missed] OnHost {{.*}}Layer=dynamic, {{.*}}shape [?] is not static
 // CHECK-DAG: [Missed] Float {{.*}}Layer=integer, {{.*}}it computes in i32, not in float

@@ -20,6 +20,8 @@ def NN_Dialect : Dialect {
     delegates, and `--convert-nn-to-linalg` from everywhere else.
   }];
   let useDefaultAttributePrinterParser = 1;
+  let discardableAttrs = (ins "::mlir::qopt::nn::OriginAttr":$origin);
+  let hasOperationAttrVerify = 1;
 }
 
 def NN_OriginAttr : AttrDef<NN_Dialect, "Origin"> {
@@ -31,6 +33,10 @@ def NN_OriginAttr : AttrDef<NN_Dialect, "Origin"> {
     function that it called (`call`), and how many calls of the same kind came
     before this one (`index`). A layer such as `Conv2d` is counted by its type
     within its parent; a function by its name within its caller.
+
+    An op of another dialect may have one as `nn.origin`, which gives it a row
+    in the report. On a constant, it names the module that owns the parameter,
+    where that is not the module that reads it.
 
     ```mlir
     #nn.origin<"layer1.0.add", module = "layer1.0", type = "models.Block", call = "add">

@@ -18,9 +18,12 @@ def NN_LayerOpInterface : OpInterface<"LayerOpInterface"> {
       "::mlir::qopt::nn::OriginAttr", "getOriginAttr">,
     InterfaceMethod<"", "void", "setOriginAttr",
       (ins "::mlir::qopt::nn::OriginAttr":$origin)>,
-    InterfaceMethod<"How many leading operands are data and not parameters.",
-      "unsigned", "getNumDataOperands", (ins), "",
-      "return $_op->getNumOperands();">,
+    InterfaceMethod<"The operands that are data and not parameters.",
+      "::llvm::MutableArrayRef<::mlir::OpOperand>", "getDataUses", (ins), "",
+      "return $_op->getOpOperands();">,
+    InterfaceMethod<"The work of one run; 0 if it is slight or unknown.",
+      "int64_t", "countMultiplyAdds", (ins), "",
+      "return ::mlir::qopt::nn::detail::countMultiplyAdds($_op);">,
   ];
   let verify = [{
     // A module's body is a graph region, where an op could use its own result.
@@ -28,35 +31,30 @@ def NN_LayerOpInterface : OpInterface<"LayerOpInterface"> {
       return $_op->emitOpError("must be inside a function");
     return ::mlir::success();
   }];
-  let extraClassDeclaration = [{
-    /// The origin's name, else the location's, else the op's kind.
-    ::llvm::StringRef getLayerName();
-
-    ::mlir::OperandRange getDataOperands() {
-      return getOperation()->getOperands().take_front(getNumDataOperands());
-    }
-  }];
 }
 
 def NN_WeightedOpInterface : OpInterface<"WeightedOpInterface"> {
   let cppNamespace = "::mlir::qopt::nn";
   let description = [{
     An op that sums products of its input and a weight, and may add a bias.
-    The weight's first dimension counts the output channels.
   }];
   let methods = [
     InterfaceMethod<"", "::mlir::OpOperand &", "getInputMutable">,
     InterfaceMethod<"", "::mlir::OpOperand &", "getWeightMutable">,
-    InterfaceMethod<"The bias, if there is one.",
-      "::mlir::MutableOperandRange", "getBiasMutable">,
+    InterfaceMethod<"The bias; null if there is none.", "::mlir::Value", "getBias">,
+    InterfaceMethod<[{
+        The shape of a scale that splits the weight into its output channels,
+        which are then the blocks in row-major order.
+      }], "::llvm::SmallVector<int64_t>", "getChannelBlocks">,
+    InterfaceMethod<"What the products and the bias are multiplied by.",
+      "std::pair<float, float>", "getFactors", (ins), "", "return {1, 1};">,
     InterfaceMethod<"The dimension of the result that counts the channels.",
       "int64_t", "getResultChannelAxis">,
   ];
   let extraClassDeclaration = [{
     ::mlir::Value getInput() { return getInputMutable().get(); }
     ::mlir::Value getWeight() { return getWeightMutable().get(); }
-    /// Null if there is none.
-    ::mlir::Value getBias();
+    
 
     /// How many products make one element of the result; 0 if that is dynamic.
     int64_t getReductionSize();
@@ -75,7 +73,7 @@ def NN_ClampOpInterface : OpInterface<"ClampOpInterface"> {
   ];
 }
 
-// The op computes nothing: each element of its result is one of its operand's.
+// The op computes nothing: it only picks and arranges elements.
 def NN_DataMovement : NativeOpTrait<"DataMovement"> {
   let cppNamespace = "::mlir::qopt::nn";
 }

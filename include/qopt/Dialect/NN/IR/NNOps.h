@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECT_NN_IR_NNOPS_H
 #define QOPT_DIALECT_NN_IR_NNOPS_H
 
+#include "qopt/Support/NamedProperties.h"
 #include "qopt/Support/Windows.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -14,16 +15,19 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/Support/Error.h"
 
-#include "qopt/Dialect/NN/IR/NNDialect.h.inc"
-
 #define GET_ATTRDEF_CLASSES
 #include "qopt/Dialect/NN/IR/NNAttrs.h.inc"
 
+namespace mlir::qopt::nn::detail {
+int64_t countMultiplyAdds(Operation *op);
+} // namespace mlir::qopt::nn::detail
+
+#include "qopt/Dialect/NN/IR/NNDialect.h.inc"
 #include "qopt/Dialect/NN/IR/NNInterfaces.h.inc"
 
 namespace mlir::qopt::nn {
 
-/// The op computes nothing: each element of its result is one of its operand's.
+/// The op computes nothing: it only picks and arranges elements.
 template <typename ConcreteType>
 class DataMovement : public OpTrait::TraitBase<ConcreteType, DataMovement> {};
 
@@ -32,6 +36,32 @@ class DataMovement : public OpTrait::TraitBase<ConcreteType, DataMovement> {};
 struct Span {
   int64_t begin, end, divisor;
 };
+
+/// Where an op of any dialect comes from; null if that is unknown.
+OriginAttr getOrigin(Operation *op);
+void setOrigin(Operation *op, OriginAttr origin);
+
+/// `origin`, which may be null, under another name.
+OriginAttr renameOrigin(OriginAttr origin, StringAttr name);
+
+/// Whether rules apply to `op` and the report lists it: it is a layer, or
+/// another op with an origin.
+bool isReported(Operation *op);
+
+/// Every kind of layer in this dialect, with the names of its attributes.
+ArrayRef<std::pair<StringRef, ArrayRef<StringRef>>> getLayerKinds();
+
+/// A layer's kind, else the function that the op comes from, else its name.
+StringRef getKind(Operation *op);
+
+/// The origin's name, else the location's, else the op's kind.
+StringRef getLayerName(Operation *op);
+
+/// A layer's operands that are not parameters, or all those of another op.
+MutableArrayRef<OpOperand> getDataUses(Operation *op);
+
+/// Says what keeps `value` from being a constant: "depends on input 1".
+std::string describeSource(Value value);
 
 /// A factor and an offset for each channel.
 struct ChannelAffine {

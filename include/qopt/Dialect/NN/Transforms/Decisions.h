@@ -15,31 +15,38 @@
 
 namespace mlir::qopt::nn {
 
+inline constexpr StringRef floatPrecision = "fp32";
+
+/// What `--quant-prepare` did with a layer.
+struct Quantization {
+  /// The rule that chose the qconfig.
+  std::string rule;
+  bool isQuantized = false;
+  /// Why it is not quantized, or not as its rule asks.
+  std::string reason;
+};
+
+/// Where and how a layer runs.
+struct Execution {
+  std::optional<unsigned> delegate;
+  /// The name of the recipe whose arithmetic it runs in.
+  std::string precision = floatPrecision.str();
+  /// Why it is on the host, or does not run as it is quantized.
+  std::string reason;
+};
+
 /// What is known about the fate of one layer.
 struct Decision {
   std::string name;
   std::string kind;
   int64_t multiplyAdds = 0;
-
-  /// The rule that chose the qconfig.
-  std::string rule;
-  /// Why `--quant-prepare` did not quantize it; empty if it did.
-  std::string whyNotQuantized;
-
-  std::optional<unsigned> delegate;
-  bool runsInInt8 = false;
-  /// Why XNNPACK does not run it, or does not run it in int8.
-  std::string whyRefused;
+  Quantization quantization;
+  Execution execution;
 };
 
-/// `reason` says why the layer stays in float, and is empty if it does not.
-void explainQuantization(LayerOpInterface layer, StringRef rule,
-                         StringRef reason);
-
-/// `reason` says why the layer is on the host, or why it runs in float although
-/// it is quantized.
-void explainPartition(LayerOpInterface layer, std::optional<unsigned> delegate,
-                      bool runsInInt8, StringRef reason);
+/// These say nothing about an op that is not `isReported`.
+void explain(Operation *op, const Quantization &quantization);
+void explain(Operation *op, const Execution &execution);
 
 /// Adds what a remark says to the decision that `lookUp` gives for a layer's
 /// name. Other remarks than the above are ignored.

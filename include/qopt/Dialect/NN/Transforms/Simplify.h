@@ -3,19 +3,43 @@
 #ifndef QOPT_DIALECT_NN_TRANSFORMS_SIMPLIFY_H
 #define QOPT_DIALECT_NN_TRANSFORMS_SIMPLIFY_H
 
-#include "mlir/IR/Operation.h"
+#include "mlir/IR/PatternMatch.h"
+#include "llvm/ADT/StringMap.h"
 
 namespace mlir::qopt::nn {
 
 /// Erases the ops within `root` whose results are unused, in linear time.
 void eraseDeadOps(Operation *root);
 
-/// Folds data movement and elementwise ops on constants, removes ops that
-/// change nothing, and folds each batch norm into the layer that only it reads.
-/// Constants are never changed in place, since other layers may share them.
-LogicalResult simplify(Operation *root);
+/// Puts decomposed linear layers together again, folds data movement and
+/// elementwise ops on constants, and removes ops that change nothing. A
+/// constant whose data is missing stays as it is.
+void simplify(Operation *root);
 
-/// Gives every layer within `root` an origin with a name of its own.
+/// Takes each `mm` and `addmm` together with the reshapes around it, and makes
+/// one with a transposed weight a `linear`.
+void recomposeLinears(Operation *root);
+
+/// Reshapes the input of each fully connected layer to a matrix, where its rank
+/// is more than kernels take.
+void flattenDeepLinears(Operation *root);
+
+/// Folds each batch norm of `ops` into the layer before it, and takes it off
+/// the list. Fails, and changes nothing, unless all can be folded. The layer
+/// gets new constants, since others may share its old ones.
+LogicalResult foldBatchNorms(RewriterBase &rewriter,
+                             SmallVectorImpl<Operation *> &ops);
+
+/// Gives out each name once, and then with "@1", "@2" and so on.
+class UniqueNames {
+public:
+  std::string claim(StringRef wanted);
+
+private:
+  llvm::StringMap<unsigned> repeats;
+};
+
+/// Gives every reported op within `root` an origin with a name of its own.
 void nameLayers(Operation *root);
 
 } // namespace mlir::qopt::nn

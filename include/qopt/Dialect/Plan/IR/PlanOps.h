@@ -3,6 +3,8 @@
 #ifndef QOPT_DIALECT_PLAN_IR_PLANOPS_H
 #define QOPT_DIALECT_PLAN_IR_PLANOPS_H
 
+#include "qopt/Support/NamedProperties.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"

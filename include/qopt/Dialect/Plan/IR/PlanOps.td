@@ -6,6 +6,7 @@
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+include "qopt/Support/NamedProperties.td"
 
 def Plan_Dialect : Dialect {
   let name = "plan";
@@ -23,7 +24,9 @@ def Plan_Buffer : Type<And<[AnyStaticShapeMemRef.predicate,
     "contiguous memref of static shape", "::mlir::MemRefType">;
 
 class Plan_Op<string mnemonic, list<Trait> traits = []>
-    : Op<Plan_Dialect, mnemonic, traits>;
+    : Op<Plan_Dialect, mnemonic, traits # [Qopt_NamedProperties]> {
+  let useCustomPropertiesEncoding = 1;
+}
 
 def Plan_DelegateOp : Plan_Op<"delegate", [AttrSizedOperandSegments,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
@@ -62,6 +65,15 @@ def Plan_KernelOp : Plan_Op<"kernel",
   }];
 }
 
+def Plan_CheckIndicesOp : Plan_Op<"check_indices", [MemoryEffects<[MemWrite]>]> {
+  let summary = "`nn.check_indices` on a buffer";
+  let arguments = (ins StrAttr:$layer,
+      Arg<ConfinedType<Plan_Buffer, [MemRefOf<[I32, I64]>.predicate],
+                       "contiguous integer memref of static shape">, "", [MemRead]>:$buffer,
+      I64Attr:$min, I64Attr:$max);
+  let assemblyFormat = "$layer $buffer `from` $min `to` $max attr-dict `:` type($buffer)";
+}
+
 def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
   let summary = "Adds a buffer of floats to the statistics of an observer";
   let description = [{
@@ -69,10 +81,10 @@ def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
     plan.observe "conv1.out" %y : memref<1x4xf32>
     ```
   }];
-  let arguments = (ins StrAttr:$observer,
+  let arguments = (ins StrAttr:$observer, OptionalAttr<F32Attr>:$rate,
       Arg<ConfinedType<Plan_Buffer, [MemRefOf<[F32]>.predicate],
                        "contiguous f32 memref of static shape">, "", [MemRead]>:$buffer);
-  let assemblyFormat = "$observer $buffer attr-dict `:` type($buffer)";
+  let assemblyFormat = "$observer $buffer (`rate` $rate^)? attr-dict `:` type($buffer)";
 }
 
 #endif // QOPT_DIALECT_PLAN_IR_PLANOPS_TD

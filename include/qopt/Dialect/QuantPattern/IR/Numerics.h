@@ -45,7 +45,12 @@ int32_t getSymmetricZeroPoint(StorageAttr storage);
 int32_t getSymmetricSteps(StorageAttr storage);
 
 /// What `choose_qparams` gives for a block with the finite range `range`.
+/// For f16, the scale is 1 unless that would overflow.
 QParams chooseQParams(Interval range, StorageAttr storage, bool symmetric);
+
+/// The least bfloat16 that is not below the positive `scale`, which is how
+/// the scales of groups are stored.
+float roundUpToBFloat16(float scale);
 
 /// Constant scales and zero points, one of each for every block of a tensor.
 struct BlockQParams {
@@ -67,6 +72,13 @@ llvm::Error includeBlockRanges(ElementsAttr data, ArrayRef<int64_t> blockShape,
 /// Whether `value` is a constant, or one that is quantized or dequantized. Its
 /// observer need not be bound yet.
 bool isConstantData(Value value);
+
+/// The observer of `op`, if that needs statistics of the op's input.
+ObserverOp getCalibratedObserver(QuantizeOp op, SymbolTableCollection &symbols);
+
+/// The float value from which `choose_qparams`, `quantize` and `op` compute
+/// the result of `op`; null if they are no such chain.
+Value getDynamicSource(DequantizeOp op);
 
 /// The elements of a value that `isConstantData`. Fails if they depend on an
 /// observer, or if a constant's data is missing.

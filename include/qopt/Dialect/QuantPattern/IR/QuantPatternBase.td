@@ -14,7 +14,9 @@ def QuantPattern_Dialect : Dialect {
   let description = [{
     A quantized op is a float op between `dequantize` and `quantize`. Such a
     graph runs as it stands, and is the reference that delegates are held to.
-    A `quantize` and `dequantize` pair never folds away.
+    A `quantize` and `dequantize` pair never folds away. An op with the unit
+    attribute `quant_pattern.keep_float` is only between its neighbours' pairs,
+    and runs in float.
 
     The scale (`f32`) and the zero point (`i32`) are operands of one shape, and
     that shape is the granularity. It has rank 0, or the rank of the data and
@@ -26,12 +28,17 @@ def QuantPattern_Dialect : Dialect {
     | `64x128` | `64x1` | per channel of a weight, or per token |
     | `64x128` | `64x4` | per group of 32 |
 
-    `--quant-prepare` makes these ops, and records a digest of the float model
-    in the module's `quant_pattern.model` attribute, which ties statistics to
-    it. `--convert-nn-to-xnn` and `--convert-quant-pattern-to-linalg` remove them.
+    `--quant-prepare` makes these ops. `--convert-nn-to-xnn` and
+    `--convert-quant-pattern-to-linalg` remove them. Until `--quant-convert`,
+    the module has three attributes: `quant_pattern.model`, a digest of the
+    float model that ties statistics to it, and `quant_pattern.config` and
+    `quant_pattern.backend`, with which observers can be placed again.
   }];
   let useDefaultAttributePrinterParser = 1;
-  let discardableAttrs = (ins "::mlir::StringAttr":$model);
+  let discardableAttrs = (ins "::mlir::StringAttr":$model,
+                              "::mlir::StringAttr":$config,
+                              "::mlir::StringAttr":$backend,
+                              "::mlir::UnitAttr":$keep_float);
   let hasOperationAttrVerify = 1;
 }
 
@@ -43,12 +50,16 @@ class QuantPattern_Enum<string name, string summary, list<EnumCase> cases>
 def QuantPattern_StorageKind : QuantPattern_Enum<"StorageKind", "storage type", [
   I32EnumCase<"I8", 0, "i8">,
   I32EnumCase<"U8", 1, "u8">,
+  I32EnumCase<"F16", 2, "f16">,
 ]>;
 
 def QuantPattern_ObserverMethod : QuantPattern_Enum<"ObserverMethod",
     "way to choose a range", [
   I32EnumCase<"MinMax", 0, "min_max">,
   I32EnumCase<"Histogram", 1, "histogram">,
+  I32EnumCase<"MovingAverage", 2, "moving_average">,
+  I32EnumCase<"Percentile", 3, "percentile">,
+  I32EnumCase<"Fixed", 4, "fixed">,
 ]>;
 
 def QuantPattern_ObserverMethodAttr
@@ -56,10 +67,11 @@ def QuantPattern_ObserverMethodAttr
 
 def QuantPattern_StorageAttr : AttrDef<QuantPattern_Dialect, "Storage"> {
   let mnemonic = "storage";
-  let summary = "The integers that a quantized value may take";
+  let summary = "The values that a quantized element may take";
   let description = [{
     A type, `i8` or `u8`, and optionally a narrower range within it. Tensors of
-    either have the signless element type `i8`.
+    either have the signless element type `i8`; four bits are `i8, -8:7`. Or
+    `f16`, whose range is always that of its finite values.
 
     ```mlir
     #quant_pattern.storage<u8>
@@ -76,8 +88,10 @@ def QuantPattern_StorageAttr : AttrDef<QuantPattern_Dialect, "Storage"> {
   let extraClassDeclaration = [{
     static std::pair<int32_t, int32_t> getFullRange(StorageKind kind);
     bool hasFullRange() const;
-    bool isSigned() const { return getKind() == StorageKind::I8; }
-    IntegerType getElementType() const;
+    bool isSigned() const { return getKind() != StorageKind::U8; }
+    bool isFloat() const { return getKind() == StorageKind::F16; }
+    bool fitsFourBits() const { return getMin() >= -8 && getMax() <= 7; }
+    Type getElementType() const;
   }];
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;

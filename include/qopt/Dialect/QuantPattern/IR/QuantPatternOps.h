@@ -3,6 +3,8 @@
 #ifndef QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H
 #define QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H
 
+#include "qopt/Support/NamedProperties.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
@@ -19,5 +21,12 @@
 
 #define GET_OP_CLASSES
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h.inc"
+
+namespace mlir::qopt::quant_pattern {
+
+/// Says what `method` takes instead of `given`; empty if it takes those.
+StringRef checkObserverArguments(ObserverMethod method, ArrayRef<float> given);
+
+} // namespace mlir::qopt::quant_pattern
 
 #endif // QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H

@@ -6,12 +6,15 @@
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qopt/Dialect/QuantPattern/IR/QuantPatternBase.td"
+include "qopt/Support/NamedProperties.td"
 
 class QuantPattern_Op<string mnemonic, list<Trait> traits = []>
-    : Op<QuantPattern_Dialect, mnemonic, traits>;
+    : Op<QuantPattern_Dialect, mnemonic, traits # [Qopt_NamedProperties]> {
+  let useCustomPropertiesEncoding = 1;
+}
 
 def QuantPattern_Floats : RankedTensorOf<[F32]>;
-def QuantPattern_Integers : RankedTensorOf<[I8]>;
+def QuantPattern_Stored : RankedTensorOf<[I8, F16]>;
 def QuantPattern_ZeroPoints : RankedTensorOf<[I32]>;
 
 def QuantPattern_ZeroPointLikeScale : TypesMatchWith<
@@ -34,12 +37,13 @@ class QuantPattern_CastOp<string mnemonic, Type from, Type to>
 }
 
 def QuantPattern_QuantizeOp : QuantPattern_CastOp<"quantize",
-    QuantPattern_Floats, QuantPattern_Integers> {
+    QuantPattern_Floats, QuantPattern_Stored> {
   let summary = "Rounds floats to integers";
   let description = [{
     Divides by the scale in `f32`, rounds to the nearest integer with ties to
     even, adds the zero point, and saturates to the storage's range. NaN gives
-    the least value of the range.
+    the least value of the range. With `f16` storage, it rounds to the nearest
+    `f16` instead, and the zero point is not used.
 
     ```mlir
     %q = quant_pattern.quantize %x, %s, %z storage<i8>
@@ -49,7 +53,7 @@ def QuantPattern_QuantizeOp : QuantPattern_CastOp<"quantize",
 }
 
 def QuantPattern_DequantizeOp : QuantPattern_CastOp<"dequantize",
-    QuantPattern_Integers, QuantPattern_Floats> {
+    QuantPattern_Stored, QuantPattern_Floats> {
   let summary = "The floats that integers stand for";
   let description = [{
     `(input - zero_point) * scale`. The subtraction does not wrap around.
@@ -92,24 +96,36 @@ def QuantPattern_ObserverOp : QuantPattern_Op<"observer", [Symbol]> {
   let summary = "Parameters that calibration will choose";
   let description = [{
     An observer sees the input of every `quantize` that takes its `qparams`, so
-    values that must share parameters name the same observer. `min_max` covers
-    all that it saw; `histogram` takes the range of least squared error. The
-    range becomes parameters as in `choose_qparams`.
+    values that must share parameters name the same observer. It covers
+    the range that its method gives for each of them, and that range becomes
+    parameters as in `choose_qparams`. Constants need no calibration.
+
+    | Method | Range | `arguments` |
+    |---|---|---|
+    | `min_max` | all that it saw | |
+    | `histogram` | the one of least squared error | |
+    | `moving_average` | the running average of each batch's | the weight of the latest batch |
+    | `percentile` | without the extremes on either side | the percentile |
+    | `fixed` | the given one | its two ends |
 
     `--quant-prepare` makes observers and `--quant-convert` removes them. Until
     then, their `quantize` and `dequantize` pairs run as the identity.
 
     ```mlir
     quant_pattern.observer @conv1.out histogram storage<i8>
+    quant_pattern.observer @conv2.out percentile [99.99] storage<u8>
     quant_pattern.observer @conv1.weight min_max storage<i8, -127:127> symmetric
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
                        QuantPattern_ObserverMethodAttr:$method,
+                       DefaultValuedOptionalAttr<DenseF32ArrayAttr, "{}">:$arguments,
                        QuantPattern_StorageAttr:$storage, UnitAttr:$symmetric);
   let assemblyFormat = [{
-    $sym_name $method `storage` `` $storage (`symmetric` $symmetric^)? attr-dict
+    $sym_name $method ($arguments^)? `storage` `` $storage
+    (`symmetric` $symmetric^)? attr-dict
   }];
+  let hasVerifier = 1;
 }
 
 def QuantPattern_QParamsOp : QuantPattern_Op<"qparams", [
@@ -117,31 +133,38 @@ def QuantPattern_QParamsOp : QuantPattern_Op<"qparams", [
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The scale and zero point of an observer";
   let description = [{
-    `--quant-convert` replaces it by constants.
+    `--quant-convert` replaces it by constants. Statistics know the value that
+    is quantized with them by the name after `for`, else by the observer's.
 
     ```mlir
     %s, %z = quant_pattern.qparams @conv1.weight : tensor<64x1x1x1xf32>
+    %t, %y = quant_pattern.qparams @conv1.out for "pool.out" : tensor<f32>
     ```
   }];
-  let arguments = (ins FlatSymbolRefAttr:$observer);
+  let arguments = (ins FlatSymbolRefAttr:$observer, OptionalAttr<StrAttr>:$key);
   let results = (outs StaticShapeTensorOf<[F32]>:$scale,
                       QuantPattern_ZeroPoints:$zero_point);
-  let assemblyFormat = "$observer attr-dict `:` type($scale)";
+  let assemblyFormat = "$observer (`for` $key^)? attr-dict `:` type($scale)";
+  let extraClassDeclaration = [{
+    StringRef getValueName() { return getKey().value_or(getObserver()); }
+  }];
 }
 
 def QuantPattern_ObserveOp : QuantPattern_Op<"observe",
     [MemoryEffects<[MemWrite]>]> {
   let summary = "Adds a tensor to the statistics of an observer";
   let description = [{
-    The order of the elements does not matter. `--quant-instrument` makes this
-    op, and `--convert-linalg-to-plan` removes it.
+    The order of the elements does not matter. With a `rate`, the statistics
+    also hold a moving average of the range. `--quant-instrument` makes this op,
+    and `--convert-linalg-to-plan` removes it.
 
     ```mlir
     quant_pattern.observe "conv1.out" %y : tensor<1x4x8x8xf32>
     ```
   }];
-  let arguments = (ins StrAttr:$observer, QuantPattern_Floats:$input);
-  let assemblyFormat = "$observer $input attr-dict `:` type($input)";
+  let arguments = (ins StrAttr:$observer, QuantPattern_Floats:$input,
+                       OptionalAttr<F32Attr>:$rate);
+  let assemblyFormat = "$observer $input (`rate` $rate^)? attr-dict `:` type($input)";
 }
 
 #endif // QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_TD

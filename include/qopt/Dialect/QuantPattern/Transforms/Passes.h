@@ -7,6 +7,8 @@
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::qopt {
+struct Backend;
+class Config;
 struct Statistics;
 } // namespace mlir::qopt
 
@@ -16,8 +18,12 @@ namespace mlir::qopt::quant_pattern {
 #define GEN_PASS_REGISTRATION
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h.inc"
 
-/// `--quant-convert`, with statistics that are not in a file.
-std::unique_ptr<Pass> createQuantConvert(Statistics statistics);
+/// `--quant-prepare`, with what is not in a file.
+std::unique_ptr<Pass> createQuantPrepare(Config config, Backend backend);
+
+/// `--quant-convert`, with what is not in a file. Each may be null.
+std::unique_ptr<Pass> createQuantConvert(const Statistics *statistics,
+                                         const Config *config);
 
 } // namespace mlir::qopt::quant_pattern
 

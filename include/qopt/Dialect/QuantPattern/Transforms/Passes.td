@@ -8,18 +8,23 @@ include "mlir/Pass/PassBase.td"
 def QuantPrepare : Pass<"quant-prepare", "::mlir::ModuleOp"> {
   let summary = "Fold, fuse, and place quantize and dequantize on observers";
   let description = [{
-    Folds each batch norm into the conv or linear before it, matches the
-    backend's patterns from the last op to the first, and puts a `quantize` and
-    `dequantize` pair on the inputs, weight and result of each match. Their
-    parameters come from observers, which are not bound yet, so the result still
-    computes what the input did.
+    Folds what depends on constants alone, applies the backend's fusion and
+    quantization patterns from the last op to the first, and puts a `quantize`
+    and `dequantize` pair on the inputs, weight and result of each match, as its
+    qconfig says. Their parameters come from observers, which are not bound yet,
+    so the result still computes what the input did.
 
     Every layer gets a remark in the category `quant-prepare`, with the rule
     that chose its qconfig and, if it stays in float, the reason.
   }];
   let options = [
-    Option<"recipe", "recipe", "std::string", [{"int8-static"}],
-           "How to quantize: int8-static or fp32">,
+    Option<"recipe", "recipe", "std::string", "",
+           "How to quantize every op: int8-static (the default), int8-dynamic, "
+           "int4-dynamic, fp16-dynamic, int8-weight-only, int4-weight-only or fp32">,
+    Option<"configPath", "config", "std::string", "",
+           "A YAML or JSON file with rules, in place of a recipe">,
+    Option<"backendName", "backend", "std::string", [{"xnnpack"}],
+           "What can be fused and quantized: xnnpack, executorch or a YAML file">,
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
@@ -27,12 +32,25 @@ def QuantPrepare : Pass<"quant-prepare", "::mlir::ModuleOp"> {
   ];
 }
 
+def QuantPrintConfig : Pass<"quant-print-config", "::mlir::ModuleOp"> {
+  let summary = "Print the qconfig of each op, with the rule that decides it";
+  let description = [{
+    Prints comments to standard output: the config as one table, and then each
+    op on its own, before any fusion.
+  }];
+  let options = [
+    Option<"configPath", "config", "std::string", [{"int8-static"}],
+           "A YAML or JSON file with rules, or a recipe">,
+  ];
+  let dependentDialects = ["::mlir::qopt::nn::NNDialect"];
+}
+
 def QuantInstrument : Pass<"quant-instrument", "::mlir::ModuleOp"> {
   let summary = "Turn a prepared graph into the float graph that calibrates it";
   let description = [{
-    Removes the observers with their `quantize` and `dequantize` pairs, and
-    inlines the delegates. An `observe` op takes the place of each `quantize` of
-    a value that is not constant.
+    Removes the observers with their `quantize` and `dequantize` pairs, and the
+    dynamic pairs, and inlines the delegates. An `observe` op takes the place of
+    each `quantize` that needs statistics.
   }];
   let options = [
     Option<"observe", "observe", "bool", "true",
@@ -48,16 +66,23 @@ def QuantConvert : Pass<"quant-convert", "::mlir::ModuleOp"> {
     `qopt-run --calibrate` writes. The scale of a weight is raised where the
     bias would not fit 32 bits, or the layer's rescaling would underflow.
 
+    A `config` returns ops to float, with no new calibration. It must be the one
+    that prepared the model, except that rules may say `none`.
+
     Some of XNNPACK's limits depend on the scales. So if the module has
-    delegates, they are inlined first and the result is partitioned again.
+    delegates, they are inlined first and the result is partitioned again, with
+    the same options.
   }];
   let options = [
-    Option<"statisticsPath", "statistics", "std::string", "",
-           "The file that calibration wrote">,
+    ListOption<"statisticsPaths", "statistics", "std::string",
+               "The files that calibration wrote, which are merged">,
+    Option<"configPath", "config", "std::string", "",
+           "A YAML or JSON file whose rules return ops to float">,
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::func::FuncDialect",
+    "::mlir::qopt::quant_pattern::QuantPatternDialect",
     "::mlir::qopt::xnn::XNNDialect",
   ];
 }

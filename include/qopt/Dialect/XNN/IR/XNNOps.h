@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECT_XNN_IR_XNNOPS_H
 #define QOPT_DIALECT_XNN_IR_XNNOPS_H
 
+#include "qopt/Support/NamedProperties.h"
 #include "qopt/Support/Windows.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -19,8 +20,22 @@ namespace mlir::qopt::xnn {
 template <typename ConcreteType>
 class AnyLayout : public OpTrait::TraitBase<ConcreteType, AnyLayout> {};
 
+inline constexpr int64_t maxRank = 6;
+inline constexpr size_t maxConcatenated = 5;
+
 /// Whether `op` is a function that XNNPACK runs.
 bool isDelegate(Operation *op);
+
+/// The scales of a quantized filter.
+struct FilterScales {
+  /// Fails unless XNNPACK has the filter's type.
+  static llvm::Expected<FilterScales> read(Value filter);
+
+  /// `groups` of them for one output channel after the other.
+  std::vector<float> scales;
+  int64_t groups = 1;
+  bool fitsFourBits = false;
+};
 
 namespace detail {
 LogicalResult verifyLimits(Operation *op);
@@ -29,6 +44,7 @@ LogicalResult verifyLimits(Operation *op);
 } // namespace mlir::qopt::xnn
 
 #include "qopt/Dialect/XNN/IR/XNNDialect.h.inc"
+#include "qopt/Dialect/XNN/IR/XNNEnums.h.inc"
 #include "qopt/Dialect/XNN/IR/XNNInterfaces.h.inc"
 
 #define GET_OP_CLASSES

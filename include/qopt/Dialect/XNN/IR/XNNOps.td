@@ -4,8 +4,10 @@
 #define QOPT_DIALECT_XNN_IR_XNNOPS_TD
 
 include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/EnumAttr.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qopt/Dialect/XNN/IR/XNNInterfaces.td"
+include "qopt/Support/NamedProperties.td"
 
 def XNN_Dialect : Dialect {
   let name = "xnn";
@@ -23,16 +25,25 @@ def XNN_Dialect : Dialect {
     These ops live in *delegates*: private, `no_inline` functions with the unit
     attribute `xnn.delegate`. `--xnn-partition` makes the functions and
     `--convert-nn-to-xnn` the ops, with a `quant.scast` where a quantized value
-    enters or leaves.
+    enters or leaves. Where `--xnn-partition` had options, the module records
+    them in the string `xnn.options`.
   }];
   let dependentDialects = ["::mlir::quant::QuantDialect"];
-  let discardableAttrs = (ins "::mlir::UnitAttr":$delegate);
+  let discardableAttrs = (ins "::mlir::UnitAttr":$delegate,
+                              "::mlir::StringAttr":$options);
   let hasOperationAttrVerify = 1;
+}
+
+class XNN_HasAttributes<dag operands> {
+  bit result = !not(!empty(!filter(i, !range(!size(operands)),
+      !initialized(!getdagarg<Attr>(operands, i)))));
 }
 
 class XNN_Op<string mnemonic, dag operands, string format,
              list<Trait> traits = []>
-    : Op<XNN_Dialect, mnemonic, traits # [Pure]> {
+    : Op<XNN_Dialect, mnemonic, traits # [Pure] # !if(
+          XNN_HasAttributes<operands>.result, [Qopt_NamedProperties], []<Trait>)> {
+  let useCustomPropertiesEncoding = 1;
   let arguments = operands;
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = format # " attr-dict `:` functional-type(operands, results)";
@@ -74,47 +85,75 @@ def XNN_ConvertOp : XNN_NodeOp<"convert", (ins AnyRankedTensor:$input), "$input"
 // Layers with parameters
 //===----------------------------------------------------------------------===//
 
-def XNN_ConvolutionOp : XNN_ClampedOp<"convolution",
+class XNN_ConvolutionLikeOp<string mnemonic> : XNN_ClampedOp<mnemonic,
     (ins AnyRankedTensor:$input, AnyRankedTensor:$filter,
          Optional<AnyRankedTensor>:$bias, DenseI64ArrayAttr:$strides,
          DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$pad_begin,
-         DenseI64ArrayAttr:$pad_end, DefaultValuedAttr<I64Attr, "1">:$groups),
+         DenseI64ArrayAttr:$pad_end, DefaultValuedAttr<I64Attr, "1">:$groups,
+         UnitAttr:$dynamic),
     [{ $input `,` $filter (`,` $bias^)? `strides` $strides
        `dilations` $dilations `padding` $pad_begin $pad_end
-       (`groups` $groups^)? }]> {
+       (`groups` $groups^)? (`dynamic` $dynamic^)? }]> {
+  let extraClassDeclaration = "SmallVector<Window> getWindows();";
+}
+
+def XNN_ConvolutionOp : XNN_ConvolutionLikeOp<"convolution"> {
   let summary = "Convolution in two dimensions";
   let description = [{
     The input is `N x H x W x C` and the filter `O x KH x KW x C/groups`. The
-    types and limits are those of `xnn.fully_connected`.
+    types and limits are those of `xnn.fully_connected`, except that filter and
+    bias are always constants, and that `dynamic` quantizes each image as a
+    whole and takes no groups of scales.
   }];
-  let extraClassDeclaration = "SmallVector<Window> getWindows();";
+}
+
+def XNN_DeconvolutionOp : XNN_ConvolutionLikeOp<"deconvolution"> {
+  let summary = "Transposed convolution in two dimensions";
+  let description = [{
+    The operands are those of `xnn.convolution`. The padding is cut from the
+    result. Negative padding at the end extends it, by less than the stride.
+  }];
 }
 
 def XNN_FullyConnectedOp : XNN_ClampedOp<"fully_connected",
     (ins AnyRankedTensor:$input, AnyRankedTensor:$filter,
-         Optional<AnyRankedTensor>:$bias),
-    "$input `,` $filter (`,` $bias^)?"> {
+         Optional<AnyRankedTensor>:$bias, UnitAttr:$dynamic),
+    "$input `,` $filter (`,` $bias^)? (`dynamic` $dynamic^)?"> {
   let summary = "Fully connected layer";
   let description = [{
-    The input is `... x K` and the filter `O x K`. Filter and bias are constants.
-    Either all is `f32`, or input and result are quantized, and then:
+    The input is `... x K` and the filter `O x K`. Filter and bias are constants
+    unless all is `f32`. A quantized filter is signed, with zero points of 0.
 
-    - the filter has a scale for each output channel, and zero points of 0;
-    - the bias is `i32`, in units of input scale x filter scale;
-    - input scale x filter scale / result scale lies in [2^-32, 2^8);
-    - the bias and the sum of products cannot overflow 32 bits.
+    | Input and result | Filter | Bias |
+    |---|---|---|
+    | `f32` | `f32`; or `f16` or quantized, and widened | `f32` |
+    | `f32`, `dynamic` | a scale for each output channel, or 4 bits in groups | `f32` |
+    | quantized | a scale for each output channel | `i32`, in units of input scale x filter scale |
+
+    `dynamic` quantizes each row of the input in every run. Its groups hold a
+    multiple of 32 weights, and their scales are bfloat16 values.
+
+    With a quantized result, input scale x filter scale / result scale lies in
+    [2^-32, 2^8). A sum of integer products cannot overflow 32 bits.
   }];
+}
+
+def XNN_BatchMatrixMultiplyOp : XNN_NodeOp<"batch_matrix_multiply",
+    (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs), "$lhs `,` $rhs"> {
+  let summary = "Products of batches of matrices, with broadcasting";
+  let description = "The operands are `f32`, and have the same rank.";
 }
 
 //===----------------------------------------------------------------------===//
 // Elementwise ops
 //===----------------------------------------------------------------------===//
 
-class XNN_BinaryOp<string mnemonic, string what, string limit>
+class XNN_BinaryOp<string mnemonic, string what, string limit = "">
     : XNN_ClampedOp<mnemonic, (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs),
                     "$lhs `,` $rhs", [XNN_AnyLayout]> {
   let summary = "Elementwise " # what # ", with broadcasting";
-  let description = "When the values are quantized, " # limit # ".";
+  let description = !if(!empty(limit), "The values are `f32`.",
+                        "When the values are quantized, " # limit # ".");
   let extraClassDefinition = [{
     LogicalResult $cppClass::verify() { return verifyBroadcast(*this); }
   }];
@@ -125,6 +164,37 @@ def XNN_AddOp : XNN_BinaryOp<"add", "sum", sumLimit>;
 def XNN_SubtractOp : XNN_BinaryOp<"subtract", "difference", sumLimit>;
 def XNN_MultiplyOp : XNN_BinaryOp<"multiply", "product",
     "the product of the operands' scales / result scale lies in [2^-16, 2^8)">;
+
+def XNN_DivideOp : XNN_BinaryOp<"divide", "quotient">;
+def XNN_MaximumOp : XNN_BinaryOp<"maximum", "maximum">;
+def XNN_MinimumOp : XNN_BinaryOp<"minimum", "minimum">;
+
+def XNN_UnaryKind : I32EnumAttr<"UnaryKind", "function of one element", [
+  I32EnumAttrCase<"Abs", 0, "abs">,
+  I32EnumAttrCase<"Elu", 1, "elu">,
+  I32EnumAttrCase<"Gelu", 2, "gelu">,
+  I32EnumAttrCase<"Hardswish", 3, "hardswish">,
+  I32EnumAttrCase<"LeakyRelu", 4, "leaky_relu">,
+  I32EnumAttrCase<"Negate", 5, "negate">,
+  I32EnumAttrCase<"Sigmoid", 6, "sigmoid">,
+  I32EnumAttrCase<"Tanh", 7, "tanh">,
+]> {
+  let cppNamespace = XNN_Dialect.cppNamespace;
+}
+
+def XNN_UnaryOp : XNN_NodeOp<"unary",
+    (ins XNN_UnaryKind:$kind, AnyRankedTensor:$input,
+         DefaultValuedAttr<F32Attr, "0.0">:$alpha),
+    "$kind $input (`alpha` $alpha^)?",
+    [XNN_AnyLayout, SameOperandsAndResultShape]> {
+  let summary = "Applies a function to each element";
+  let description = [{
+    `alpha` is the factor of `elu`, or the slope of `leaky_relu`. For a
+    quantized `leaky_relu`, input scale / result scale lies in [2^-8, 2^7), as
+    does its product with the slope's magnitude.
+  }];
+  let hasVerifier = 0;
+}
 
 def XNN_ClampOp : XNN_ClampedOp<"clamp", (ins AnyRankedTensor:$input), "$input",
     [XNN_AnyLayout, SameOperandsAndResultShape]> {
@@ -174,6 +244,28 @@ def XNN_MeanOp : XNN_NodeOp<"mean",
   }];
 }
 
+def XNN_SumOp : XNN_NodeOp<"sum",
+    (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$axes), "$input `axes` $axes"> {
+  let summary = "The sum along some dimensions";
+  let description = "It is like `xnn.mean`, but only in `f32`.";
+}
+
+def XNN_SoftmaxOp : XNN_NodeOp<"softmax", (ins AnyRankedTensor:$input), "$input",
+    [SameOperandsAndResultShape]> {
+  let summary = "Softmax along the last dimension, in `f32`";
+  let hasVerifier = 0;
+}
+
+def XNN_ResizeBilinearOp : XNN_NodeOp<"resize_bilinear",
+    (ins AnyRankedTensor:$input, UnitAttr:$align_corners),
+    "$input (`align_corners` $align_corners^)?"> {
+  let summary = "Interpolates an image to the result's size";
+  let description = [{
+    The input is `N x H x W x C`, and has the result's element type. Each size
+    is below 2^24.
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // Data movement
 //===----------------------------------------------------------------------===//
@@ -195,6 +287,27 @@ def XNN_TransposeOp : XNN_NodeOp<"transpose",
   let builders = [
     OpBuilder<(ins "Value":$input, "ArrayRef<int64_t>":$permutation)>
   ];
+}
+
+def XNN_ConcatenateOp : XNN_NodeOp<"concatenate",
+    (ins Variadic<AnyRankedTensor>:$inputs, I64Attr:$axis), "$inputs `axis` $axis"> {
+  let summary = "Joins tensors along a dimension";
+  let description = "There are 2 to 5 inputs, of the result's element type.";
+}
+
+def XNN_PadOp : XNN_NodeOp<"pad",
+    (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$pad_begin,
+         DenseI64ArrayAttr:$pad_end, F32Attr:$value),
+    "$input $pad_begin $pad_end `value` $value"> {
+  let summary = "Surrounds a tensor with a real value";
+  let description = "Input and result have the same element type, and rank 1 or more.";
+}
+
+def XNN_SliceOp : XNN_NodeOp<"slice",
+    (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$offsets),
+    "$input `offsets` $offsets"> {
+  let summary = "A box of adjacent elements, of the result's shape";
+  let description = "Input and result have the same element type, and rank 1 or more.";
 }
 
 #endif // QOPT_DIALECT_XNN_IR_XNNOPS_TD

@@ -8,8 +8,8 @@ include "mlir/Pass/PassBase.td"
 def XNNPartition : Pass<"xnn-partition", "::mlir::ModuleOp"> {
   let summary = "Outline what XNNPACK can run into delegate functions";
   let description = [{
-    Tries each layer in int8, with the `dequantize`s before it and the clamp and
-    `quantize` after it, and then in float. A layer is taken if the `xnn` ops
+    Tries each layer as the graph quantizes it, with the casts around it and the
+    clamp after it, and then in float. A layer is taken if the `xnn` ops
     that it would become verify. Neighbours merge into delegates that are as
     large as they can be without a cycle; a group that computes nothing stays on
     the host. Constants are copied into the delegates that use them.
@@ -18,7 +18,18 @@ def XNNPartition : Pass<"xnn-partition", "::mlir::ModuleOp"> {
     need not be bound. Every layer gets a remark in the category
     `xnn-partition`, with its delegate or the reason why it has none.
   }];
+  let options = [
+    Option<"scope", "scope", "std::string", [{"all"}],
+           "What to take: all that XNNPACK can run, or only gemm: linear, conv, addmm and mm">,
+    ListOption<"precisions", "precisions", "std::string",
+               "Take linear, conv, addmm and mm only in these: fp32, static, dynamic, "
+               "weight-only, fp16">,
+    Option<"perOp", "per-op", "bool", "false", "Make a delegate of each layer">,
+    Option<"forceFp32DynamicLinear", "force-fp32-dynamic-linear", "bool", "false",
+           "Pass the weight of a float linear as an argument, which need not be constant">,
+  ];
   let dependentDialects = [
+    "::mlir::arith::ArithDialect",
     "::mlir::func::FuncDialect",
     "::mlir::qopt::xnn::XNNDialect",
   ];
@@ -32,7 +43,7 @@ def XNNOptimizeLayout : Pass<"xnn-optimize-layout", "::mlir::ModuleOp"> {
   let summary = "Move transposes to the edges of delegates";
   let description = [{
     `--convert-nn-to-xnn` puts a pair of transposes around each op that wants
-    its channels last. This pass moves them past elementwise ops and means until
+    its channels last. This pass moves them past every op that works in any layout until
     they cancel, folds them into constants, and turns those that move only
     dimensions of size 1 into reshapes. A result that is only observed keeps
     whatever layout it has.

@@ -1,0 +1,66 @@
+//===- NNMovementOps.td - Data movement -----------------------------------===//
+
+#ifndef QOPT_DIALECT_NN_IR_NNMOVEMENTOPS_TD
+#define QOPT_DIALECT_NN_IR_NNMOVEMENTOPS_TD
+
+include "qopt/Dialect/NN/IR/NNOpBase.td"
+
+def NN_ReshapeOp : NN_Op<"reshape", (ins NN_Tensor:$input), "$input",
+    [NN_DataMovement], NN_Tensor> {
+  let summary = "The same elements in the result's shape";
+  let description = [{
+    Flatten, view, squeeze and unsqueeze are all this op. Both shapes are static.
+  }];
+}
+
+def NN_PermuteOp : NN_Op<"permute",
+    (ins NN_Tensor:$input, DenseI64ArrayAttr:$permutation),
+    "$input $permutation", [NN_DataMovement], NN_Tensor> {
+  let summary = "Reorders dimensions";
+  let description = [{
+    Dimension `i` of the result is dimension `permutation[i]` of the input.
+
+    ```mlir
+    %y = nn.permute %x [2, 0, 1] : (tensor<2x3x5xf32>) -> tensor<5x2x3xf32>
+    ```
+  }];
+}
+
+def NN_CatOp : NN_Op<"cat", (ins Variadic<NN_Tensor>:$inputs, I64Attr:$axis),
+    "$inputs `axis` $axis", [NN_DataMovement], NN_Tensor> {
+  let summary = "Joins tensors along a dimension";
+  let description = [{
+    ```mlir
+    %y = nn.cat %a, %b axis 1 : (tensor<2x3xf32>, tensor<2x5xf32>) -> tensor<2x8xf32>
+    ```
+  }];
+}
+
+def NN_PadOp : NN_Op<"pad",
+    (ins NN_FloatTensor:$input, DenseI64ArrayAttr:$pad_begin,
+         DenseI64ArrayAttr:$pad_end, F32Attr:$value),
+    "$input $pad_begin $pad_end `value` $value", [NN_DataMovement]> {
+  let summary = "Surrounds a tensor with a value";
+  let description = [{
+    The lists give how many elements go before and after each dimension.
+
+    ```mlir
+    %y = nn.pad %x [0, 1] [0, 2] value 0.0 : (tensor<2x3xf32>) -> tensor<2x6xf32>
+    ```
+  }];
+}
+
+def NN_SliceOp : NN_Op<"slice",
+    (ins NN_Tensor:$input, DenseI64ArrayAttr:$offsets, DenseI64ArrayAttr:$strides),
+    "$input `offsets` $offsets `strides` $strides", [NN_DataMovement], NN_Tensor> {
+  let summary = "A part of a tensor, of the result's shape";
+  let description = [{
+    Along each dimension, element `i` is the input's `offset + i * stride`.
+
+    ```mlir
+    %y = nn.slice %x offsets [0, 2] strides [1, 1] : (tensor<2x8xf32>) -> tensor<2x3xf32>
+    ```
+  }];
+}
+
+#endif // QOPT_DIALECT_NN_IR_NNMOVEMENTOPS_TD

@@ -1,0 +1,36 @@
+//===- NNOpBase.td - What all nn ops have in common -----------------------===//
+
+#ifndef QOPT_DIALECT_NN_IR_NNOPBASE_TD
+#define QOPT_DIALECT_NN_IR_NNOPBASE_TD
+
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "qopt/Dialect/NN/IR/NNBase.td"
+include "qopt/Dialect/NN/IR/NNInterfaces.td"
+include "qopt/Support/NamedProperties.td"
+
+def NN_FloatTensor : RankedTensorOf<[F32]>;
+def NN_Tensor : RankedTensorOf<[F32, I8, I32, I64]>;
+
+defvar NN_OriginAndTypes = [{
+  (`origin` `` $origin^)? attr-dict `:` functional-type(operands, results)
+}];
+
+class NN_BaseOp<string mnemonic, list<Trait> traits>
+    : Op<NN_Dialect, mnemonic, traits # [Qopt_NamedProperties]> {
+  let useCustomPropertiesEncoding = 1;
+}
+
+// `operands` are the op's arguments, and `format` how they are written. The
+// origin and the types follow them.
+class NN_Op<string mnemonic, dag operands, string format,
+            list<Trait> traits = [], Type resultType = NN_FloatTensor>
+    : NN_BaseOp<mnemonic, traits # [
+        Pure, NN_LayerOpInterface, SameOperandsAndResultElementType]> {
+  let arguments = !con(operands, (ins OptionalAttr<NN_OriginAttr>:$origin));
+  let results = (outs resultType:$result);
+  let assemblyFormat = !strconcat(format, NN_OriginAndTypes);
+  let hasVerifier = 1;
+}
+
+#endif // QOPT_DIALECT_NN_IR_NNOPBASE_TD

@@ -1,0 +1,32 @@
+//===- Suggest.h - What a misspelt name may have meant --------------------===//
+
+#ifndef QOPT_SUPPORT_SUGGEST_H
+#define QOPT_SUPPORT_SUGGEST_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <string>
+
+namespace mlir::qopt {
+
+/// "; did you mean 'a' or 'b'?" with the candidates nearest to `given`. It is
+/// empty if none is near, unless `always` is set.
+std::string suggest(StringRef given, ArrayRef<StringRef> candidates,
+                    bool always = false);
+
+/// "'a', 'b' or 'c'".
+std::string formatChoices(ArrayRef<StringRef> choices);
+
+/// The position of `given` in `choices`, whatever its letter case, and with '-'
+/// and '_' alike.
+std::optional<size_t> findChoice(StringRef given, ArrayRef<StringRef> choices);
+
+/// Says that `given` is no known `what`, and what would be.
+std::string describeUnknown(StringRef what, StringRef given,
+                            ArrayRef<StringRef> choices);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_SUPPORT_SUGGEST_H

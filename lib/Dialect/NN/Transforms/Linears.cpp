@@ -1,0 +1,91 @@
+//===- Linears.cpp - The forms of a linear layer --------------------------===//
+
+#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Support/Verification.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::nn;
+
+/// XNNPACK's limit, which other kernel libraries share or exceed.
+static constexpr size_t maxKernelRank = 6;
+
+/// The type of the result of `layer` on `input`.
+static RankedTensorType getResultType(WeightedOpInterface layer, Value input) {
+  SmallVector<int64_t> shape(getShape(input));
+  shape.back() = getShape(layer->getResult(0)).back();
+  return cast<RankedTensorType>(input.getType()).clone(shape);
+}
+
+static void setInput(RewriterBase &rewriter, WeightedOpInterface layer,
+                     Value input) {
+  rewriter.modifyOpInPlace(layer, [&] {
+    layer.getInputMutable().set(input);
+    layer->getResult(0).setType(getResultType(layer, input));
+  });
+}
+
+static void absorbReshapes(RewriterBase &rewriter, WeightedOpInterface layer) {
+  auto before = layer.getInput().getDefiningOp<ReshapeOp>();
+  auto after = getOnlyUser<ReshapeOp>(layer->getResult(0));
+  if (!before || !after)
+    return;
+  ArrayRef<int64_t> shape = getShape(before.getInput());
+  if (shape.empty() || shape.size() > maxKernelRank ||
+      shape.back() != getShape(before).back() ||
+      after.getType() != getResultType(layer, before.getInput()))
+    return;
+  setInput(rewriter, layer, before.getInput());
+  rewriter.replaceOp(after, layer->getResults());
+}
+
+static void absorbTranspose(RewriterBase &rewriter, WeightedOpInterface layer) {
+  auto permute = layer.getWeight().getDefiningOp<PermuteOp>();
+  if (!permute || permute.getPermutation().front() != 1 ||
+      layer.getFactors() != std::pair(1.0f, 1.0f))
+    return;
+  rewriter.setInsertionPoint(layer);
+  rewriter.replaceOpWithNewOp<LinearOp>(layer, layer->getResult(0).getType(),
+                                        layer.getInput(), permute.getInput(),
+                                        layer.getBias(), getOrigin(layer));
+}
+
+void nn::recomposeLinears(Operation *root) {
+  SmallVector<WeightedOpInterface> products;
+  root->walk([&](WeightedOpInterface layer) {
+    if (isa<AddmmOp, MmOp>(layer))
+      products.push_back(layer);
+  });
+  IRRewriter rewriter(root->getContext());
+  for (WeightedOpInterface layer : products) {
+    absorbReshapes(rewriter, layer);
+    absorbTranspose(rewriter, layer);
+  }
+}
+
+void nn::flattenDeepLinears(Operation *root) {
+  IRRewriter rewriter(root->getContext());
+  root->walk([&](WeightedOpInterface layer) {
+    auto type = cast<RankedTensorType>(layer.getInput().getType());
+    Value result = layer->getResult(0);
+    auto resultType = cast<RankedTensorType>(result.getType());
+    if (type.getShape().size() <= maxKernelRank || !type.hasStaticShape() ||
+        !resultType.hasStaticShape())
+      return;
+    OriginAttr origin =
+        renameOrigin(getOrigin(layer),
+                     rewriter.getStringAttr(getLayerName(layer) + ".reshape"));
+    rewriter.setInsertionPoint(layer);
+    setInput(rewriter, layer,
+             ReshapeOp::create(
+                 rewriter, layer.getLoc(),
+                 type.clone({llvm::product_of(type.getShape().drop_back()),
+                             type.getShape().back()}),
+                 layer.getInput(), origin));
+    rewriter.setInsertionPointAfter(layer);
+    auto after =
+        ReshapeOp::create(rewriter, layer.getLoc(), resultType, result, origin);
+    rewriter.replaceAllUsesExcept(result, after, after);
+  });
+}

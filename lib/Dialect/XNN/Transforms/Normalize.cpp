@@ -1,0 +1,99 @@
+//===- Normalize.cpp - Forms that XNNPACK can take ------------------------===//
+
+#include "Normalize.h"
+#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
+#include "qopt/Support/Constants.h"
+#include "qopt/Support/Verification.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/PatternMatch.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::quant_pattern;
+
+static constexpr int32_t shift = 128;
+
+/// Subtracts `shift` from each element of a constant, or gives null.
+template <typename T>
+static Value shiftConstant(OpBuilder &builder, Value value) {
+  ElementsAttr attr = matchConstant(value);
+  if (!attr)
+    return nullptr;
+  llvm::Expected<ConstantData> data = ConstantData::read(attr);
+  if (llvm::errorToBool(data.takeError()))
+    return nullptr;
+  std::vector<T> values = data->getValues<T>().vec();
+  for (T &element : values)
+    element -= shift;
+  return createConstant(
+      builder, value.getLoc(),
+      createElements(cast<RankedTensorType>(value.getType()), values));
+}
+
+/// Turns the bytes of u8 into those of i8, or back.
+static Value flipSignBits(OpBuilder &builder, Value bytes) {
+  APInt mask;
+  if (auto flip = bytes.getDefiningOp<arith::XOrIOp>();
+      flip && matchPattern(flip.getRhs(), m_ConstantInt(&mask)) &&
+      mask.isSignMask())
+    return flip.getLhs();
+  if (Value folded = shiftConstant<uint8_t>(builder, bytes))
+    return folded;
+  auto signBits = DenseElementsAttr::get(cast<ShapedType>(bytes.getType()),
+                                         int8_t(INT8_MIN));
+  return arith::XOrIOp::create(
+      builder, bytes.getLoc(), bytes,
+      createConstant(builder, bytes.getLoc(), signBits));
+}
+
+template <typename CastOp>
+static void makeSigned(CastOp op) {
+  StorageAttr storage = op.getStorage();
+  if (storage.isSigned() || !op.getType().hasStaticShape())
+    return;
+  IRRewriter rewriter(op);
+  Value zeroPoint = shiftConstant<uint32_t>(rewriter, op.getZeroPoint());
+  if (!zeroPoint)
+    return;
+  constexpr bool isQuantize = std::is_same_v<CastOp, QuantizeOp>;
+  Value result = CastOp::create(
+      rewriter, op.getLoc(), op.getType(),
+      isQuantize ? op.getInput() : flipSignBits(rewriter, op.getInput()),
+      op.getScale(), zeroPoint,
+      StorageAttr::get(op.getContext(), StorageKind::I8,
+                       storage.getMin() - shift, storage.getMax() - shift));
+  rewriter.replaceOp(op, isQuantize ? flipSignBits(rewriter, result) : result);
+}
+
+static void permuteBeforeDequantizing(nn::PermuteOp op) {
+  auto dequantize = op.getInput().getDefiningOp<DequantizeOp>();
+  if (!dequantize || !llvm::all_of(dequantize.getOperands(), matchConstant))
+    return;
+  IRRewriter rewriter(op);
+  SmallVector<Value> operands;
+  for (Value operand : dequantize.getOperands()) {
+    llvm::Expected<ElementsAttr> moved = permuteElements(
+        matchConstant(operand),
+        op.getPermutation().take_front(getShape(operand).size()));
+    if (llvm::errorToBool(moved.takeError()))
+      return;
+    operands.push_back(createConstant(rewriter, operand.getLoc(), *moved));
+  }
+  rewriter.replaceOpWithNewOp<DequantizeOp>(op, op.getType(), operands[0],
+                                            operands[1], operands[2],
+                                            dequantize.getStorage());
+}
+
+void xnn::normalizeCasts(Operation *root) {
+  root->walk([](Operation *op) {
+    if (auto quantize = dyn_cast<QuantizeOp>(op))
+      makeSigned(quantize);
+    else if (auto dequantize = dyn_cast<DequantizeOp>(op))
+      makeSigned(dequantize);
+    else if (auto permute = dyn_cast<nn::PermuteOp>(op))
+      permuteBeforeDequantizing(permute);
+  });
+}

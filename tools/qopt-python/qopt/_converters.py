@@ -1,0 +1,58 @@
+"""The converter of each ATen op. To support another, add a function with `@converts`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch.fx import Node
+
+from qopt._builder import Value
+
+aten = torch.ops.aten
+
+# A converter takes a builder and the op's arguments, by the names in the op's schema.
+Converter = Callable[..., Value | list[Value]]
+_CONVERTERS: dict[Any, Converter] = {}
+
+_DROPOUTS = frozenset(
+    getattr(aten, name + suffix)
+    for name in ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
+    for suffix in ("", "_")
+)
+# These return their input itself and leave it as it is, whatever their schemas say.
+UNDECLARED_ALIASES = _DROPOUTS | {aten.detach_, aten.type_as}
+
+
+_C = TypeVar("_C", bound=Converter)
+
+
+def converts(*targets: Any) -> Callable[[_C], _C]:
+    """Registers a converter for single overloads, or for all those of an op."""
+
+    def register(converter: _C) -> _C:
+        _CONVERTERS.update(dict.fromkeys(targets, converter))
+        return converter
+
+    return register
+
+
+def with_in_place(*names: str) -> list[Any]:
+    """The ATen ops of these names, and their in-place forms."""
+    forms = (name + suffix for name in names for suffix in ("", "_"))
+    return [getattr(aten, form) for form in forms if hasattr(aten, form)]
+
+
+def find_converter(target: Any) -> Converter | None:
+    return _CONVERTERS.get(target) or _CONVERTERS.get(getattr(target, "overloadpacket", None))
+
+
+def bind_arguments(node: Node) -> dict[str, Any]:
+    """All the arguments of `node` by name, with `self` renamed to `input`."""
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return dict(zip(("input", "index"), node.args, strict=False))
+    bound = {}
+    for position, parameter in enumerate(node.target._schema.arguments):
+        given = node.kwargs.get(parameter.name, parameter.default_value)
+        name = "input" if parameter.name == "self" else parameter.name
+        bound[name] = node.args[position] if position < len(node.args) else given
+    return bound

@@ -1,0 +1,97 @@
+"""Converters for activations and arithmetic."""
+
+import math
+from typing import Any
+
+import torch
+
+from qopt._builder import Builder
+from qopt._converters import Converter, converts, with_in_place
+from qopt._native import Error
+from qopt._values import Value
+
+aten = torch.ops.aten
+
+
+def _unary_converter(kind: str) -> Converter:
+    return lambda b, input: b.op(kind, b.promote(input))
+
+
+for _kind in ("abs", "hardsigmoid", "hardswish", "neg", "relu", "sigmoid", "silu", "tanh"):
+    converts(*with_in_place(_kind))(_unary_converter(_kind))
+
+
+@converts(*with_in_place("gelu"))
+def _gelu(b: Builder, input: Value, approximate: str) -> Value:
+    return b.op("gelu", input, approximate=approximate == "tanh")
+
+
+@converts(*with_in_place("leaky_relu"))
+def _leaky_relu(b: Builder, input: Value, negative_slope: float) -> Value:
+    return b.op("leaky_relu", input, slope=float(negative_slope))
+
+
+@converts(*with_in_place("elu"))
+def _elu(b: Builder, input: Value, alpha: float, scale: float, input_scale: float) -> Value:
+    if (scale, input_scale) != (1, 1):
+        raise Error("a scaled elu is not supported")
+    return b.op("elu", input, alpha=float(alpha))
+
+
+@converts(aten.hardtanh, aten.hardtanh_, aten.relu6, aten.relu6_)
+def _hardtanh(b: Builder, input: Value, min_val: float = 0, max_val: float = 6, **_: Any) -> Value:
+    return b.op("hardtanh", input, min=float(min_val), max=float(max_val))
+
+
+@converts(aten.clamp.default, aten.clamp_.default, aten.clip.default, aten.clip_.default)
+def _clamp(b: Builder, input: Value, min: float | None, max: float | None) -> Value:
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    return _hardtanh(b, input, low if low <= high else high, high)
+
+
+@converts(aten.clamp_min.default, aten.clamp_min_.default)
+def _clamp_min(b: Builder, input: Value, min: float) -> Value:
+    return _clamp(b, input, min, None)
+
+
+@converts(aten.clamp_max.default, aten.clamp_max_.default)
+def _clamp_max(b: Builder, input: Value, max: float) -> Value:
+    return _clamp(b, input, None, max)
+
+
+def _binary_converter(kind: str, reverse: bool = False) -> Converter:
+    def convert(
+        b: Builder,
+        input: Value | float,
+        other: Value | float,
+        alpha: float = 1,
+        rounding_mode: str | None = None,
+    ) -> Value:
+        if rounding_mode is not None:
+            raise Error("a rounding mode is not supported")
+        lhs, rhs = (other, input) if reverse else (input, other)
+        if not isinstance(rhs, Value):
+            rhs = b.filled(rhs * alpha)
+        elif alpha != 1:
+            rhs = b.op("mul", b.promote(rhs), b.filled(alpha), shape=rhs.shape, is_helper=True)
+        is_or = kind == "add" and b.dtype == torch.bool
+        return b.op("maximum" if is_or else kind, b.promote(lhs), b.promote(rhs))
+
+    return convert
+
+
+for _kind in ("add", "sub", "mul", "div", "maximum", "minimum"):
+    converts(*with_in_place(_kind))(_binary_converter(_kind))
+converts(aten.rsub)(_binary_converter("sub", reverse=True))
+converts(aten.max.other)(_binary_converter("maximum"))
+converts(aten.min.other)(_binary_converter("minimum"))
+
+
+@converts(aten.square, aten.pow.Tensor_Scalar)
+def _power(b: Builder, input: Value, exponent: float = 2) -> Value:
+    input = b.promote(input)
+    if exponent == 2:
+        return b.op("mul", input, input)
+    if not b.dtype.is_floating_point:
+        raise Error("it is supported only for floats")
+    return b.generic([input], lambda s, x: s.op("math.powf", x, s.number(exponent, x.dtype)))

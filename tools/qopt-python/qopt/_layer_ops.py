@@ -1,0 +1,186 @@
+"""Converters for layers with parameters, pools and reductions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from qopt._builder import Attribute, Builder
+from qopt._converters import Converter, converts
+from qopt._native import Error
+from qopt._values import Value
+
+aten = torch.ops.aten
+
+
+def _per_dimension(values: int | Sequence[int], rank: int) -> list[int]:
+    values = [values] if isinstance(values, int) else list(values)
+    return values * rank if len(values) == 1 else values
+
+
+def _batched(
+    b: Builder, kind: str, rank: int, input: Value, *others: Value | None, **attributes: Any
+) -> Value:
+    """Emits an op on `rank` spatial dimensions, whose input PyTorch also takes without a batch."""
+    if input.rank == rank + 2:
+        return b.op(kind, input, *others, **attributes)
+    input = b.reshape(input, (1, *input.shape))
+    return b.reshape(b.op(kind, input, *others, shape=(1, *b.shape), **attributes), b.shape)
+
+
+@converts(aten.conv1d, aten.conv2d, aten.conv3d, aten.convolution)
+def _conv(
+    b: Builder,
+    input: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: list[int],
+    padding: list[int] | str,
+    dilation: list[int],
+    groups: int,
+    transposed: bool = False,
+    output_padding: Sequence[int] = (0,),
+) -> Value:
+    rank = weight.rank - 2
+    dilations = _per_dimension(dilation, rank)
+    if isinstance(padding, str):
+        gaps = [d * (size - 1) for d, size in zip(dilations, weight.shape[2:], strict=True)]
+        totals = gaps if padding == "same" else [0] * rank
+    else:
+        totals = [2 * size for size in _per_dimension(padding, rank)]
+    extras = _per_dimension(output_padding if transposed else 0, rank)
+    attributes: dict[str, Attribute] = {
+        "strides": _per_dimension(stride, rank),
+        "dilations": dilations,
+        "pad_begin": [total // 2 for total in totals],
+        "pad_end": [
+            total - total // 2 - extra for total, extra in zip(totals, extras, strict=True)
+        ],
+        "transposed": transposed,
+        "groups": groups,
+    }
+    return _batched(b, "conv", rank, input, weight, bias, **attributes)
+
+
+@converts(aten.conv_transpose1d, aten.conv_transpose2d, aten.conv_transpose3d)
+def _conv_transpose(b: Builder, **given: Any) -> Value:
+    return _conv(b, transposed=True, **given)
+
+
+def _pool_converter(kind: str, rank: int) -> Converter:
+    def convert(b: Builder, input: Value, **given: Any) -> Value:
+        if given.get("divisor_override") is not None:
+            raise Error("divisor_override is not supported")
+        attributes: dict[str, Attribute] = {}
+        if "kernel_size" in given:
+            attributes = {
+                "kernel": _per_dimension(given["kernel_size"], rank),
+                "strides": _per_dimension(given["stride"] or given["kernel_size"], rank),
+                "padding": _per_dimension(given["padding"], rank),
+                "ceil_mode": bool(given["ceil_mode"]),
+                "count_include_pad": bool(given.get("count_include_pad")),
+            }
+        if "dilation" in given:
+            attributes["dilations"] = _per_dimension(given["dilation"], rank)
+        return _batched(b, kind, rank, input, **attributes)
+
+    return convert
+
+
+for _rank in (1, 2, 3):
+    for _kind in ("max_pool", "avg_pool", "adaptive_avg_pool"):
+        converts(getattr(aten, f"{_kind}{_rank}d"))(_pool_converter(_kind, _rank))
+    converts(getattr(aten, f"max_pool{_rank}d_with_indices"))(_pool_converter("max_pool", _rank))
+converts(aten._adaptive_avg_pool2d)(_pool_converter("adaptive_avg_pool", 2))
+
+
+def _reduction_converter(kind: str) -> Converter:
+    def convert(
+        b: Builder, input: Value, dim: list[int] | None = None, keepdim: bool = False, **_: Any
+    ) -> Value:
+        if input.rank == 0:
+            return b.promote(input)
+        axes = sorted(axis % input.rank for axis in dim or range(input.rank))
+        return b.op(kind, b.promote(input), axes=axes, keep_dims=bool(keepdim))
+
+    return convert
+
+
+converts(aten.mean)(_reduction_converter("mean"))
+converts(aten.sum)(_reduction_converter("sum"))
+
+
+@converts(aten.softmax, aten._softmax)
+def _softmax(b: Builder, input: Value, dim: int, **_: Any) -> Value:
+    rows = b.reshape(b.promote(input), b.shape or (1,))
+    return b.reshape(b.op("softmax", rows, shape=rows.shape, axis=dim % rows.rank), b.shape)
+
+
+@converts(aten.upsample_bilinear2d.vec)
+def _resize_bilinear(
+    b: Builder, input: Value, align_corners: bool, scale_factors: list[float] | None, **_: Any
+) -> Value:
+    attributes: dict[str, Attribute] = {"align_corners": bool(align_corners)}
+    sizes = list(zip(input.shape[2:], b.shape[2:], scale_factors or (), strict=False))
+    if any(old * factor != new and old != new for old, new, factor in sizes):
+        # PyTorch leaves a dimension whose size stays the same as it is.
+        attributes["steps"] = [1.0 if old == new else 1 / factor for old, new, factor in sizes]
+    return _batched(b, "resize_bilinear", 2, input, **attributes)
+
+
+@converts(aten.linear)
+def _linear(b: Builder, input: Value, weight: Value, bias: Value | None, **_: Any) -> Value:
+    return b.op("linear", input, weight, bias)
+
+
+@converts(aten.matmul, aten.mm, aten.bmm, aten.mv, aten.dot)
+def _matmul(b: Builder, input: Value, **given: Value) -> Value:
+    (other,) = given.values()
+    if other.rank == 1:
+        other = b.reshape(other, (*other.shape, 1))
+    if other.rank == 2:
+        product = b.op("mm", input, other, shape=(*input.shape[:-1], other.shape[1]))
+        return b.reshape(product, b.shape)
+    if input.rank == 1:
+        input = b.reshape(input, (1, *input.shape))
+    batch = torch.broadcast_shapes(input.shape[:-2], other.shape[:-2])
+    product = b.op("matmul", input, other, shape=(*batch, input.shape[-2], other.shape[-1]))
+    return b.reshape(product, b.shape)
+
+
+@converts(aten.addmm)
+def _addmm(b: Builder, input: Value, mat1: Value, mat2: Value, beta: float, alpha: float) -> Value:
+    if input.rank > 0 and math.prod(input.shape) == input.shape[-1] == b.shape[1]:
+        bias = b.reshape(input, b.shape[1:])
+        return b.op("addmm", bias, mat1, mat2, alpha=float(alpha), beta=float(beta))
+
+    # This bias does not have one value for each column, so it is added on its own.
+    product = b.op("addmm", b.filled(0, b.shape[1:]), mat1, mat2, alpha=float(alpha), beta=0.0)
+    if beta not in (0, 1):
+        input = b.op("mul", input, b.filled(beta), shape=input.shape, is_helper=True)
+    return b.op("add", product, input, is_helper=True) if beta != 0 else product
+
+
+@converts(aten.embedding)
+def _embedding(b: Builder, weight: Value, indices: Value, **_: Any) -> Value:
+    b.check_indices(indices, 0, weight.shape[0] - 1)
+    return b.op("embedding", weight, indices)
+
+
+@converts(aten.batch_norm, aten._native_batch_norm_legit_no_training)
+def _batch_norm(
+    b: Builder,
+    input: Value,
+    weight: Value | None,
+    bias: Value | None,
+    running_mean: Value | None,
+    running_var: Value | None,
+    eps: float,
+    **_: Any,
+) -> Value:
+    if running_mean is None:
+        raise Error("a batch norm without running statistics is not supported")
+    weight = weight or b.filled(1, running_mean.shape)
+    bias = bias or b.filled(0, running_mean.shape)
+    return b.op("batch_norm", input, running_mean, running_var, weight, bias, epsilon=float(eps))

@@ -15,11 +15,11 @@
 using namespace qopt_runtime;
 
 /// A smaller tensor is counted exactly.
-static constexpr size_t minSampledCount = 1 << 15;
+static constexpr size_t minSampledCount = 1 << 12;
 /// The floats of a cache line. One line of every `sampling` is sampled.
 static constexpr size_t lineSize = 16, sampling = 16;
 /// The range of this many values leaves out about one in as many on each side.
-static constexpr size_t numProbes = 512;
+static constexpr size_t maxProbes = 512;
 
 namespace {
 /// A range of floats, as integers that order as they do. NaN lies beyond
@@ -79,7 +79,7 @@ countOutermost(const int32_t *bits, size_t count, KeyRange inner,
 static KeyRange countBySampling(const int32_t *bits, size_t count,
                                 uint64_t *histogram) {
   KeyRange inner;
-  for (size_t probe = 0; probe < numProbes; ++probe)
+  for (size_t probe = 0; probe < std::min(maxProbes, count / 64); ++probe)
     inner.include(bits[scatter(probe) % count]);
   KeyRange all = countOutermost(bits, count, inner, histogram);
 

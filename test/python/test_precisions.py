@@ -156,6 +156,17 @@ def test_other_activations_run_in_int8_too(name, activation):
     assert count_steps(*stages.reference(*inputs), *stages.delegated(*inputs), scale) <= 1
 
 
+def test_narrow_weights_do_not_coarsen_the_bias():
+    """S5"""
+    linear, batches = nn.Linear(8, 64), [draw((50, 8)) for _ in range(4)]
+    linear.weight[0] *= 1e-12
+    config = qopt.Config({"activation": {"range": [-8, 7]}, "weight": {"range": [-8, 7]}})
+    stages = Stages(linear, batches, config)
+    assert stages.report["ops"][0]["precision"] == "int8-static"
+    (reference,), (delegated,) = stages.reference(*batches[0]), stages.delegated(*batches[0])
+    assert (reference != delegated).float().mean() < 0.004
+
+
 def test_recipes_mix_within_a_model():
     names = ["int8-static", "int8-dynamic", "fp16-dynamic", "fp32", "int8-static", "int4-dynamic"]
     layers = nn.ModuleList(nn.Linear(32, 32) for _ in names)

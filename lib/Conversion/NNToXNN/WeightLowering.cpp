@@ -74,7 +74,16 @@ static std::vector<T> spread(const std::vector<T> &values,
   return result;
 }
 
-/// The scales take in the magnitude of the layer's factor.
+/// What the integers of a weight are multiplied by. Its scales take in the rest
+/// of the layer's factor.
+static int8_t getIntegerFactor(const Node &node,
+                               nn::WeightedOpInterface layer) {
+  StorageAttr storage =
+      layer.getWeight().getDefiningOp<DequantizeOp>().getStorage();
+  int8_t factor =
+      node.precision == Precision::Static ? getHeadroom(storage) : 1;
+  return static_cast<int8_t>(layer.getFactors().first < 0 ? -factor : factor);
+}
 Expected<Type>
 NodeLowering::getFilterElementType(nn::WeightedOpInterface layer) {
   Expected<Encoding> encoding = getEncoding(layer.getWeight().getDefiningOp());
@@ -82,8 +91,9 @@ NodeLowering::getFilterElementType(nn::WeightedOpInterface layer) {
     return encoding.takeError();
   auto &[params, storage] = *encoding;
   float alpha = layer.getFactors().first;
+  int8_t factor = getIntegerFactor(node, layer);
   for (float &scale : params.scales)
-    scale *= std::abs(alpha);
+    scale *= alpha / factor;
   if (storage.isFloat()) {
     if (alpha < 0 ||
         llvm::any_of(params.scales, [](float s) { return s != 1; }))
@@ -114,7 +124,8 @@ NodeLowering::getFilterElementType(nn::WeightedOpInterface layer) {
         flags, storage.getElementType(), builder.getF32Type(),
         SmallVector<double>(scales.begin(), scales.end()),
         SmallVector<int64_t>(zeroPoints.begin(), zeroPoints.end()),
-        /*quantizedDimension=*/0, storage.getMin(), storage.getMax());
+        /*quantizedDimension=*/0, storage.getMin() * std::abs(factor),
+        storage.getMax() * std::abs(factor));
 
   if (llvm::any_of(zeroPoints, [](int32_t z) { return z != 0; }))
     return makeError("XNNPACK needs symmetric weights, with zero point 0");
@@ -168,7 +179,7 @@ Error NodeLowering::lowerFilter(nn::WeightedOpInterface layer) {
   transform([&](ElementsAttr x) { return reshapeElements(x, layout.filter); });
   transform([&](ElementsAttr x) {
     return isFloat ? multiply(x, alpha)
-                   : multiply<int8_t>(x, alpha < 0 ? -1 : 1);
+                   : multiply(x, getIntegerFactor(node, layer));
   });
   if (!data)
     return data.takeError();

@@ -49,15 +49,16 @@ static void absorbTranspose(RewriterBase &rewriter, WeightedOpInterface layer) {
   rewriter.replaceOpWithNewOp<LinearOp>(layer, layer->getResult(0).getType(),
                                         layer.getInput(), permute.getInput(),
                                         layer.getBias(), getOrigin(layer));
+  if (permute->use_empty())
+    rewriter.eraseOp(permute);
 }
 
-void nn::recomposeLinears(Operation *root) {
+void nn::recomposeLinears(RewriterBase &rewriter, Operation *root) {
   SmallVector<WeightedOpInterface> products;
   root->walk([&](WeightedOpInterface layer) {
     if (isa<AddmmOp, MmOp>(layer))
       products.push_back(layer);
   });
-  IRRewriter rewriter(root->getContext());
   for (WeightedOpInterface layer : products) {
     absorbReshapes(rewriter, layer);
     absorbTranspose(rewriter, layer);

@@ -96,10 +96,14 @@ static void foldElementwise(RewriterBase &rewriter, Operation *op,
 void nn::simplify(Operation *root) {
   // An unused op would keep a layer from having a single use.
   eraseDeadOps(root);
-  recomposeLinears(root);
-  eraseDeadOps(root);
-
-  IRRewriter rewriter(root->getContext());
+  // On a large graph each walk misses the cache, so the last is left out if it
+  // can be.
+  struct : RewriterBase::Listener {
+    void notifyOperationErased(Operation *) override { hasErased = true; }
+    bool hasErased = false;
+  } listener;
+  IRRewriter rewriter(root->getContext(), &listener);
+  recomposeLinears(rewriter, root);
   root->walk([&](LayerOpInterface layer) {
     rewriter.setInsertionPoint(layer);
     TypeSwitch<Operation *>(layer)
@@ -120,7 +124,8 @@ void nn::simplify(Operation *root) {
                           });
         });
   });
-  eraseDeadOps(root);
+  if (listener.hasErased)
+    eraseDeadOps(root);
 }
 
 namespace {

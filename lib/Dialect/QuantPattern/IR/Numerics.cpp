@@ -31,6 +31,14 @@ int32_t quant_pattern::getSymmetricSteps(StorageAttr storage) {
   return storage.getMax() - getSymmetricZeroPoint(storage);
 }
 
+int8_t quant_pattern::getHeadroom(StorageAttr storage) {
+  int32_t factor = 1;
+  while (llvm::isInt<8>(storage.getMin() * factor * 2) &&
+         llvm::isInt<8>(storage.getMax() * factor * 2))
+    factor *= 2;
+  return static_cast<int8_t>(factor);
+}
+
 QParams quant_pattern::chooseQParams(Interval range, StorageAttr storage,
                                      bool symmetric) {
   if (storage.isFloat()) {

@@ -187,12 +187,14 @@ static llvm::Error raiseWeightScales(nn::WeightedOpInterface layer,
     if (llvm::Error error = includeBlockRanges(bias, count, biases))
       return error;
 
+  double unit =
+      input->scales.front() * static_cast<double>(std::abs(alpha)) /
+      getHeadroom(layer.getWeight().getDefiningOp<DequantizeOp>().getStorage());
   for (auto [bias, scale] : llvm::zip(biases, weight->scales)) {
     double leastProduct =
         std::max(std::max(-bias.min, bias.max) * 0x1p-30 * std::abs(beta),
                  output->scales.front() * 0x1p-31);
-    auto least = static_cast<float>(leastProduct / input->scales.front() /
-                                    std::abs(alpha));
+    auto least = static_cast<float>(leastProduct / unit);
     if (std::isfinite(least))
       scale = std::max(scale, least);
   }

@@ -18,7 +18,7 @@ void simplify(Operation *root);
 
 /// Takes each `mm` and `addmm` together with the reshapes around it, and makes
 /// one with a transposed weight a `linear`.
-void recomposeLinears(Operation *root);
+void recomposeLinears(RewriterBase &rewriter, Operation *root);
 
 /// Reshapes the input of each fully connected layer to a matrix, where its rank
 /// is more than kernels take.

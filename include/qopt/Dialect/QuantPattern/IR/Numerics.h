@@ -44,6 +44,11 @@ int32_t getSymmetricZeroPoint(StorageAttr storage);
 /// How many steps lie between the symmetric zero point and the nearer end.
 int32_t getSymmetricSteps(StorageAttr storage);
 
+/// The greatest power of two by which the storage's values stay within a byte.
+/// A static layer's weights are multiplied by it, which makes the unit of its
+/// integer bias that much finer.
+int8_t getHeadroom(StorageAttr storage);
+
 /// What `choose_qparams` gives for a block with the finite range `range`.
 /// For f16, the scale is 1 unless that would overflow.
 QParams chooseQParams(Interval range, StorageAttr storage, bool symmetric);

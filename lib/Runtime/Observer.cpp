@@ -80,7 +80,7 @@ static KeyRange countBySampling(const int32_t *bits, size_t count,
                                 uint64_t *histogram) {
   KeyRange inner;
   for (size_t probe = 0; probe < std::min(maxProbes, count / 64); ++probe)
-    inner.include(bits[scatter(probe) % count]);
+    inner.include(bits[(scatter(probe) >> 8) * count >> 24]);
   KeyRange all = countOutermost(bits, count, inner, histogram);
 
   for (size_t first = 0; first < count / lineSize; first += sampling) {

@@ -250,7 +250,9 @@ def test_a_rule_for_an_op_that_cannot_follow_it(model):
     fast = compile_with(model, qopt.Config().set_module_name("block", "int8-dynamic"))
     assert column(fast, "reason")["block.add"] == "backend xnnpack has no add with int8-dynamic"
     config = qopt.Config().set_module_name_object_type_order("block", "add", 0, "int8-dynamic")
-    with pytest.raises(qopt.Error, match="cannot be followed for 'block.add': backend xnnpack has"):
+    with pytest.raises(
+        qopt.Error, match=r"cannot be followed for 'block.add': backend xnnpack has"
+    ):
         compile_with(model, config)
 
 

@@ -172,7 +172,7 @@ def test_what_convert_refuses(model, batches):
     prepared = qopt.prepare(model, batches[0])
     with pytest.raises(qopt.Error, match="observers have seen no data"):
         qopt.convert(prepared)
-    with pytest.raises(qopt.Error, match="expected the result of qopt.prepare"):
+    with pytest.raises(qopt.Error, match=r"expected the result of qopt\.prepare"):
         qopt.convert(model)
 
     model.head.bias.add_(1)

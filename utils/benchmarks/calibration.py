@@ -1,6 +1,7 @@
 """Times a batch of calibration beside a run of the same model in float."""
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -25,8 +26,12 @@ def main() -> None:
     for name in MODELS:
         model = make_untrained(getattr(torchvision.models, name), photos)
         program = torch.export.export(model, (x,))
-        runs = {"observed": qopt.prepare(program), "fp32": qopt.compile(program, recipe="fp32")}
-        ms = median_ms({key: partial(run, x) for key, run in (runs | {"torch": model}).items()})
+        runs: dict[str, Callable[..., object]] = {
+            "observed": qopt.prepare(program),
+            "fp32": qopt.compile(program, recipe="fp32"),
+            "torch": model,
+        }
+        ms = median_ms({key: partial(run, x) for key, run in runs.items()})
         observed = ms["observed"]
         print(
             f"{name:20}{observed:6.1f}{observed / ms['fp32']:13.2f}{observed / ms['torch']:11.2f}"

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch.fx import Node
 
-from qopt._builder import Value
+from qopt._values import Value
 
 aten = torch.ops.aten
 

@@ -47,9 +47,8 @@ def check_shapes_are_static(program: ExportedProgram) -> None:
         if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
             raise Error(f"input '{node.name}' is a dynamic number, which is not supported")
         if isinstance(example, torch.Tensor) and not all(isinstance(n, int) for n in example.shape):
-            raise Error(
-                f"input '{node.name}': shape {list(example.shape)} is dynamic, which is not supported"
-            )
+            shape = list(example.shape)
+            raise Error(f"input '{node.name}': shape {shape} is dynamic, which is not supported")
 
 
 def _find_needed_nodes(program: ExportedProgram, outputs: list[Any]) -> list[Node]:

@@ -80,7 +80,7 @@ def import_trained(module: Any) -> tuple[Graph, Signature, Statistics]:
         with suppress(AttributeError):  # The graph has only what it reads.
             tensors[name] = operator.attrgetter(name)(module).detach().cpu()
 
-    ranges = {}
+    ranges: dict[str, tuple[float, float]] = {}
     for observer in module.modules():
         if isinstance(observer, Observer) and not observer.encoding.is_half:
             low, high = observer.get_range()

@@ -30,6 +30,13 @@ add_library(Qopt SHARED
   Conversion/NNToXNN/Nodes.cpp
   Conversion/NNToXNN/WeightLowering.cpp
   Conversion/QuantPatternToLinalg/QuantPatternToLinalg.cpp
+  Conversion/RaiseToNN/NNBuilder.cpp
+  Conversion/RaiseToNN/RaiseLinalg.cpp
+  Conversion/RaiseToNN/RaiseScalars.cpp
+  Conversion/RaiseToNN/RaiseTensor.cpp
+  Conversion/RaiseToNN/RaiseToNN.cpp
+  Conversion/RaiseToNN/RaiseTosa.cpp
+  Conversion/RaiseToNN/Recompose.cpp
   Dialect/NN/IR/NNDialect.cpp
   Dialect/NN/IR/NNOps.cpp
   Dialect/NN/Transforms/Decisions.cpp

@@ -68,7 +68,7 @@ struct Subject {
 
   StringRef path, type, call, kind;
   unsigned index = 0;
-  bool inTorchLayer = false, isParameter = false;
+  bool inTorchLayer = false, isParameter = false, isFolded = false;
 };
 } // namespace
 
@@ -88,6 +88,8 @@ Subject::Subject(Operation *op) : isParameter(!nn::isReported(op)) {
   call = get(origin.getCall());
   index = origin.getIndex();
   inTorchLayer = isInTorchLayer(origin);
+  isFolded = isParameter && !call.empty();
+  isParameter &= !isFolded;
   // As in PyTorch, the model's own class is no type of a module within it.
   if (path.empty() && !type.starts_with("torch.nn."))
     type = "";
@@ -127,7 +129,8 @@ std::optional<std::pair<Level, size_t>> Subject::rank(const Rule &rule) const {
   llvm_unreachable("every level is handled");
 }
 
-/// The op, then the parameters of other modules that it reads.
+/// The op, the parameters of other modules that it reads, and what has been
+/// folded into it.
 static SmallVector<Subject, 2> getSubjects(Operation *op) {
   SmallVector<Subject, 2> subjects{Subject(op)};
   for (Value operand : op->getOperands())
@@ -147,7 +150,8 @@ const Rule &Config::resolve(Operation *op) const {
   SmallVector<Subject, 2> subjects = getSubjects(op);
   for (const Subject &subject : llvm::reverse(subjects))
     for (const Rule &rule : rules)
-      if (auto rank = subject.rank(rule); rank > bestRank)
+      if (auto rank = subject.rank(rule);
+          rank > bestRank && (!subject.isFolded || rule.qconfig.isNone()))
         std::tie(best, bestRank) = std::pair(&rule, *rank);
   return *best;
 }
@@ -211,7 +215,10 @@ static llvm::Error describeUnused(const Rule &rule,
           ? rule.path
           : llvm::formatv("({0}, {1}, {2})", rule.path,
                           getUnqualified(rule.type), rule.index);
-  return makeError("{0}the rule '{1}' matches no op{2}", rule.place, rule.str(),
+  return makeError("{0}the rule '{1}' matches no op{2} (A module that computes "
+                   "nothing in eval mode, "
+                   "such as a dropout, has no op.)",
+                   rule.place, rule.str(),
                    suggest(given,
                            SmallVector<StringRef>(names.begin(), names.end()),
                            /*always=*/true));

@@ -92,6 +92,11 @@ Value LinalgBuilder::createInsert(Value part, Value whole,
 Value LinalgBuilder::createGeneric(ValueRange inputs, Value init,
                                    ArrayRef<SmallVector<AffineExpr>> indices,
                                    Body body) {
+  // A loop of length 0 leaves the result as it starts.
+  if (llvm::any_of(inputs, [](Value input) {
+        return llvm::is_contained(getShape(input), 0);
+      }))
+    return init;
   unsigned numLoops = 0;
   for (ArrayRef<AffineExpr> expressions : indices)
     for (AffineExpr expression : expressions)

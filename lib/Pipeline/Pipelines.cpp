@@ -7,6 +7,10 @@
 #include "qopt/Dialect/XNN/Transforms/Passes.h"
 #include "qopt/Support/Error.h"
 
+#include "mlir/Conversion/TosaToArith/TosaToArith.h"
+#include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
+#include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -16,6 +20,11 @@ void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
   pm.addPass(xnn::createXNNOptimizeLayout());
   pm.addPass(createConvertQuantPatternToLinalg());
   pm.addPass(createConvertNNToLinalg());
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(tosa::createTosaToLinalgNamed());
+  functions.addPass(tosa::createTosaToLinalg());
+  functions.addPass(createTosaToTensorPass());
+  functions.addPass(createTosaToArithPass());
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createConvertLinalgToPlan());

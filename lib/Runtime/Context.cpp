@@ -71,8 +71,10 @@ void Context::runStep(const StepT &step, void *const *buffers) {
   case Action::Observe:
     if (!observers[step.index].observe(buffers[0],
                                        step.buffers[0].size() / sizeof(float)))
-      throw std::runtime_error("'" + model.plan.observers[step.index]->name +
-                               "' holds NaN or infinity");
+      throw std::runtime_error(
+          "'" + model.plan.observers[step.index]->name +
+          "' holds NaN or infinity; check the data, or keep the ops that "
+          "make and read it in float");
   }
 }
 

@@ -117,3 +117,34 @@ qopt::permuteElements(ElementsAttr attr, ArrayRef<int64_t> permutation) {
       permuteBytes(data->getBytes(), getElementSize(elementType), shape,
                    permutation));
 }
+
+llvm::Expected<ElementsAttr> qopt::sliceElements(ElementsAttr attr,
+                                                 ArrayRef<int64_t> offsets,
+                                                 ArrayRef<int64_t> shape,
+                                                 ArrayRef<int64_t> strides) {
+  llvm::Expected<ConstantData> data = ConstantData::read(attr);
+  if (!data)
+    return data.takeError();
+  Type elementType = attr.getElementType();
+  return createElements(
+      RankedTensorType::get(shape, elementType),
+      sliceBytes(data->getBytes(), getElementSize(elementType),
+                 attr.getShapedType().getShape(), offsets, shape, strides));
+}
+
+std::optional<std::vector<float>> qopt::readFloats(Value value,
+                                                   ArrayRef<int64_t> shape) {
+  ElementsAttr attr = matchConstant(value);
+  if (!attr || !attr.getElementType().isF32())
+    return std::nullopt;
+  llvm::Expected<ConstantData> data = ConstantData::read(attr);
+  if (llvm::errorToBool(data.takeError()))
+    return std::nullopt;
+  ArrayRef<int64_t> own = attr.getShapedType().getShape();
+  if (own == shape)
+    return data->getValues<float>().vec();
+  std::vector<float> values(llvm::product_of(shape));
+  llvm::copy(broadcastBytes(data->getBytes(), sizeof(float), own, shape),
+             reinterpret_cast<char *>(values.data()));
+  return values;
+}

@@ -94,3 +94,17 @@ void qopt::forEachRun(ArrayRef<int64_t> shape, ArrayRef<int64_t> blocks,
     visit(block, run * length, (run + 1) * length);
   }
 }
+
+std::vector<char> qopt::sliceBytes(ArrayRef<char> bytes, int64_t elementSize,
+                                   ArrayRef<int64_t> shape,
+                                   ArrayRef<int64_t> offsets,
+                                   ArrayRef<int64_t> sizes,
+                                   ArrayRef<int64_t> steps) {
+  if (sizes == shape)
+    return bytes.vec();
+  if (llvm::is_contained(sizes, 0))
+    return {};
+  SmallVector<int64_t> strides = computeStrides(shape);
+  return copyView(bytes.drop_front(linearize(offsets, strides) * elementSize),
+                  elementSize, sizes, computeElementwiseMul(strides, steps));
+}

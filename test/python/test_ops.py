@@ -133,6 +133,8 @@ FLOAT = {
     "matmul_of_a_vector": call(torch.matmul, (8,), (3, 8, 7)),
     "matmul_with_a_constant": weighted(torch.matmul, (6, 11, 4)),
     "matmul_of_a_constant": weighted(lambda x, w: w @ x, (4, 9)),
+    "linear_of_a_vector": weighted(F.linear, (11,), ()),
+    "linear_with_a_full_bias": weighted(F.linear, (7, 11), (5, 7), input=(5, 11)),
     "mm_of_inputs": call(lambda x, y: (x @ y).relu(), (2, 5, 8), (8, 7)),
     "addmm_with_a_full_bias": call(
         lambda b, x: torch.addmm(b, x, torch.eye(8, 7), beta=2), (5, 7), (5, 8)
@@ -155,6 +157,15 @@ HOST = {
         layer(lambda: nn.ConvTranspose2d(6, 4, 3, dilation=2, output_padding=1)),
         "output padding below the stride",
     ),
+    "conv_transposed_tiny": (
+        layer(lambda: nn.ConvTranspose2d(4, 8, 3, 3, 1), (2, 4, 1, 6)),
+        "a result of at least the stride's size",
+    ),
+    "resize_nearest_doubled": (
+        call(lambda x: F.interpolate(x, scale_factor=2.2), (1, 2, 4, 4)),
+        "delegate",
+    ),
+    "sum_of_nothing": (call(lambda x: x[:, :0].sum(1).exp()), "does not delegate"),
     "slice_with_a_step": (call(lambda x: x[:, 1::2, ::3]), "with a step"),
     "resize_by_an_uneven_factor": (
         call(lambda x: F.interpolate(x, scale_factor=1.5, mode="bilinear")),
@@ -250,6 +261,39 @@ def test_ops_that_xnnpack_lacks_in_int8_are_right_and_explained(name):
     assert_close_db(model(*inputs), stages.delegated(*inputs), 30)
     for op in stages.report["ops"]:
         assert (op["reason"] is None) == (op["precision"] == "int8-static")
+
+
+def test_integers_in_the_ops_of_floats():
+    def body(i):
+        padded = F.pad(i, (1, -1, 2, 0), value=7)
+        counts = (i > 0).sum(1), i.sum(), i.sum((0, 1), keepdim=True)
+        logic = (i + 0).logical_not_(), (i + 0).logical_and_(i + 1), i.float().logical_not_()
+        return (
+            padded,
+            i.clamp(max=2),
+            i.relu(),
+            -i.abs(),
+            *counts,
+            *logic,
+            i.sum().index_select(0, i[0, :1] * 0),
+        )
+
+    i = torch.randint(-3, 4, (5, 7))
+    assert_close_db(body(i), qopt.compile(function(body), (i,), "fp32")(i), FLOAT_DB)
+
+
+def test_writes_to_parts_of_a_tensor():
+    def body(x):
+        y, mask = x * 2, x > 0
+        y[:, 1::2] += 1
+        y[0].relu_()
+        y[:, -1] = 0
+        y.chunk(2, 1)[1].sigmoid_().square_()
+        mask &= x < 1
+        return y, mask
+
+    (x,) = draw((3, 6))
+    assert_close_db(body(x), qopt.compile(function(body), (x,), "fp32")(x), FLOAT_DB)
 
 
 def test_comparisons_and_masks():

@@ -208,7 +208,7 @@ def test_calibration_keeps_no_batch(model):
 
 
 @pytest.mark.parametrize(
-    "names", [["first"], ["act"], ["second"], ["head"], ["first", "second", "head"]]
+    "names", [["first"], ["norm"], ["act"], ["second"], ["head"], ["first", "second", "head"]]
 )
 def test_convert_returns_ops_to_float_without_calibrating(model, batches, names):
     """C9"""
@@ -219,12 +219,12 @@ def test_convert_returns_ops_to_float_without_calibrating(model, batches, names)
     fast = qopt.convert(prepared, config)
 
     # A fused group stays one.
-    spared = ["first" if name == "act" else name for name in names]
+    spared = ["first" if name in ("norm", "act") else name for name in names]
     direct = qopt.Config("int8-static")
     for name in spared:
         direct.set_module_name(name, None)
     expected = qopt.compile(model, batches[0], direct, batches)
-    assert {column(fast, "precision")[name] for name in names} == {"fp32"}
+    assert {column(fast, "precision")[name] for name in spared} == {"fp32"}
     assert column(fast, "precision") == column(expected, "precision")
     assert torch.equal(fast(*batches[0]), expected(*batches[0]))
 

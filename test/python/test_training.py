@@ -10,7 +10,7 @@ from torch.ao import quantization as ao
 from torch.ao.nn import intrinsic
 
 import qopt
-from harness import Net, column, draw, trained
+from harness import Net, assert_close_db, column, draw, trained
 from measure import sqnr_db
 from qopt._native import Mode, PartitionOptions
 from qopt._training import import_trained
@@ -149,3 +149,57 @@ def test_a_type_rule_covers_fused_and_training_forms():
     train(module, 3)
     precisions = column(qopt.convert(module), "precision")
     assert [name for name, p in precisions.items() if p == "int8-static"] == ["0.0", "0.2", "1"]
+
+
+COMPOUND = {
+    "unbatched": lambda m, x: F.conv1d(x[0], m.fc.weight[:, :3, None]).relu(),
+    "alpha": lambda m, x: torch.add(m.fc(x), x, alpha=3),
+    "last_token": lambda m, x: m.fc(x)[:, -1] + x[:, 0],
+    "second_half": lambda m, x: m.fc(torch.cat(x.chunk(2, 2)[::-1], 2)).chunk(2, 2)[1] * 2,
+    "promoted": lambda m, x: m.fc(x) * (x > 0) + torch.arange(8),
+    "vector": lambda m, x: m.fc(x) @ m.fc.bias,
+}
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("name", COMPOUND)
+def test_calls_that_become_several_ops(name, batch):
+    """S2"""
+    model, inputs = Net(COMPOUND[name], fc=nn.Linear(8, 8)), draw((batch, 3, 8))
+    module = qopt.prepare_qat(model, inputs).eval()
+    rounded = module(*inputs)
+    assert_close_db(model(*inputs), rounded, 30)
+    assert torch.isclose(rounded, qopt.convert(module)(*inputs), atol=1e-5).float().mean() > 0.85
+
+
+def test_a_value_within_one_of_pytorchs_ops_is_refused():
+    model = Net(lambda m, x: torch.addmm(x, x, m.fc.weight), fc=nn.Linear(8, 8))
+    with pytest.raises(qopt.Error, match=r"cannot train with 'addmm\.out' rounded"):
+        qopt.prepare_qat(model, draw((4, 8)))
+
+
+def test_each_op_follows_its_own_mode():
+    """S2"""
+
+    def body(m, x):
+        y = F.dropout(x + 5, 0.5, False)
+        flat = y.view(-1, 8)
+        y.relu_()  # The graph is functionalized for this.
+        return m.frozen(flat), m.live(flat), m.cumulative(flat), flat
+
+    norms = {"frozen": nn.BatchNorm1d(8), "live": nn.BatchNorm1d(8)}
+    model = Net(body, cumulative=nn.BatchNorm1d(8, momentum=None), **norms)
+    module = qopt.prepare_qat(model, draw((4, 8)))
+    module.frozen.eval()
+    assert module(*draw((4, 8)))[-1].min() > 3
+    moved = [
+        bool(norm.running_mean.any()) for norm in (module.frozen, module.live, module.cumulative)
+    ]
+    assert moved == [False, True, True]
+    assert not model.live.running_mean.any()
+
+
+def test_a_dropout_that_the_model_keeps_off_stays_off():
+    model = Net(lambda m, x: (F.dropout(x + 5, 0.5, False), F.dropout(x + 5, 0.5, m.training)))
+    off, on = qopt.prepare_qat(model, draw((4, 8)))(*draw((4, 8)))
+    assert (bool(off.all()), bool(on.all())) == (True, False)

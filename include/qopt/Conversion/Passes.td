@@ -5,6 +5,24 @@
 
 include "mlir/Pass/PassBase.td"
 
+def RaiseToNN : Pass<"raise-to-nn", "::mlir::ModuleOp"> {
+  let summary = "Find the layers in linalg on tensors and in TOSA";
+  let description = [{
+    Turns ops on `f32` tensors of static shape into `nn` ops, and puts layers
+    together again from their parts: padding, a bias, a batch norm's arithmetic,
+    the two halves of a clamp. A linalg op is read by its indexing maps and its
+    body, whatever its name. `--quant-prepare` and `--xnn-partition` do this
+    themselves.
+
+    An op that is not raised stays as it is, and gets a remark in the category
+    `raise-to-nn`.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::qopt::nn::NNDialect",
+  ];
+}
+
 def ConvertNNToXNN : Pass<"convert-nn-to-xnn", "::mlir::ModuleOp"> {
   let summary = "Lower the bodies of delegates to the xnn dialect";
   let description = [{

@@ -65,6 +65,17 @@ Value createConstant(OpBuilder &builder, Location loc, ElementsAttr value);
 llvm::Expected<ElementsAttr> reshapeElements(ElementsAttr attr,
                                              ArrayRef<int64_t> shape);
 
+/// Along each dimension, `shape` elements from `offsets`, `strides` apart.
+llvm::Expected<ElementsAttr> sliceElements(ElementsAttr attr,
+                                           ArrayRef<int64_t> offsets,
+                                           ArrayRef<int64_t> shape,
+                                           ArrayRef<int64_t> strides);
+
+/// The elements of a float constant, repeated until they have `shape`; nothing
+/// if `value` is no constant, or its data is missing.
+std::optional<std::vector<float>> readFloats(Value value,
+                                             ArrayRef<int64_t> shape);
+
 /// Dimension `i` of the result is dimension `permutation[i]` of `attr`.
 llvm::Expected<ElementsAttr> permuteElements(ElementsAttr attr,
                                              ArrayRef<int64_t> permutation);

@@ -16,6 +16,11 @@ std::vector<char> permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
                                ArrayRef<int64_t> shape,
                                ArrayRef<int64_t> permutation);
 
+/// Takes `sizes` elements of each dimension, from `offsets` and `steps` apart.
+std::vector<char> sliceBytes(ArrayRef<char> bytes, int64_t elementSize,
+                             ArrayRef<int64_t> shape, ArrayRef<int64_t> offsets,
+                             ArrayRef<int64_t> sizes, ArrayRef<int64_t> steps);
+
 /// Repeats a row-major array until it has the shape `to`, as NumPy does.
 std::vector<char> broadcastBytes(ArrayRef<char> bytes, int64_t elementSize,
                                  ArrayRef<int64_t> from, ArrayRef<int64_t> to);

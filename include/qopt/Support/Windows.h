@@ -50,6 +50,21 @@ struct Window {
   }
 };
 
+/// Windows as the attributes of an op hold them.
+struct WindowLists {
+  explicit WindowLists(ArrayRef<Window> windows) {
+    for (const Window &window : windows) {
+      kernel.push_back(window.size);
+      strides.push_back(window.stride);
+      dilations.push_back(window.dilation);
+      padBegin.push_back(window.padBegin);
+      padEnd.push_back(window.padEnd);
+    }
+  }
+
+  SmallVector<int64_t, 3> kernel, strides, dilations, padBegin, padEnd;
+};
+
 /// One window for each position of the lists, which have the same length.
 /// Without `dilations`, none is dilated.
 inline SmallVector<Window> zipWindows(ArrayRef<int64_t> sizes,

@@ -17,24 +17,14 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::xnn;
 using llvm::Expected;
 
+/// A 1-D op has one row.
+static WindowLists getPlaneWindows(SmallVector<Window> windows) {
+  if (windows.size() == 1)
+    windows.insert(windows.begin(), Window());
+  return WindowLists(windows);
+}
+
 namespace {
-
-/// The windows of a 2-D op, as its attributes. A 1-D op has one row.
-struct PlaneWindows {
-  explicit PlaneWindows(SmallVector<Window> windows) {
-    if (windows.size() == 1)
-      windows.insert(windows.begin(), Window());
-    for (const Window &window : windows) {
-      kernel.push_back(window.size);
-      strides.push_back(window.stride);
-      dilations.push_back(window.dilation);
-      padBegin.push_back(window.padBegin);
-      padEnd.push_back(window.padEnd);
-    }
-  }
-
-  SmallVector<int64_t, 2> kernel, strides, dilations, padBegin, padEnd;
-};
 
 class Emitter {
 public:
@@ -147,7 +137,7 @@ Emitter::emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp) {
 }
 
 Expected<Value> Emitter::emit(nn::ConvOp op) {
-  PlaneWindows windows(op.getWindows());
+  WindowLists windows = getPlaneWindows(op.getWindows());
   return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
     auto create = [&](auto like) -> Value {
       return decltype(like)::create(
@@ -177,7 +167,7 @@ Expected<Value> Emitter::emit(nn::BatchNormOp op) {
 }
 
 Expected<Value> Emitter::emit(nn::MaxPoolOp op) {
-  PlaneWindows windows(op.getWindows());
+  WindowLists windows = getPlaneWindows(op.getWindows());
   return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
     return MaxPoolingOp::create(
         b, type, planes, windows.kernel, windows.strides, windows.dilations,
@@ -186,7 +176,7 @@ Expected<Value> Emitter::emit(nn::MaxPoolOp op) {
 }
 
 Expected<Value> Emitter::emitAveragePool(SmallVector<Window> spatial) {
-  PlaneWindows windows(std::move(spatial));
+  WindowLists windows = getPlaneWindows(std::move(spatial));
   return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
     return AveragePoolingOp::create(b, type, planes, windows.kernel,
                                     windows.strides, windows.padBegin,

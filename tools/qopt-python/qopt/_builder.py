@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -12,6 +12,21 @@ from qopt._scalars import Scalar, write_generic
 from qopt._values import ELEMENT_TYPES, Value
 
 Attribute = bool | int | float | Sequence[int] | Sequence[float]
+
+
+# The ops that also take integers.
+_EXACT_KINDS = {
+    "add",
+    "sub",
+    "mul",
+    "maximum",
+    "minimum",
+    "cat",
+    "embedding",
+    "permute",
+    "reshape",
+    "slice",
+}
 
 
 class Layer(NamedTuple):
@@ -27,21 +42,13 @@ def describe_dtype(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def at_example(number: Any) -> Any:
-    """The value that a number of an exported graph has for the example inputs."""
-    is_symbolic = isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool)
-    if is_symbolic and number.node.hint is None:
-        raise Error("a size that depends on the data is not supported")
-    return number.node.hint if is_symbolic else number
-
-
 def _get_type(tensor: torch.Tensor) -> tuple[str, tuple[int, ...]]:
     if tensor.dtype not in ELEMENT_TYPES:
         remedy = "; convert it with .float()" if tensor.dtype.is_floating_point else ""
         raise Error(f"type {describe_dtype(tensor.dtype)} is not supported{remedy}")
     if tensor.device.type != "cpu" or tensor.layout != torch.strided:
         raise Error("only dense tensors on the CPU are supported")
-    return ELEMENT_TYPES[tensor.dtype], tuple(map(at_example, tensor.shape))
+    return ELEMENT_TYPES[tensor.dtype], tuple(tensor.shape)
 
 
 def add_input(graph: Graph, like: torch.Tensor, name: str) -> Value:
@@ -65,6 +72,8 @@ class Builder:
         self.shape = _get_type(results[0])[1]
         self.dtype = results[0].dtype
         self.layers: list[Layer] = []
+        # For a helper's result: the value whose elements it has, and their factor.
+        self.sources: dict[Value, tuple[Value, float]] = {}
 
     def shapes(self) -> list[tuple[int, ...]]:
         return [_get_type(result)[1] for result in self._results]
@@ -85,6 +94,8 @@ class Builder:
         present = [operand for operand in operands if operand is not None]
         shape = self.shape if shape is None else tuple(shape)
         origin, dtype = self._name(kind if is_helper else None), present[0].dtype
+        if kind not in _EXACT_KINDS and not dtype.is_floating_point:
+            raise Error(f"it is supported only for floats, not for {describe_dtype(dtype)}")
         ids = [operand.id for operand in present]
         id = self._graph.add_op(f"nn.{kind}", ids, attributes, ELEMENT_TYPES[dtype], shape, origin)
         self.layers.append(Layer(origin.name, kind, present, Value(id, shape, dtype)))
@@ -94,7 +105,16 @@ class Builder:
         """A helper that is left out where it would change nothing."""
         if value.shape == tuple(shape):
             return value
-        return self.op("reshape", value, shape=shape, is_helper=True)
+        return self._derive(self.op("reshape", value, shape=shape, is_helper=True), value)
+
+    def scale(self, value: Value, factor: float) -> Value:
+        product = self.op("mul", value, self.filled(factor), shape=value.shape, is_helper=True)
+        return self._derive(product, value, factor)
+
+    def _derive(self, result: Value, source: Value, factor: float = 1) -> Value:
+        first, earlier = self.sources.get(source, (source, 1))
+        self.sources[result] = first, earlier * factor
+        return result
 
     def constant(self, tensor: torch.Tensor) -> Value:
         return add_constant(self._graph, tensor, self._origin.name)
@@ -112,7 +132,9 @@ class Builder:
             return self.filled(value)
         if value.dtype == self.dtype:
             return value
-        return self.generic([value], lambda _, x: x, shape=value.shape, is_helper=True)
+        return self._derive(
+            self.generic([value], lambda _, x: x, shape=value.shape, is_helper=True), value
+        )
 
     def check_indices(self, indices: Value, least: int, greatest: int) -> None:
         self._graph.check_indices(self._origin.name, indices.id, least, greatest)

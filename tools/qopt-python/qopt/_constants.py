@@ -3,6 +3,7 @@
 import operator
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -11,10 +12,10 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.fx import Node
 
-from qopt._builder import at_example
 from qopt._converters import UNDECLARED_ALIASES
 from qopt._native import Error
 from qopt._origins import describe_place
+from qopt._sizes import SYMBOLIC, get_example
 
 aten = torch.ops.aten
 
@@ -48,19 +49,18 @@ class Constants:
         name = self._names[node.name] or node.name
         self.values[node], self.sources[node] = self._tensors.get(name), name
 
-    def fold(self, node: Node) -> None:
+    def fold(self, node: Node, sizes: Mapping[Any, int]) -> None:
         """Adds the value of `node` if it is constant."""
-        example = node.meta.get("val")
-        if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
-            if example.node.hint is not None:
-                self.values[node] = at_example(example)
+        if isinstance(node.meta.get("val"), SYMBOLIC):
+            with suppress(Error):  # The node is then refused as an op.
+                self.values[node] = get_example(node, sizes)
             return
         packet = getattr(node.target, "overloadpacket", None)
         inputs = node.all_input_nodes
         known = {input: self.values[input] for input in inputs if input in self.values}
         if packet in _LIKE_OPS and inputs[0] not in known:
-            like = inputs[0].meta["val"]
-            known[inputs[0]] = torch.empty(list(map(at_example, like.shape)), dtype=like.dtype)
+            like = get_example(inputs[0], sizes)
+            known[inputs[0]] = torch.empty(like.shape, dtype=like.dtype)
         if len(known) < len(inputs) or not _is_repeatable(node.target):
             return
 

@@ -17,8 +17,25 @@ def _unary_converter(kind: str) -> Converter:
     return lambda b, input: b.op(kind, b.promote(input))
 
 
-for _kind in ("abs", "hardsigmoid", "hardswish", "neg", "relu", "sigmoid", "silu", "tanh"):
+for _kind in ("hardsigmoid", "hardswish", "sigmoid", "silu", "tanh"):
     converts(*with_in_place(_kind))(_unary_converter(_kind))
+
+
+@converts(*with_in_place("neg"))
+def _neg(b: Builder, input: Value) -> Value:
+    return b.op("neg", input) if b.dtype.is_floating_point else b.op("sub", b.filled(0), input)
+
+
+@converts(*with_in_place("abs"))
+def _abs(b: Builder, input: Value) -> Value:
+    if b.dtype.is_floating_point:
+        return b.op("abs", input)
+    return b.op("maximum", input, b.op("sub", b.filled(0), input, is_helper=True))
+
+
+@converts(*with_in_place("relu"))
+def _relu(b: Builder, input: Value) -> Value:
+    return b.op("relu", input) if b.dtype.is_floating_point else _clamp(b, input, 0, None)
 
 
 @converts(*with_in_place("gelu"))
@@ -40,7 +57,13 @@ def _elu(b: Builder, input: Value, alpha: float, scale: float, input_scale: floa
 
 @converts(aten.hardtanh, aten.hardtanh_, aten.relu6, aten.relu6_)
 def _hardtanh(b: Builder, input: Value, min_val: float = 0, max_val: float = 6, **_: Any) -> Value:
-    return b.op("hardtanh", input, min=float(min_val), max=float(max_val))
+    input = b.promote(input)
+    if b.dtype.is_floating_point:
+        return b.op("hardtanh", input, min=float(min_val), max=float(max_val))
+    for kind, bound in (("maximum", min_val), ("minimum", max_val)):
+        if math.isfinite(bound):
+            input = b.op(kind, input, b.filled(bound))
+    return input
 
 
 @converts(aten.clamp.default, aten.clamp_.default, aten.clip.default, aten.clip_.default)
@@ -73,7 +96,7 @@ def _binary_converter(kind: str, reverse: bool = False) -> Converter:
         if not isinstance(rhs, Value):
             rhs = b.filled(rhs * alpha)
         elif alpha != 1:
-            rhs = b.op("mul", b.promote(rhs), b.filled(alpha), shape=rhs.shape, is_helper=True)
+            rhs = b.scale(b.promote(rhs), alpha)
         is_or = kind == "add" and b.dtype == torch.bool
         return b.op("maximum" if is_or else kind, b.promote(lhs), b.promote(rhs))
 
@@ -87,7 +110,7 @@ converts(aten.max.other)(_binary_converter("maximum"))
 converts(aten.min.other)(_binary_converter("minimum"))
 
 
-@converts(aten.square, aten.pow.Tensor_Scalar)
+@converts(aten.square, aten.square_, aten.pow.Tensor_Scalar, aten.pow_.Scalar)
 def _power(b: Builder, input: Value, exponent: float = 2) -> Value:
     input = b.promote(input)
     if exponent == 2:

@@ -50,7 +50,7 @@ def _trace(model: torch.nn.Module, example_inputs: Any, any_batch: bool) -> Expo
         if isinstance(leaf, torch.Tensor) and leaf.dim() > 0:
             dynamic[leaf] = {0: torch.export.Dim.AUTO}
     try:
-        with torch.no_grad(), _restoring_attributes(model):
+        with torch.no_grad(), restoring_attributes(model):
             return torch.export.export(
                 model, arguments, dynamic_shapes=dynamic if any_batch else None
             )
@@ -62,7 +62,7 @@ def _trace(model: torch.nn.Module, example_inputs: Any, any_batch: bool) -> Expo
 
 
 @contextmanager
-def _restoring_attributes(model: torch.nn.Module) -> Iterator[None]:
+def restoring_attributes(model: torch.nn.Module) -> Iterator[None]:
     """Export leaves behind the fake tensors that `forward` stores in a module."""
     tables = [vars(module) for module in model.modules()]
     members = [item for table in tables for item in table.values() if type(item) in (dict, list)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -109,8 +110,11 @@ class Observer(torch.nn.Module):
         return torch.fake_quantize_per_tensor_affine(x, scale, zero.int(), *limits)
 
 
-class IsTraining(torch.nn.Module):
-    """Stands where export fixed the `training` argument of a batch norm or a dropout."""
-
-    def forward(self) -> bool:
-        return self.training
+def round_argument(
+    rounding: torch.nn.Module, x: Tensor, factor: float, shape: Sequence[int] | None, *more: Any
+) -> Tensor:
+    """Rounds an argument that its op may first convert, multiply or reshape."""
+    if factor == 1 and shape is None:
+        return cast(Tensor, rounding(x.float(), *more))
+    rounded: Tensor = rounding(x.float().reshape(shape or x.shape) * factor, *more)
+    return rounded.reshape(x.shape) / factor if factor else x

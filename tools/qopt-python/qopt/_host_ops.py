@@ -71,20 +71,23 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     converts(getattr(aten, _name))(_comparison_converter(_name))
 
 
-def _bitwise_converter(name: str) -> Converter:
+def _bitwise_converter(name: str, is_logical: bool) -> Converter:
+    """Without another operand, it takes one with every bit set."""
+
     def convert(b: Builder, input: Value, other: Value | float = -1) -> Value:
+        dtype = torch.bool if is_logical else b.dtype
         return b.generic(
-            [input, other], lambda s, x, y: s.op(name, s.cast(x, b.dtype), s.cast(y, b.dtype))
+            [input, other], lambda s, x, y: s.op(name, s.cast(x, dtype), s.cast(y, dtype))
         )
 
     return convert
 
 
-for _name in ("and", "or", "xor"):
-    converts(*with_in_place(f"logical_{_name}", f"bitwise_{_name}"), getattr(aten, f"__{_name}__"))(
-        _bitwise_converter(f"arith.{_name}i")
+for _name, _op in [("and", "andi"), ("or", "ori"), ("xor", "xori"), ("not", "xori")]:
+    converts(*with_in_place(f"logical_{_name}"))(_bitwise_converter(f"arith.{_op}", True))
+    converts(*with_in_place(f"bitwise_{_name}", f"__{_name}__", f"__i{_name}__"))(
+        _bitwise_converter(f"arith.{_op}", False)
     )
-converts(*with_in_place("logical_not", "bitwise_not"))(_bitwise_converter("arith.xori"))
 
 
 @converts(aten.where.self, aten.where.Scalar, aten.where.ScalarSelf, aten.where.ScalarOther)
@@ -108,8 +111,57 @@ def expand(b: Builder, input: Value, **_: Any) -> Value:
     return b.generic([input], lambda _, x: x)
 
 
-@converts(aten.cumsum)
-def _cumsum(b: Builder, input: Value, dim: int, **_: Any) -> Value:
+@converts(aten.copy, aten.copy_)
+def _copy(b: Builder, src: Value | float, **_: Any) -> Value:
+    return expand(b, src) if isinstance(src, Value) else b.filled(src, b.shape)
+
+
+@converts(aten.fill, aten.fill_, aten.zero, aten.zero_)
+def _fill(b: Builder, value: Value | float = 0, **_: Any) -> Value:
+    return _copy(b, value)
+
+
+def overlay(
+    b: Builder, base: Value | float, part: Value, offsets: Sequence[int], steps: Sequence[int]
+) -> Value:
+    """`base`, with the elements of `part` from `offsets` on and `steps` apart."""
+
+    def choose(s: Body, x: Scalar | float) -> Scalar:
+        inside, place = s.number(1, torch.bool), []
+        for dim, (size, offset, step) in enumerate(zip(part.shape, offsets, steps, strict=True)):
+            zero, apart = s.number(0, torch.int64), s.number(step, torch.int64)
+            distance = s.add(s.position(dim), s.number(-offset, torch.int64))
+            place.append(s.op("arith.divsi", distance, apart))
+            for holds in (
+                s.compare("ge", distance, zero),
+                s.compare("eq", s.op("arith.remsi", distance, apart), zero),
+                s.compare("lt", place[-1], s.number(size, torch.int64)),
+            ):
+                inside = s.op("arith.andi", inside, holds)
+        if math.prod(part.shape) == 0:
+            return s.cast(x, b.dtype)
+        return s.select(inside, s.cast(s.look_up(0, place), b.dtype), s.cast(x, b.dtype))
+
+    return b.generic([base], choose, [part])
+
+
+@converts(aten.slice_scatter)
+def _slice_scatter(
+    b: Builder, input: Value, src: Value, dim: int, start: int | None, step: int, **_: Any
+) -> Value:
+    offsets, steps = [0] * input.rank, [1] * input.rank
+    offsets[dim], steps[dim] = slice(start, None).indices(input.shape[dim])[0], step
+    return overlay(b, input, src, offsets, steps)
+
+
+@converts(aten.select_scatter)
+def _select_scatter(b: Builder, input: Value, src: Value, dim: int, index: int) -> Value:
+    shape = list(input.shape)
+    shape[dim] = 1
+    return _slice_scatter(b, input, b.reshape(src, shape), dim, index, 1)
+
+
+def _accumulate(b: Builder, input: Value, dim: int, is_helper: bool) -> Value:
     """Each round doubles the number of elements that a sum covers."""
     sums = b.promote(input)
     rounds = (max(input.shape[dim] if input.rank else 1, 1) - 1).bit_length()
@@ -121,8 +173,30 @@ def _cumsum(b: Builder, input: Value, dim: int, **_: Any) -> Value:
             exists = s.compare("ge", place[dim], s.number(0, torch.int64))
             return s.select(exists, s.add(x, s.look_up(0, place)), x)
 
-        sums = b.generic([sums], add_earlier, [sums], is_helper=level < rounds - 1)
+        sums = b.generic([sums], add_earlier, [sums], input.shape, is_helper or level < rounds - 1)
     return sums
+
+
+@converts(aten.cumsum)
+def _cumsum(b: Builder, input: Value, dim: int, **_: Any) -> Value:
+    return _accumulate(b, input, dim, is_helper=False)
+
+
+def sum_integers(b: Builder, input: Value, axes: Sequence[int]) -> Value:
+    """Each sum is the last of the running ones."""
+    if math.prod(input.shape) == 0:
+        return b.filled(0, b.shape)
+    for axis in axes:
+        input = _accumulate(b, input, axis, is_helper=True)
+
+    def get_last(s: Body) -> Scalar:
+        sizes = enumerate(input.shape)
+        return s.look_up(
+            0, [s.number(n - 1, torch.int64) if d in axes else s.position(d) for d, n in sizes]
+        )
+
+    shape = [1 if dim in axes else size for dim, size in enumerate(input.shape)]
+    return b.reshape(b.generic([], get_last, [input], shape), b.shape)
 
 
 @converts(aten.index.Tensor)
@@ -158,6 +232,9 @@ def _index(b: Builder, input: Value, indices: Sequence[Value | None], wraps: boo
 
 @converts(aten.index_select)
 def _index_select(b: Builder, input: Value, dim: int, index: Value) -> Value:
+    if input.rank == 0:
+        b.check_indices(index, 0, 0)
+        return input
     index = b.reshape(index, [math.prod(index.shape)])
     return _index(b, input, [*[None] * (dim % input.rank), index], wraps=False)
 
@@ -184,10 +261,14 @@ def _upsample_nearest(
     def move(dim: int, places: torch.Tensor) -> torch.Tensor:
         if dim < 2:
             return places
-        factor = scale_factors[dim - 2] if scale_factors else None
-        row: torch.Tensor = aten.upsample_nearest1d(
-            places.float()[None, None], [b.shape[dim]], factor
+        # Which of PyTorch's kernels runs, and so how it rounds, depends on all the sizes.
+        image = (
+            places.float().view(-1, *[1] * (input.rank - 1 - dim)).expand(1, 1, *input.shape[2:])
         )
-        return row
+        resize = getattr(aten, f"upsample_nearest{input.rank - 2}d").vec
+        picks: torch.Tensor = resize(
+            image.contiguous(), None if scale_factors else b.shape[2:], scale_factors
+        )
+        return picks.movedim(dim, 0).flatten(1)[:, 0]
 
     return rearrange(b, input, move)

@@ -4,7 +4,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.export import ExportedProgram
@@ -19,6 +19,7 @@ from qopt._export import export
 from qopt._native import Error, Graph
 from qopt._origins import Origin, describe_place, find_module_types, find_origins
 from qopt._signature import Signature, TensorSlot
+from qopt._sizes import SYMBOLIC, get_example
 from qopt._values import Value
 
 aten = torch.ops.aten
@@ -44,7 +45,7 @@ def import_graph(
 def check_shapes_are_static(program: ExportedProgram) -> None:
     for node in program.graph.find_nodes(op="placeholder"):
         example = node.meta.get("val")
-        if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
+        if isinstance(example, SYMBOLIC):
             raise Error(f"input '{node.name}' is a dynamic number, which is not supported")
         if isinstance(example, torch.Tensor) and not all(isinstance(n, int) for n in example.shape):
             shape = list(example.shape)
@@ -76,18 +77,30 @@ def _check_ops_are_known(nodes: list[Node]) -> None:
     raise Error("\n".join(lines))
 
 
+class Emitted(NamedTuple):
+    """An op, and the node of the exported graph that it comes from."""
+
+    layer: Layer
+    node: Node
+    # The argument of the node whose elements a value has, and their factor.
+    arguments: dict[Value, tuple[Node, float]]
+
+
 class Importer:
-    """Imports `program` at the sizes of its example inputs, with `tensors` in place of its own."""
+    """Imports `program` with `sizes` for its symbols, and `tensors` in place of its own."""
 
     def __init__(
         self,
         program: ExportedProgram,
         module_types: Mapping[str, str],
+        sizes: Mapping[Any, int] | None = None,
         tensors: Mapping[str, torch.Tensor] | None = None,
     ) -> None:
         self.graph = Graph()
-        # By name: each op, the node that it comes from, and the arguments that its operands are.
-        self.layers: dict[str, tuple[Layer, Node, dict[Value, Node]]] = {}
+        self.ops: dict[str, Emitted] = {}
+        # The first node whose result has the elements of each value.
+        self.makers: dict[Value, Node] = {}
+        self._sizes = sizes or {}
         self._module_types = module_types
         self._origins = find_origins(program.graph)
         self._constants = Constants(
@@ -102,7 +115,7 @@ class Importer:
         inputs = self._import_inputs(program)
         nodes = _find_needed_nodes(program, outputs)
         for node in nodes:
-            self._constants.fold(node)
+            self._constants.fold(node, self._sizes)
         nodes = [node for node in nodes if node not in self._constants.values]
         _check_ops_are_known(nodes)
         for node in nodes:
@@ -118,7 +131,7 @@ class Importer:
         kinds = {spec.arg.name: spec.kind for spec in program.graph_signature.input_specs}
         inputs: dict[str, Any] = {}
         for node in program.graph.find_nodes(op="placeholder"):
-            example = node.meta.get("val")
+            example = get_example(node, self._sizes)
             if kinds[node.name] != InputKind.USER_INPUT:
                 self._constants.add_parameter(node)
             elif not isinstance(example, torch.Tensor):
@@ -161,17 +174,18 @@ class Importer:
     def _import_node(self, node: Node, reader: str | None = None) -> None:
         converter = find_converter(node.target)
         assert converter is not None
-        origin, results = self._origins[node], node.meta["val"]
-        read: dict[Value, Node] = {}
+        origin = self._origins[node]
+        read: dict[Value, tuple[Node, float]] = {}
 
         def get(argument: Node) -> Any:
             value = self._get(argument, origin.module if reader is None else reader)
             if isinstance(value, Value):
-                read[value] = argument
+                read[value] = argument, 1
             return value
 
         try:
             arguments = torch.fx.map_arg(bind_arguments(node), get)
+            results = get_example(node, self._sizes)
             if not isinstance(results, tuple | list):
                 results = [results]
             if not isinstance(results[0], torch.Tensor):
@@ -181,7 +195,13 @@ class Importer:
         except Error as error:
             source = node.all_input_nodes[0] if node.target is operator.getitem else node
             raise Error(f"cannot import {source.target} {describe_place(node)}: {error}") from None
-        for layer in builder.layers:
-            if layer.kind == "reshape" and layer.operands[0] in read:
-                read[layer.result] = read[layer.operands[0]]
-            self.layers[layer.name] = layer, node, read
+        for value, (first, factor) in builder.sources.items():
+            if first in read:
+                read[value] = read[first][0], factor
+        self.ops |= {layer.name: Emitted(layer, node, read) for layer in builder.layers}
+        if isinstance(result := self._values[node], Value) and isinstance(
+            node.meta["val"], torch.Tensor
+        ):
+            self.makers.setdefault(result, node)
+            if result in builder.sources and result not in read:
+                self.makers.setdefault(builder.sources[result][0], node)

@@ -8,6 +8,7 @@ import torch
 
 from qopt._builder import Attribute, Builder
 from qopt._converters import Converter, converts
+from qopt._host_ops import sum_integers
 from qopt._native import Error
 from qopt._values import Value
 
@@ -102,6 +103,8 @@ def _reduction_converter(kind: str) -> Converter:
         if input.rank == 0:
             return b.promote(input)
         axes = sorted(axis % input.rank for axis in dim or range(input.rank))
+        if not b.dtype.is_floating_point:
+            return sum_integers(b, input, axes)
         return b.op(kind, b.promote(input), axes=axes, keep_dims=bool(keepdim))
 
     return convert
@@ -131,7 +134,13 @@ def _resize_bilinear(
 
 @converts(aten.linear)
 def _linear(b: Builder, input: Value, weight: Value, bias: Value | None, **_: Any) -> Value:
-    return b.op("linear", input, weight, bias)
+    if weight.rank == 2 and (bias is None or bias.shape == weight.shape[:1]):
+        return b.op("linear", input, weight, bias)
+    matrix = b.reshape(weight, (1, *weight.shape)[-2:])
+    product = b.reshape(
+        b.op("linear", input, matrix, shape=(*input.shape[:-1], matrix.shape[0])), b.shape
+    )
+    return product if bias is None else b.op("add", product, bias, is_helper=True)
 
 
 @converts(aten.matmul, aten.mm, aten.bmm, aten.mv, aten.dot)
@@ -158,7 +167,7 @@ def _addmm(b: Builder, input: Value, mat1: Value, mat2: Value, beta: float, alph
     # This bias does not have one value for each column, so it is added on its own.
     product = b.op("addmm", b.filled(0, b.shape[1:]), mat1, mat2, alpha=float(alpha), beta=0.0)
     if beta not in (0, 1):
-        input = b.op("mul", input, b.filled(beta), shape=input.shape, is_helper=True)
+        input = b.scale(input, beta)
     return b.op("add", product, input, is_helper=True) if beta != 0 else product
 
 

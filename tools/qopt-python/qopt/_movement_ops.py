@@ -9,7 +9,7 @@ import torch
 
 from qopt._builder import Builder
 from qopt._converters import UNDECLARED_ALIASES, converts
-from qopt._host_ops import expand, rearrange
+from qopt._host_ops import expand, overlay, rearrange
 from qopt._native import Error
 from qopt._values import Value
 
@@ -110,6 +110,8 @@ def _pad(
 
         return rearrange(b, input, move)
 
+    if not b.dtype.is_floating_point:
+        return overlay(b, value or 0, input, before, [1] * input.rank)
     if min(pad, default=0) < 0:
         kept = [
             n + min(x, 0) + min(y, 0) for n, x, y in zip(input.shape, before, after, strict=True)

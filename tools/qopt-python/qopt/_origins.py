@@ -54,8 +54,12 @@ def _get_call(node: Node) -> tuple[str, str]:
     return function.rpartition(".")[2].strip("_"), f"{function}:{key}"
 
 
+def get_module_path(node: Node) -> str:
+    return _get_module(node)[0]
+
+
 def describe_place(node: Node) -> str:
-    path = _get_module(node)[0]
+    path = get_module_path(node)
     return f"in module '{path}'" if path else "in the top module"
 
 

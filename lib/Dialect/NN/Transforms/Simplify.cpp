@@ -30,67 +30,63 @@ static Value deriveConstant(OpBuilder &builder, Value source,
   return result;
 }
 
-static void replaceByConstant(RewriterBase &rewriter, Operation *op,
-                              llvm::Expected<ElementsAttr> value) {
-  if (!llvm::errorToBool(value.takeError()))
-    rewriter.replaceOp(op, deriveConstant(rewriter, op->getOperand(0), *value));
-}
-
-static void foldIdentity(RewriterBase &rewriter, Operation *op) {
-  if (op->getNumOperands() == 1 &&
-      op->getOperand(0).getType() == op->getResult(0).getType() &&
-      ShapedType::isStaticShape(getShape(op->getResult(0))))
-    rewriter.replaceOp(op, op->getOperands());
-}
-
-static void fold(RewriterBase &rewriter, ReshapeOp op) {
-  if (ElementsAttr input = matchConstant(op.getInput()))
-    return replaceByConstant(rewriter, op,
-                             reshapeElements(input, op.getType().getShape()));
-  foldIdentity(rewriter, op);
-}
-
-static void fold(RewriterBase &rewriter, PermuteOp op) {
-  ElementsAttr input = matchConstant(op.getInput());
-  if (input && op.getType().hasStaticShape())
-    replaceByConstant(rewriter, op,
-                      permuteElements(input, op.getPermutation()));
-}
-
-/// The elements of a float constant, repeated until they have `shape`.
-static std::optional<std::vector<float>> readFloats(Value value,
-                                                    ArrayRef<int64_t> shape) {
-  ElementsAttr attr = matchConstant(value);
-  if (!attr)
-    return std::nullopt;
-  llvm::Expected<ConstantData> data = ConstantData::read(attr);
-  if (llvm::errorToBool(data.takeError()))
-    return std::nullopt;
-  if (getShape(value) == shape)
-    return data->getValues<float>().vec();
-  std::vector<float> values(llvm::product_of(shape));
-  llvm::copy(
-      broadcastBytes(data->getBytes(), sizeof(float), getShape(value), shape),
-      reinterpret_cast<char *>(values.data()));
-  return values;
-}
-
-/// Folds an elementwise op on float constants, such as a pruned weight's
-/// product with its mask.
-static void foldElementwise(RewriterBase &rewriter, Operation *op,
-                            function_ref<float(float, float)> compute) {
+/// Such as a pruned weight's product with its mask.
+static ElementsAttr
+evaluateElementwise(Operation *op, function_ref<float(float, float)> compute) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
-  if (!type.getElementType().isF32() ||
-      !llvm::all_of(op->getOperands(), matchConstant) ||
-      !llvm::is_contained(op->getOperandTypes(), type))
-    return;
+  if (!llvm::is_contained(op->getOperandTypes(), type))
+    return nullptr;
   auto lhs = readFloats(op->getOperands().front(), type.getShape());
   auto rhs = readFloats(op->getOperands().back(), type.getShape());
   if (!lhs || !rhs)
-    return;
+    return nullptr;
   for (auto [x, y] : llvm::zip(*lhs, *rhs))
     x = compute(x, y);
-  replaceByConstant(rewriter, op, createElements(type, *lhs));
+  return createElements(type, *lhs);
+}
+
+ElementsAttr nn::evaluate(Operation *op) {
+  ArrayRef<int64_t> shape = getShape(op->getResult(0));
+  if (!llvm::all_of(op->getOperands(), matchConstant) ||
+      ShapedType::isDynamicShape(shape))
+    return nullptr;
+  auto orNull = [](llvm::Expected<ElementsAttr> value) {
+    return llvm::expectedToOptional(std::move(value)).value_or(nullptr);
+  };
+  return TypeSwitch<Operation *, ElementsAttr>(op)
+      .Case([&](ReshapeOp op) {
+        return orNull(reshapeElements(matchConstant(op.getInput()), shape));
+      })
+      .Case([&](PermuteOp op) {
+        return orNull(
+            permuteElements(matchConstant(op.getInput()), op.getPermutation()));
+      })
+      .Case([&](SliceOp op) {
+        return orNull(sliceElements(matchConstant(op.getInput()),
+                                    op.getOffsets(), shape, op.getStrides()));
+      })
+      .Case([](AddOp op) { return evaluateElementwise(op, std::plus<>()); })
+      .Case([](SubOp op) { return evaluateElementwise(op, std::minus<>()); })
+      .Case(
+          [](MulOp op) { return evaluateElementwise(op, std::multiplies<>()); })
+      .Case([](DivOp op) { return evaluateElementwise(op, std::divides<>()); })
+      .Case([](NegOp op) {
+        return evaluateElementwise(op, [](float x, float) { return -x; });
+      })
+      .Case([](ClampOpInterface op) {
+        return evaluateElementwise(
+            op, [bounds = op.getBounds()](float x, float) {
+              return std::clamp(x, bounds.first, bounds.second);
+            });
+      })
+      .Default(ElementsAttr());
+}
+
+static bool changesNothing(Operation *op) {
+  return isa<AdaptiveAvgPoolOp, CatOp, ReshapeOp, SliceOp>(op) &&
+         op->getNumOperands() == 1 &&
+         op->getOperand(0).getType() == op->getResult(0).getType() &&
+         ShapedType::isStaticShape(getShape(op->getResult(0)));
 }
 
 void nn::simplify(Operation *root) {
@@ -106,23 +102,11 @@ void nn::simplify(Operation *root) {
   recomposeLinears(rewriter, root);
   root->walk([&](LayerOpInterface layer) {
     rewriter.setInsertionPoint(layer);
-    TypeSwitch<Operation *>(layer)
-        .Case<PermuteOp, ReshapeOp>([&](auto op) { fold(rewriter, op); })
-        .Case<AdaptiveAvgPoolOp, CatOp, SliceOp>(
-            [&](auto op) { foldIdentity(rewriter, op); })
-        .Case([&](AddOp op) { foldElementwise(rewriter, op, std::plus<>()); })
-        .Case([&](SubOp op) { foldElementwise(rewriter, op, std::minus<>()); })
-        .Case([&](MulOp op) {
-          foldElementwise(rewriter, op, std::multiplies<>());
-        })
-        .Case(
-            [&](DivOp op) { foldElementwise(rewriter, op, std::divides<>()); })
-        .Case([&](ClampOpInterface op) {
-          foldElementwise(rewriter, op,
-                          [bounds = op.getBounds()](float x, float) {
-                            return std::clamp(x, bounds.first, bounds.second);
-                          });
-        });
+    if (changesNothing(layer))
+      rewriter.replaceOp(layer, layer->getOperands());
+    else if (ElementsAttr value = evaluate(layer))
+      rewriter.replaceOp(layer,
+                         deriveConstant(rewriter, layer->getOperand(0), value));
   });
   if (listener.hasErased)
     eraseDeadOps(root);
@@ -191,6 +175,14 @@ LogicalResult nn::foldBatchNorms(RewriterBase &rewriter,
     Value newBias =
         createConstant(rewriter, layer.getLoc(),
                        createElements(getTypeOf(norm.getBias()), bias));
+    // A rule for the norm can then still return the layer to float.
+    OriginAttr origin = getOrigin(norm);
+    if (!origin || !origin.getCall()) {
+      StringAttr name = rewriter.getStringAttr(getLayerName(norm));
+      origin = OriginAttr::get(name.getContext(), name, name, {},
+                               rewriter.getStringAttr(getKind(norm)), 0);
+    }
+    setOrigin(newBias.getDefiningOp(), origin);
     rewriter.modifyOpInPlace(layer, [&] {
       layer->setOperands({layer.getInput(), newWeight, newBias});
     });

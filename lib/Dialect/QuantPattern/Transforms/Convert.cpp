@@ -3,6 +3,7 @@
 #include "Binding.h"
 #include "Pairs.h"
 
+#include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"

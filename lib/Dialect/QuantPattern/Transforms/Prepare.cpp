@@ -2,6 +2,7 @@
 
 #include "Pairs.h"
 
+#include "qopt/Conversion/RaiseToNN.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
@@ -106,6 +107,7 @@ struct QuantPreparePass
                                         "--quant-prepare on each of those");
     if (failed(checkIsFloatModel(module)))
       return failure();
+    raiseToNN(module);
     FailureOr<StringAttr> digest = digestModel(module);
     if (failed(digest))
       return failure();

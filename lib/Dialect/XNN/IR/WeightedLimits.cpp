@@ -122,9 +122,15 @@ static Error checkWeighted(WeightedOp op) {
 Error ConvolutionOp::checkOwnLimits() { return checkWeighted(*this); }
 
 Error DeconvolutionOp::checkOwnLimits() {
-  for (const Window &window : getWindows())
+  for (auto [window, size] :
+       llvm::zip(getWindows(), getType().getShape().slice(1, 2))) {
     if (-window.padEnd >= window.stride)
       return makeError("XNNPACK needs an output padding below the stride");
+    // It would write outside the result for the phases of the stride that have
+    // no element.
+    if (size < window.stride)
+      return makeError("XNNPACK needs a result of at least the stride's size");
+  }
   return checkWeighted(*this);
 }
 

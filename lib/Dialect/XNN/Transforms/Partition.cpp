@@ -2,6 +2,7 @@
 
 #include "Normalize.h"
 #include "Outlining.h"
+#include "qopt/Conversion/RaiseToNN.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
@@ -121,6 +122,7 @@ struct XNNPartitionPass : xnn::impl::XNNPartitionBase<XNNPartitionPass> {
     llvm::erase_if(hosts, isDelegate);
     SymbolTable symbols(module);
     for (func::FuncOp function : hosts) {
+      raiseToNN(function);
       nn::simplify(function);
       normalizeCasts(function);
       nn::eraseDeadOps(function);

@@ -21,7 +21,7 @@
 
 // S1: in float, only the folds remain.
 // FP32:      %[[W:.*]] = arith.constant dense<{{.*}}2.500000e-01{{.*}}-5.000000e-01{{.*}}1.200000e+01{{.*}}1.500000e+00
-// FP32-NEXT: %[[B:.*]] = arith.constant dense<[-5.000000e-01, 6.500000e+00]>
+// FP32-NEXT: %[[B:.*]] = arith.constant {{.*}}dense<[-5.000000e-01, 6.500000e+00]>
 // FP32-NEXT: nn.conv %arg0, %[[W]], %[[B]]
 // FP32-NEXT: nn.relu
 

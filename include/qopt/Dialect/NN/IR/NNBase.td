@@ -36,7 +36,8 @@ def NN_OriginAttr : AttrDef<NN_Dialect, "Origin"> {
 
     An op of another dialect may have one as `nn.origin`, which gives it a row
     in the report. On a constant, it names the module that owns the parameter,
-    where that is not the module that reads it.
+    where that is not the module that reads it; or, with a `call`, an op that was
+    folded into it.
 
     ```mlir
     #nn.origin<"layer1.0.add", module = "layer1.0", type = "models.Block", call = "add">

@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECT_NN_TRANSFORMS_SIMPLIFY_H
 #define QOPT_DIALECT_NN_TRANSFORMS_SIMPLIFY_H
 
+#include "mlir/IR/BuiltinAttributeInterfaces.h"
 #include "mlir/IR/PatternMatch.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -10,6 +11,10 @@ namespace mlir::qopt::nn {
 
 /// Erases the ops within `root` whose results are unused, in linear time.
 void eraseDeadOps(Operation *root);
+
+/// The result of data movement or an elementwise op on constants; null for any
+/// other op, or if a constant's data is missing.
+ElementsAttr evaluate(Operation *op);
 
 /// Puts decomposed linear layers together again, folds data movement and
 /// elementwise ops on constants, and removes ops that change nothing. A

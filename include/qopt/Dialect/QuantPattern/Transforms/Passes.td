@@ -8,7 +8,7 @@ include "mlir/Pass/PassBase.td"
 def QuantPrepare : Pass<"quant-prepare", "::mlir::ModuleOp"> {
   let summary = "Fold, fuse, and place quantize and dequantize on observers";
   let description = [{
-    Folds what depends on constants alone, applies the backend's fusion and
+    Raises linalg and TOSA, folds what depends on constants alone, applies the backend's fusion and
     quantization patterns from the last op to the first, and puts a `quantize`
     and `dequantize` pair on the inputs, weight and result of each match, as its
     qconfig says. Their parameters come from observers, which are not bound yet,
@@ -28,6 +28,7 @@ def QuantPrepare : Pass<"quant-prepare", "::mlir::ModuleOp"> {
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
+    "::mlir::qopt::nn::NNDialect",
     "::mlir::qopt::quant_pattern::QuantPatternDialect",
   ];
 }
@@ -82,6 +83,7 @@ def QuantConvert : Pass<"quant-convert", "::mlir::ModuleOp"> {
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::func::FuncDialect",
+    "::mlir::qopt::nn::NNDialect",
     "::mlir::qopt::quant_pattern::QuantPatternDialect",
     "::mlir::qopt::xnn::XNNDialect",
   ];

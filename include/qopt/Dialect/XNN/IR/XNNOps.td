@@ -111,7 +111,8 @@ def XNN_DeconvolutionOp : XNN_ConvolutionLikeOp<"deconvolution"> {
   let summary = "Transposed convolution in two dimensions";
   let description = [{
     The operands are those of `xnn.convolution`. The padding is cut from the
-    result. Negative padding at the end extends it, by less than the stride.
+    result. Negative padding at the end extends it, by less than the stride. The
+    result is at least as large as the stride.
   }];
 }
 

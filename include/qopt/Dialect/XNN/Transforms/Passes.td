@@ -31,6 +31,7 @@ def XNNPartition : Pass<"xnn-partition", "::mlir::ModuleOp"> {
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::func::FuncDialect",
+    "::mlir::qopt::nn::NNDialect",
     "::mlir::qopt::xnn::XNNDialect",
   ];
 }

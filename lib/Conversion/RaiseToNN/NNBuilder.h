@@ -1,0 +1,68 @@
+//===- NNBuilder.h - Build nn ops by their operands -----------------------===//
+
+#ifndef QOPT_LIB_CONVERSION_RAISETONN_NNBUILDER_H
+#define QOPT_LIB_CONVERSION_RAISETONN_NNBUILDER_H
+
+#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Support/Verification.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+namespace mlir::qopt {
+
+/// Builds nn ops on float tensors of static shape. It works out their types,
+/// computes what is constant, and leaves out what would change nothing.
+class NNBuilder : public ImplicitLocOpBuilder {
+public:
+  NNBuilder(Location loc, const OpBuilder &builder)
+      : ImplicitLocOpBuilder(loc, builder) {}
+
+  template <typename OpT, typename... Args>
+  Value make(ArrayRef<int64_t> shape, Args... args) {
+    return fold(OpT::create(*this, RankedTensorType::get(shape, getF32Type()),
+                            args..., nn::OriginAttr()));
+  }
+
+  template <typename OpT>
+  Value binary(Value lhs, Value rhs) {
+    return make<OpT>(getBroadcastShape(getShape(lhs), getShape(rhs)), lhs, rhs);
+  }
+
+  Value number(float value);
+  /// Applies `function` to each element; null unless `value` is a constant.
+  Value mapConstant(Value value, float (*function)(float));
+
+  Value reshape(Value value, ArrayRef<int64_t> shape);
+  Value permute(Value value, ArrayRef<int64_t> order);
+  Value slice(Value value, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape,
+              ArrayRef<int64_t> strides = {});
+  Value pad(Value value, ArrayRef<int64_t> before, ArrayRef<int64_t> after,
+            float padding);
+
+  Value clamp(Value value, float min, float max);
+  /// The maximum, or else the minimum; with a number, that is a clamp.
+  Value extremum(Value lhs, Value rhs, bool isMaximum);
+  /// Keeps the dimensions.
+  Value sum(Value value, ArrayRef<int64_t> axes);
+
+  /// A batched matrix product, as a linear layer where an operand allows it.
+  Value product(Value lhs, Value rhs);
+  Value conv(Value input, Value weight, ArrayRef<Window> windows,
+             int64_t groups, bool transposed = false);
+
+  enum class Pool : uint8_t { Max, Average, AverageWithPadding };
+  /// Null where an nn pool cannot have these windows.
+  Value pool(Value input, ArrayRef<Window> windows, Pool kind);
+
+private:
+  static SmallVector<int64_t> getBroadcastShape(ArrayRef<int64_t> lhs,
+                                                ArrayRef<int64_t> rhs);
+  Value fold(Operation *op);
+};
+
+/// The number that a float scalar is, or that every element of a tensor is.
+std::optional<float> matchNumber(Value value);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_LIB_CONVERSION_RAISETONN_NNBUILDER_H

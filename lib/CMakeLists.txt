@@ -1,16 +1,6 @@
 # The dialects and passes. They depend on MLIR alone, and the tools, the plugin
 # and the Python package all share this one copy.
 add_library(Qopt SHARED
-  Config/Backend.cpp
-  Config/BuiltinBackends.cpp
-  Config/Config.cpp
-  Config/ConfigFile.cpp
-  Config/Document.cpp
-  Config/ObjectType.cpp
-  Config/OpPattern.cpp
-  Config/PythonRegex.cpp
-  Config/QConfig.cpp
-  Config/Statistics.cpp
   Conversion/LinalgBuilder.cpp
   Conversion/LinalgToPlan/Bufferize.cpp
   Conversion/LinalgToPlan/Fuse.cpp
@@ -30,32 +20,12 @@ add_library(Qopt SHARED
   Conversion/NNToXNN/Nodes.cpp
   Conversion/NNToXNN/WeightLowering.cpp
   Conversion/QuantPatternToLinalg/QuantPatternToLinalg.cpp
-  Conversion/RaiseToNN/NNBuilder.cpp
-  Conversion/RaiseToNN/RaiseLinalg.cpp
-  Conversion/RaiseToNN/RaiseScalars.cpp
-  Conversion/RaiseToNN/RaiseTensor.cpp
-  Conversion/RaiseToNN/RaiseToNN.cpp
-  Conversion/RaiseToNN/RaiseTosa.cpp
-  Conversion/RaiseToNN/Recompose.cpp
   Dialect/NN/IR/NNDialect.cpp
   Dialect/NN/IR/NNOps.cpp
   Dialect/NN/Transforms/Decisions.cpp
   Dialect/NN/Transforms/Linears.cpp
   Dialect/NN/Transforms/Simplify.cpp
   Dialect/Plan/IR/PlanOps.cpp
-  Dialect/QuantPattern/IR/Numerics.cpp
-  Dialect/QuantPattern/IR/QuantPatternDialect.cpp
-  Dialect/QuantPattern/IR/QuantPatternOps.cpp
-  Dialect/QuantPattern/Transforms/Binding.cpp
-  Dialect/QuantPattern/Transforms/Convert.cpp
-  Dialect/QuantPattern/Transforms/Instrument.cpp
-  Dialect/QuantPattern/Transforms/Matching.cpp
-  Dialect/QuantPattern/Transforms/Operands.cpp
-  Dialect/QuantPattern/Transforms/Pairs.cpp
-  Dialect/QuantPattern/Transforms/Placement.cpp
-  Dialect/QuantPattern/Transforms/Prepare.cpp
-  Dialect/QuantPattern/Transforms/PrintConfig.cpp
-  Dialect/QuantPattern/Transforms/RangeSearch.cpp
   Dialect/XNN/IR/WeightedLimits.cpp
   Dialect/XNN/IR/XNNLimits.cpp
   Dialect/XNN/IR/XNNOps.cpp
@@ -75,6 +45,9 @@ add_library(Qopt SHARED
   Support/Suggest.cpp
   Support/Verification.cpp
 )
+add_subdirectory(Config)
+add_subdirectory(Conversion/RaiseToNN)
+add_subdirectory(Dialect/QuantPattern)
 add_dependencies(Qopt qopt-headers)
 target_link_libraries(Qopt PUBLIC MLIR LLVM)
 target_link_options(Qopt PRIVATE LINKER:--no-undefined)

@@ -4,13 +4,17 @@ add_library(Qopt SHARED
   Conversion/LinalgBuilder.cpp
   Conversion/LinalgToPlan/Bufferize.cpp
   Conversion/LinalgToPlan/Fuse.cpp
+  Conversion/LinalgToPlan/GroupKernels.cpp
   Conversion/LinalgToPlan/LinalgToPlan.cpp
   Conversion/LinalgToPlan/OutlineKernels.cpp
+  Conversion/LinalgToPlan/ResolveSizes.cpp
   Conversion/NNToLinalg/Elementwise.cpp
   Conversion/NNToLinalg/Movement.cpp
   Conversion/NNToLinalg/NNToLinalg.cpp
   Conversion/NNToLinalg/Products.cpp
   Conversion/NNToLinalg/Reductions.cpp
+  Conversion/NNToLinalg/Transformers.cpp
+  Conversion/NNToLinalg/Windows.cpp
   Conversion/NNToXNN/EmitActivations.cpp
   Conversion/NNToXNN/EmitOps.cpp
   Conversion/NNToXNN/GemmPatterns.cpp
@@ -20,11 +24,14 @@ add_library(Qopt SHARED
   Conversion/NNToXNN/Nodes.cpp
   Conversion/NNToXNN/WeightLowering.cpp
   Conversion/QuantPatternToLinalg/QuantPatternToLinalg.cpp
+  Conversion/QuantPatternToLinalg/Tables.cpp
   Dialect/NN/IR/NNDialect.cpp
   Dialect/NN/IR/NNOps.cpp
   Dialect/NN/Transforms/Decisions.cpp
   Dialect/NN/Transforms/Linears.cpp
   Dialect/NN/Transforms/Simplify.cpp
+  Dialect/NN/Transforms/Transformers.cpp
+  Dialect/Plan/Buffers.cpp
   Dialect/Plan/IR/PlanOps.cpp
   Dialect/XNN/IR/WeightedLimits.cpp
   Dialect/XNN/IR/XNNLimits.cpp
@@ -42,6 +49,7 @@ add_library(Qopt SHARED
   Support/Error.cpp
   Support/Files.cpp
   Support/Permute.cpp
+  Support/Sizes.cpp
   Support/Suggest.cpp
   Support/Verification.cpp
 )

@@ -11,10 +11,11 @@ set(commands COMMAND ${QOPT_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_BINARY_DI
 set(tested qopt-opt QoptPlugin)
 
 if(QOPT_ENABLE_RUNTIME)
-  list(APPEND tested qopt-run)
+  list(APPEND tested qopt-run qopt-compile)
   find_package(GTest)
   if(GTest_FOUND)
-    add_executable(qopt-unit-tests CodeGen/ArenaLayoutTest.cpp Config/BackendTest.cpp
+    add_executable(qopt-unit-tests Config/BackendTest.cpp
+      Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/ArenaLayout.cpp
       Runtime/RuntimeTest.cpp)
     target_include_directories(qopt-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
     target_link_libraries(qopt-unit-tests PRIVATE QoptCodeGen QoptRuntime GTest::gtest_main)

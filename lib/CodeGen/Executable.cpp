@@ -2,11 +2,12 @@
 
 #include "qopt/CodeGen/Executable.h"
 
-#include "CompileKernels.h"
-#include "WritePlan.h"
+#include "Kernels.h"
+#include "SaveModel.h"
 
+#include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
-#include "qopt/Dialect/XNN/Transforms/Passes.h"
 #include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
@@ -18,10 +19,14 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 struct Executable::Loaded {
-  llvm::Error load(func::FuncOp entry, size_t threads);
+  llvm::Error generate(func::FuncOp entry, bool borrowsWeights);
+  llvm::Error start(size_t count);
 
+  /// Empty in a model that was loaded from a folder.
   Program program;
-  Kernels kernels;
+  std::string bitcode;
+  LoadedKernels kernels;
+  size_t threads = 0;
   std::unique_ptr<QoptModel, decltype(&qoptModelFree)> model{nullptr,
                                                              qoptModelFree};
   std::unique_ptr<QoptContext, decltype(&qoptContextFree)> context{
@@ -30,18 +35,42 @@ struct Executable::Loaded {
   uint64_t runs = 0;
 };
 
-llvm::Error Executable::Loaded::load(func::FuncOp entry, size_t threads) {
+static llvm::Error checkRuntime(bool succeeded) {
+  return succeeded ? llvm::Error::success()
+                   : llvm::createStringError(Twine(qoptLastError()));
+}
+
+llvm::Error Executable::Loaded::generate(func::FuncOp entry,
+                                         bool borrowsWeights) {
   if (llvm::Error error = writePlan(entry).moveInto(program))
     return error;
-  if (llvm::Error error = compileKernels(program.kernels).moveInto(kernels))
-    return error;
-  program.kernels.clear();
+  if (!program.kernels.empty()) {
+    size_t numSymbols =
+        nn::getSymbols(entry->getParentOfType<ModuleOp>()).size();
+    if (llvm::Error error =
+            translateKernels(std::exchange(program.kernels, {}), numSymbols)
+                .moveInto(bitcode))
+      return error;
+    auto object = compileKernels(bitcode, qopt_runtime::getProcessorLevel());
+    if (!object)
+      return object.takeError();
+    if (llvm::Error error = loadKernels(*object).moveInto(kernels))
+      return error;
+  }
 
-  model.reset(qoptModelCreate(program.plan.data(), program.plan.size(),
-                              program.weights.data(), program.weights.size(),
-                              kernels.entries.data(), kernels.entries.size()));
-  if (model)
-    context.reset(qoptContextCreate(model.get(), threads));
+  program.weights.finish(borrowsWeights);
+  std::vector<const void *> constants;
+  for (const WeightTable::Entry &constant : program.weights.getEntries())
+    constants.push_back(constant.bytes.data());
+  model.reset(qopt_runtime::createModel(
+      {reinterpret_cast<const char *>(program.plan.data()),
+       program.plan.size()},
+      constants, kernels.entries));
+  return checkRuntime(model != nullptr);
+}
+
+llvm::Error Executable::Loaded::start(size_t count) {
+  context.reset(qoptContextCreate(model.get(), threads = count));
   return context ? llvm::Error::success()
                  : makeError("cannot load the model: {0}", qoptLastError());
 }
@@ -77,24 +106,6 @@ static llvm::Expected<func::FuncOp> selectEntry(ModuleOp module) {
   return entry;
 }
 
-static llvm::Expected<std::vector<TensorSpec>> describe(TypeRange buffers) {
-  std::vector<TensorSpec> specs;
-  for (Type buffer : buffers) {
-    auto type = cast<MemRefType>(buffer);
-    Type element = type.getElementType();
-    if (!element.isSignlessInteger() &&
-        !isa<Float16Type, Float32Type, Float64Type>(element))
-      return makeError("inputs and outputs of type {0} are not supported",
-                       element);
-    specs.push_back(
-        {llvm::formatv("{0}{1}", element.isInteger() ? "int" : "float",
-                       element.getIntOrFloatBitWidth()),
-         type.getShape().vec(),
-         static_cast<size_t>(type.getNumElements() * getElementSize(element))});
-  }
-  return specs;
-}
-
 Executable::Executable() : loaded(std::make_unique<Loaded>()) {}
 Executable::~Executable() = default;
 
@@ -107,9 +118,10 @@ Executable::compile(ModuleOp module, Mode mode, size_t threads) {
   if (llvm::Error error = runPasses(*copy, [&](OpPassManager &pm) {
         if (hasObservers(module))
           buildFloatPipeline(pm, /*observe=*/mode == Mode::Calibrate);
-        if (mode == Mode::Reference)
-          pm.addPass(xnn::createXNNInlineDelegates());
-        buildLowerToPlanPipeline(pm);
+        if (mode != Mode::Reference)
+          return buildLowerToPlanPipeline(pm);
+        buildReferencePipeline(pm);
+        pm.addPass(createConvertLinalgToPlan());
       }))
     return error;
 
@@ -118,26 +130,78 @@ Executable::compile(ModuleOp module, Mode mode, size_t threads) {
                               module.getContext())
                               .getAttr(module))
     result->modelDigest = digest.str();
-  if (auto error = describe(entry->getArgumentTypes()).moveInto(result->inputs))
+  if (auto error = result->loaded->generate(*entry, mode == Mode::Calibrate))
     return error;
-  if (auto error = describe(entry->getResultTypes()).moveInto(result->outputs))
-    return error;
-  if (auto error = result->loaded->load(*entry, threads))
+  if (auto error = result->loaded->start(threads))
     return error;
   return result;
 }
 
-size_t Executable::getSize() const {
-  return loaded->program.plan.size() + loaded->program.weights.size();
+llvm::Expected<std::unique_ptr<Executable>> Executable::load(StringRef folder,
+                                                             size_t threads) {
+  std::unique_ptr<Executable> result(new Executable());
+  result->loaded->model.reset(qoptModelLoad(folder.str().c_str()));
+  if (auto error = checkRuntime(result->loaded->model != nullptr))
+    return error;
+  if (auto error = result->loaded->start(threads))
+    return error;
+  return result;
 }
 
-llvm::Error Executable::run(ArrayRef<const void *> inputData,
-                            ArrayRef<void *> outputData) {
+llvm::Error Executable::save(StringRef folder, StringRef cpu,
+                             StringRef notes) const {
+  if (loaded->program.plan.size() == 0)
+    return makeError("a loaded model cannot be saved again; copy its folder");
+  return saveModel(folder, loaded->program, loaded->bitcode, cpu, notes);
+}
+
+StringRef Executable::getNotes() const {
+  return qopt_runtime::getNotes(loaded->model.get());
+}
+
+SmallVector<QoptTensor> Executable::getInputs() const {
+  const QoptModel *model = loaded->model.get();
+  return llvm::map_to_vector(llvm::seq(qoptNumInputs(model)),
+                             [&](size_t i) { return *qoptGetInput(model, i); });
+}
+
+SmallVector<QoptTensor> Executable::getOutputs() const {
+  const QoptModel *model = loaded->model.get();
+  return llvm::map_to_vector(llvm::seq(qoptNumOutputs(model)), [&](size_t i) {
+    return *qoptGetOutput(model, i);
+  });
+}
+
+size_t Executable::getSize() const {
+  return qopt_runtime::getSize(loaded->model.get());
+}
+
+llvm::Error
+Executable::run(ArrayRef<QoptTensor> inputs,
+                function_ref<llvm::Error(ArrayRef<QoptTensor>)> consume) {
   std::scoped_lock lock(loaded->mutex);
-  if (!qoptRun(loaded->context.get(), inputData.data(), outputData.data()))
-    return llvm::createStringError(Twine(qoptLastError()));
+  SmallVector<QoptTensor, 8> outputs(qoptNumOutputs(loaded->model.get()));
+  if (auto error =
+          checkRuntime(qoptRun(loaded->context.get(), inputs.data(),
+                               inputs.size(), outputs.data(), outputs.size())))
+    return error;
   ++loaded->runs;
-  return llvm::Error::success();
+  return consume(outputs);
+}
+
+llvm::Error Executable::reset() {
+  std::scoped_lock lock(loaded->mutex);
+  return checkRuntime(qoptReset(loaded->context.get()));
+}
+
+llvm::Expected<std::vector<qopt_runtime::Timing>>
+Executable::profile(ArrayRef<QoptTensor> inputs, size_t runs) const {
+  std::vector<qopt_runtime::Timing> timings;
+  if (auto error = checkRuntime(
+          qopt_runtime::profile(loaded->model.get(), loaded->threads,
+                                inputs.data(), inputs.size(), runs, timings)))
+    return error;
+  return timings;
 }
 
 uint64_t Executable::getNumRuns() const {
@@ -149,16 +213,14 @@ Statistics Executable::getStatistics() const {
   std::scoped_lock lock(loaded->mutex);
   Statistics statistics{modelDigest, loaded->runs, {}};
   const QoptContext *context = loaded->context.get();
-  QoptObservation seen;
-  for (size_t i = 0;
-       i < qoptNumObservers(context) && qoptGetObservation(context, i, &seen);
-       ++i) {
+  for (size_t i = 0; qopt_runtime::getObservation(context, i); ++i) {
+    const qopt_runtime::Observation &seen =
+        *qopt_runtime::getObservation(context, i);
     ValueStatistics value{seen.min, seen.max, {}, {}};
     if (seen.rate != 0)
       value.average = {seen.rate, seen.averageMin, seen.averageMax};
     // A run that failed may have counted NaN or infinity.
-    for (auto [bin, count] :
-         llvm::enumerate(ArrayRef(seen.histogram, QoptHistogramBins)))
+    for (auto [bin, count] : llvm::enumerate(seen.histogram))
       if (count != 0 && std::isfinite(llvm::bit_cast<float>(
                             static_cast<uint32_t>(bin << 16))))
         value.histogram.emplace_hint(value.histogram.end(), bin, count);

@@ -2,31 +2,65 @@
 
 #include "WeightTable.h"
 
-#include "qopt/Support/Constants.h"
-
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
 
-llvm::Expected<qopt_plan::Buffer> WeightTable::insert(ElementsAttr constant) {
+std::pair<uint32_t, bool> WeightTable::find(ArrayRef<char> bytes) {
+  uint64_t digest = llvm::xxh3_64bits(llvm::toStringRef(bytes));
+  for (auto [_, index] : llvm::make_range(byDigest.equal_range(digest)))
+    if (entries[index].bytes == bytes)
+      return {index, false};
+  byDigest.emplace(digest, entries.size());
+  entries.push_back({bytes, digest});
+  copies.emplace_back();
+  return {entries.size() - 1, true};
+}
+
+llvm::Expected<uint32_t> WeightTable::insert(ElementsAttr constant) {
   llvm::Expected<ConstantData> data = ConstantData::read(constant);
   if (!data)
     return data.takeError();
-  return insert(data->getBytes());
+  return insert(std::move(*data));
 }
 
-qopt_plan::Buffer WeightTable::insert(ArrayRef<char> added) {
-  uint64_t hash = llvm::xxh3_64bits(llvm::toStringRef(added));
-  for (auto [_, buffer] : llvm::make_range(byHash.equal_range(hash)))
-    if (ArrayRef(bytes).slice(buffer.offset(), buffer.size()) == added)
-      return buffer;
+uint32_t WeightTable::insert(ConstantData data) {
+  auto [index, isNew] = find(data.getBytes());
+  if (isNew)
+    views.push_back(std::move(data));
+  return index;
+}
 
-  qopt_plan::Buffer buffer(qopt_plan::Space::Weights, bytes.size(),
-                           added.size());
-  llvm::append_range(bytes, added);
-  bytes.resize(buffer.offset() + getPaddedSize(added.size()));
-  byHash.emplace(hash, buffer);
-  return buffer;
+uint32_t WeightTable::insert(std::vector<char> bytes) {
+  auto [index, isNew] = find(bytes);
+  if (isNew)
+    copies.back() = std::move(bytes);
+  return index;
+}
+
+/// Whether the padding that XNNPACK may read lies on the page of the last byte.
+static bool isReadablePastEnd(ArrayRef<char> bytes) {
+  constexpr uintptr_t page = 4096;
+  auto last = reinterpret_cast<uintptr_t>(bytes.end()) - 1;
+  return last / page ==
+         (last + static_cast<uintptr_t>(qopt_plan::Padding::Bytes)) / page;
+}
+
+void WeightTable::finish(bool borrows) {
+  constexpr size_t minBorrowed = 1 << 16;
+  for (auto [entry, copy] : llvm::zip(entries, copies)) {
+    size_t size = entry.bytes.size();
+    if (borrows && size >= minBorrowed && isReadablePastEnd(entry.bytes))
+      continue;
+    std::vector<char> padded;
+    padded.reserve(getPaddedSize(size));
+    padded.assign(entry.bytes.begin(), entry.bytes.end());
+    padded.resize(getPaddedSize(size));
+    copy = std::move(padded);
+    entry.bytes = {copy.data(), size};
+  }
+  if (!borrows)
+    views.clear();
 }

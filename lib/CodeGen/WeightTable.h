@@ -4,16 +4,14 @@
 #define QOPT_LIB_CODEGEN_WEIGHTTABLE_H
 
 #include "qopt/Runtime/Plan_generated.h"
+#include "qopt/Support/Constants.h"
 
-#include "mlir/IR/BuiltinAttributeInterfaces.h"
-#include "llvm/Support/Error.h"
-
+#include <deque>
 #include <unordered_map>
 
 namespace mlir::qopt {
 
-/// The room that a buffer of `size` bytes takes: padded, and in whole cache
-/// lines.
+/// The room that a constant takes in a file of weights.
 inline uint64_t getPaddedSize(uint64_t size) {
   return llvm::alignTo(size + static_cast<uint64_t>(qopt_plan::Padding::Bytes),
                        64);
@@ -21,15 +19,36 @@ inline uint64_t getPaddedSize(uint64_t size) {
 
 class WeightTable {
 public:
-  /// Adds the constant, unless one with the same bytes is there already.
-  llvm::Expected<qopt_plan::Buffer> insert(ElementsAttr constant);
-  qopt_plan::Buffer insert(ArrayRef<char> added);
+  struct Entry {
+    ArrayRef<char> bytes;
+    uint64_t digest;
+  };
 
-  std::vector<char> take() { return std::move(bytes); }
+  /// Each gives the index of the constant with these bytes.
+  llvm::Expected<uint32_t> insert(ElementsAttr constant);
+  uint32_t insert(ConstantData data);
+  uint32_t insert(std::vector<char> bytes);
+  template <typename T>
+  uint32_t insertValues(ArrayRef<T> values) {
+    const auto *start = reinterpret_cast<const char *>(values.data());
+    return insert(std::vector<char>(start, start + values.size() * sizeof(T)));
+  }
+
+  /// Copies the constants to memory that has padding after each. With
+  /// `borrows`, large ones stay in the MLIR context, which must then outlive
+  /// the table.
+  void finish(bool borrows);
+
+  ArrayRef<Entry> getEntries() const { return entries; }
 
 private:
-  std::vector<char> bytes;
-  std::unordered_multimap<uint64_t, qopt_plan::Buffer> byHash;
+  std::pair<uint32_t, bool> find(ArrayRef<char> bytes);
+
+  std::vector<Entry> entries;
+  std::unordered_multimap<uint64_t, uint32_t> byDigest;
+  std::deque<ConstantData> views;
+  /// For each entry; empty where it is a view.
+  std::deque<std::vector<char>> copies;
 };
 
 } // namespace mlir::qopt

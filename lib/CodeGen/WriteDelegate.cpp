@@ -2,9 +2,11 @@
 
 #include "WritePlan.h"
 
+#include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Packing.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
@@ -23,7 +25,8 @@ namespace {
 
 class DelegateWriter {
 public:
-  explicit DelegateWriter(WeightTable &weights) : weights(weights) {}
+  DelegateWriter(WeightTable &weights, SizeTable &sizes)
+      : weights(weights), sizes(sizes) {}
 
   Error writeNode(Operation *op);
   Error writeResult(Value result, uint32_t buffer);
@@ -34,9 +37,10 @@ private:
   uint32_t addValue(Value like);
   Expected<uint32_t> getId(Value value);
   Expected<uint32_t> addFilter(xnn::ConstantOp filter, Operation *user);
-  uint32_t quantizeDynamically(Value value, uint32_t id, ValueType type);
+  uint32_t quantizeDynamically(Operation *user, uint32_t id);
 
   WeightTable &weights;
+  SizeTable &sizes;
   DenseMap<Value, uint32_t> ids;
   DenseMap<std::pair<uint32_t, ValueType>, uint32_t> dynamicIds;
   /// The results of nodes that are not bound to a buffer yet.
@@ -49,19 +53,36 @@ uint32_t DelegateWriter::addValue(Value like) {
   auto type = cast<RankedTensorType>(like.getType());
   qopt_plan::ValueT &value =
       *delegate.values.emplace_back(std::make_unique<qopt_plan::ValueT>());
-  value.shape.assign(type.getShape().begin(), type.getShape().end());
+  value.shape = sizes.insert(getSizes(type));
   Type element = type.getElementType();
   if (auto uniform = dyn_cast<quant::UniformQuantizedType>(element)) {
     value.type = ValueType::Int8;
-    value.scales = {static_cast<float>(uniform.getScale())};
+    value.scale = static_cast<float>(uniform.getScale());
     value.zero_point = static_cast<int32_t>(uniform.getZeroPoint());
-
   } else if (element.isInteger(32)) {
-    // XNNPACK demands scales, but derives a bias's from the input and filter.
     value.type = ValueType::BiasInt32;
-    value.scales.assign(type.getNumElements(), 1);
   }
   return delegate.values.size() - 1;
+}
+
+/// The argument whose bytes `value` has, if any.
+static BlockArgument findArgument(Value value) {
+  while (isa_and_present<quant::StorageCastOp, xnn::ReshapeOp>(
+      value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return dyn_cast<BlockArgument>(value);
+}
+
+static bool isOnlyReturned(Operation *op) {
+  return llvm::all_of(op->getUsers(), [](Operation *user) {
+    return isa<func::ReturnOp, quant::StorageCastOp>(user);
+  });
+}
+
+/// At an edge, a buffer takes another shape without a copy.
+static bool isFreeReshape(Operation *op) {
+  return isa_and_present<xnn::ReshapeOp>(op) &&
+         (findArgument(op->getResult(0)) || isOnlyReturned(op));
 }
 
 /// Adds a constant or an input when it is first used. Each cast of an argument
@@ -72,30 +93,16 @@ Expected<uint32_t> DelegateWriter::getId(Value value) {
   uint32_t id = ids[value] = addValue(value);
 
   if (auto constant = value.getDefiningOp<xnn::ConstantOp>()) {
-    Expected<qopt_plan::Buffer> data = weights.insert(constant.getValue());
-    if (!data)
-      return data.takeError();
-    delegate.values[id]->data = std::make_unique<qopt_plan::Buffer>(*data);
+    if (Error error = weights.insert(constant.getValue())
+                          .moveInto(delegate.values[id]->data))
+      return error;
     return id;
   }
-  auto cast = value.getDefiningOp<quant::StorageCastOp>();
-  auto argument = dyn_cast<BlockArgument>(cast ? cast.getInput() : value);
+  BlockArgument argument = findArgument(value);
   if (!argument)
     return makeError("a delegate can only cast its arguments and results");
   delegate.externals.emplace_back(id, argument.getArgNumber(), false);
   return id;
-}
-
-static std::vector<char> packFourBits(ArrayRef<int8_t> values,
-                                      size_t channels) {
-  size_t rowSize = values.size() / channels;
-  std::vector<char> packed;
-  for (; !values.empty(); values = values.drop_front(rowSize))
-    for (size_t i = 0; i < rowSize; i += 2) {
-      int8_t second = i + 1 < rowSize ? values[i + 1] : 0;
-      packed.push_back(static_cast<char>((values[i] + 8) | (second + 8) << 4));
-    }
-  return packed;
 }
 
 static bool isDynamic(Operation *op) { return op->hasAttr("dynamic"); }
@@ -125,25 +132,33 @@ Expected<uint32_t> DelegateWriter::addFilter(xnn::ConstantOp filter,
     // The kernel for bytes beside floats wrongly scales the bias too.
     value.widen &= !isFullyConnected || packs || scales->groups != 1 ||
                    user->getNumOperands() > 2;
-    value.scales = std::move(scales->scales);
+    ArrayRef<float> all = scales->scales;
+    value.scales_are_bf16 =
+        scales->groups != 1 && llvm::all_of(all, isBrainFloat);
+    value.scales = static_cast<int32_t>(
+        value.scales_are_bf16
+            ? weights.insertValues<uint16_t>(packBrainFloats(all))
+            : weights.insertValues(all));
   }
-  value.data = std::make_unique<qopt_plan::Buffer>(
+  value.data = static_cast<int32_t>(
       value.type == ValueType::FilterInt4
-          ? weights.insert(
-                packFourBits(data->getValues<int8_t>(), value.shape.front()))
-          : weights.insert(data->getBytes()));
+          ? weights.insert(packFourBits(data->getValues<int8_t>(),
+                                        filter.getType().getDimSize(0)))
+          : weights.insert(std::move(*data)));
   return id;
 }
 
 /// Layers that read the same input share its quantized form.
-uint32_t DelegateWriter::quantizeDynamically(Value value, uint32_t id,
-                                             ValueType type) {
+uint32_t DelegateWriter::quantizeDynamically(Operation *user, uint32_t id) {
+  ValueType type = isa<xnn::FullyConnectedOp>(user) ? ValueType::DynamicRows
+                                                    : ValueType::DynamicImages;
   auto [entry, isNew] = dynamicIds.try_emplace({id, type});
   if (isNew) {
     NodeT &convert = *delegate.nodes.emplace_back(std::make_unique<NodeT>());
     convert.op = Operator::Convert;
     convert.inputs = {id};
-    convert.output = entry->second = addValue(value);
+    convert.layer = nn::getLayerName(user);
+    convert.output = entry->second = addValue(user->getOperand(0));
     delegate.values.back()->type = type;
   }
   return entry->second;
@@ -258,11 +273,9 @@ Error DelegateWriter::writeNode(Operation *op) {
       return id.takeError();
     node.inputs.push_back(*id);
   }
+  node.layer = nn::getLayerName(op);
   if (isDynamic(op))
-    node.inputs[0] = quantizeDynamically(op->getOperand(0), node.inputs[0],
-                                         isa<xnn::FullyConnectedOp>(op)
-                                             ? ValueType::DynamicRows
-                                             : ValueType::DynamicImages);
+    node.inputs[0] = quantizeDynamically(op, node.inputs[0]);
   node.output = ids[op->getResult(0)] = addValue(op->getResult(0));
   internal.insert(node.output);
   delegate.nodes.push_back(std::make_unique<NodeT>(std::move(node)));
@@ -272,6 +285,8 @@ Error DelegateWriter::writeNode(Operation *op) {
 Error DelegateWriter::writeResult(Value result, uint32_t buffer) {
   if (auto cast = result.getDefiningOp<quant::StorageCastOp>())
     result = cast.getInput();
+  if (isFreeReshape(result.getDefiningOp()))
+    result = result.getDefiningOp()->getOperand(0);
   Expected<uint32_t> id = getId(result);
   if (!id)
     return id.takeError();
@@ -288,10 +303,12 @@ Error DelegateWriter::writeResult(Value result, uint32_t buffer) {
 }
 
 Expected<qopt_plan::DelegateT> qopt::writeDelegate(func::FuncOp delegate,
-                                                   WeightTable &weights) {
-  DelegateWriter writer(weights);
+                                                   WeightTable &weights,
+                                                   SizeTable &sizes) {
+  DelegateWriter writer(weights, sizes);
   for (xnn::NodeOpInterface node : delegate.getOps<xnn::NodeOpInterface>())
-    if (Error error = writer.writeNode(node))
+    if (Error error =
+            isFreeReshape(node) ? Error::success() : writer.writeNode(node))
       return error;
   uint32_t buffer = delegate.getNumArguments();
   for (Value result : delegate.front().back().getOperands())

@@ -2,185 +2,283 @@
 
 #include "WritePlan.h"
 
-#include "ArenaLayout.h"
-
+#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
-#include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/IntegerSet.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
 using llvm::Error;
 using llvm::Expected;
 using qopt_plan::Action;
-using qopt_plan::Buffer;
+using qopt_plan::ElementType;
+using qopt_plan::Space;
+using qopt_plan::StepT;
 
-static constexpr uint64_t maxBufferSize = uint64_t(1) << 40;
+template <typename T>
+static T &append(std::vector<std::unique_ptr<T>> &list) {
+  return *list.emplace_back(std::make_unique<T>());
+}
 
 namespace {
 
 class PlanWriter {
 public:
   explicit PlanWriter(func::FuncOp entry)
-      : entry(entry), symbols(entry->getParentOp()) {}
+      : entry(entry), module(entry->getParentOfType<ModuleOp>()),
+        symbols(module),
+        sizes(entry.getContext(), nn::getSymbols(module).size()) {}
 
   Expected<Program> write();
 
 private:
-  Error placeInArena();
-  Error locate(ValueRange memrefs, std::vector<Buffer> &buffers);
+  Expected<uint32_t> getBuffer(Value memref);
+  Expected<qopt_plan::Buffer> describeBuffer(Value whole);
+  Error writeTensor(qopt_plan::TensorT &tensor, Value memref, Type type,
+                    DictionaryAttr attributes, const Twine &defaultName);
+  Error writeSymbols();
+
   Error writeStep(Operation *op);
+  Error write(StepT &step, plan::DelegateOp op);
+  Error write(StepT &step, plan::KernelOp op);
+  Error write(StepT &step, plan::AttentionOp op);
+  Error write(StepT &step, plan::CheckIndicesOp op);
+  Error write(StepT &step, plan::ObserveOp op);
 
   func::FuncOp entry;
+  ModuleOp module;
   SymbolTable symbols;
   qopt_plan::PlanT plan;
   WeightTable weights;
-  /// Where each whole buffer starts.
-  DenseMap<Value, Buffer> places;
+  SizeTable sizes;
+  /// By the whole buffer, or the name of its global.
+  DenseMap<const void *, uint32_t> buffers;
   llvm::MapVector<func::FuncOp, uint32_t> kernels;
   DenseMap<StringAttr, uint32_t> observers;
 };
 
 } // namespace
 
-/// The buffer that `memref` is a view of. The operands of steps are contiguous
-/// and have no offset, so they start where it does.
-static Value getWholeBuffer(Value memref) {
-  while (auto view = memref.getDefiningOp<ViewLikeOpInterface>())
-    memref = view.getViewSource();
-  return memref;
+static bool isAllZeros(ElementsAttr attr) {
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(attr);
+  return dense && llvm::all_of(dense.getRawData(), std::logical_not<>());
 }
 
-static Expected<uint64_t> getByteSize(Value memref) {
-  auto type = cast<MemRefType>(memref.getType());
-  Type element = type.getElementType();
+Expected<qopt_plan::Buffer> PlanWriter::describeBuffer(Value whole) {
+  Type element = getElementTypeOrSelf(whole);
   // LLVM stores a boolean in a byte.
-  uint64_t size = element.isInteger(1) ? 1
-                  : element.isIndex()  ? sizeof(size_t)
-                                       : getElementSize(element);
-  if (size == 0 || !type.hasStaticShape())
-    return makeError("buffers of type {0} are not supported", type);
-  for (int64_t dim : type.getShape())
-    size = llvm::SaturatingMultiply<uint64_t>(size, dim);
-  if (size > maxBufferSize)
-    return makeError("a tensor of shape {0} exceeds 1 TiB",
-                     formatShape(type.getShape()));
-  return size;
+  int64_t elementSize = element.isInteger(1) ? 1
+                        : element.isIndex()  ? sizeof(size_t)
+                                             : getElementSize(element);
+  if (elementSize == 0)
+    return makeError("buffers of type {0} are not supported", whole.getType());
+  uint32_t size =
+      sizes.insert(countElements(plan::getBufferSizes(whole)) * elementSize);
+
+  Operation *source = whole.getDefiningOp();
+  if (!source || isa<memref::AllocOp>(source))
+    return qopt_plan::Buffer(size, 0, Space::Arena);
+  auto load = dyn_cast<memref::GetGlobalOp>(source);
+  if (!load)
+    return makeError("cannot plan the memory of {0}", source->getName());
+  auto global = symbols.lookup<memref::GlobalOp>(load.getName());
+  auto value = dyn_cast_if_present<ElementsAttr>(global.getInitialValueAttr());
+  if (!value)
+    return makeError("the global @{0} has no initial value", load.getName());
+  if (!global.getConstant() && isAllZeros(value))
+    return qopt_plan::Buffer(size, 0, Space::ZeroState);
+  Expected<uint32_t> constant = weights.insert(value);
+  if (!constant)
+    return constant.takeError();
+  return qopt_plan::Buffer(
+      size, *constant, global.getConstant() ? Space::Constant : Space::State);
 }
 
-Error PlanWriter::placeInArena() {
-  llvm::MapVector<Value, Lifetime> lifetimes;
-  size_t time = 0;
-  auto use = [&](Value memref) {
-    Value whole = getWholeBuffer(memref);
-    if (!whole.getDefiningOp<memref::GetGlobalOp>())
-      lifetimes.insert({whole, {0, time, time}}).first->second.last = time;
-  };
-  llvm::for_each(entry.getArguments(), use);
-  for (Operation &op : entry.front()) {
-    ++time;
-    if (isa<plan::PlanDialect>(op.getDialect()) || isa<func::ReturnOp>(op))
-      llvm::for_each(op.getOperands(), use);
-  }
+/// The operands of steps are contiguous and have no offset, so they start where
+/// their whole buffer does.
+Expected<uint32_t> PlanWriter::getBuffer(Value memref) {
+  Value whole = plan::getWholeBuffer(memref);
+  auto load = whole.getDefiningOp<memref::GetGlobalOp>();
+  auto [found, isNew] =
+      buffers.try_emplace(load ? load.getNameAttr().getAsOpaquePointer()
+                               : whole.getAsOpaquePointer(),
+                          plan.buffers.size());
+  if (isNew)
+    if (Error error =
+            describeBuffer(whole).moveInto(plan.buffers.emplace_back()))
+      return error;
+  return found->second;
+}
 
-  for (auto &[whole, lifetime] : lifetimes) {
-    Operation *source = whole.getDefiningOp();
-    if (source && !isa<memref::AllocOp>(source))
-      return makeError("cannot plan the memory of {0}", source->getName());
-    Expected<uint64_t> size = getByteSize(whole);
-    if (!size)
-      return size.takeError();
-    lifetime.size = getPaddedSize(*size);
+static Expected<ElementType> getElementType(Type type, bool isBoolean) {
+  Builder b(type.getContext());
+  // In the order of `ElementType`, in which booleans are bytes too.
+  std::array<Type, 8> types{b.getF32Type(), b.getF16Type(),
+                            b.getF64Type(), isBoolean ? b.getI8Type() : Type(),
+                            b.getI8Type(),  b.getI16Type(),
+                            b.getI32Type(), b.getI64Type()};
+  const Type *found = llvm::find(types, type);
+  if (found == types.end())
+    return makeError("inputs and outputs of type {0} are not supported", type);
+  return static_cast<ElementType>(found - types.begin());
+}
+
+Error PlanWriter::writeTensor(qopt_plan::TensorT &tensor, Value memref,
+                              Type type, DictionaryAttr attributes,
+                              const Twine &defaultName) {
+  if (!attributes)
+    attributes = DictionaryAttr::get(type.getContext());
+  auto name =
+      attributes.getAs<StringAttr>(nn::NNDialect::NameAttrHelper::getNameStr());
+  tensor.name = name && !name.empty() ? name.str() : defaultName.str();
+  tensor.shape = sizes.insert(getSizes(type));
+  if (Error error = getBuffer(memref).moveInto(tensor.buffer))
+    return error;
+  return getElementType(getElementTypeOrSelf(type),
+                        attributes.contains(
+                            nn::NNDialect::BooleanAttrHelper::getNameStr()))
+      .moveInto(tensor.type);
+}
+
+Error PlanWriter::writeSymbols() {
+  for (auto [index, symbol] : llvm::enumerate(nn::getSymbols(module))) {
+    std::optional<nn::SymbolSource> source =
+        nn::findSymbolSource(plan::getSignature(entry), index);
+    if (!source)
+      return makeError("no dimension of an input gives the size {0}",
+                       symbol.getName());
+    qopt_plan::SymbolT &written = append(plan.symbols);
+    written.name = symbol.getName().str();
+    written.min = symbol.getMin();
+    written.max = symbol.getMax();
+    written.example = symbol.getExample();
+    written.input = source->input;
+    written.dim = source->dim;
+    written.factor = source->factor;
+    written.offset = source->offset;
   }
-  ArenaLayout layout = layOutArena(llvm::to_vector(lifetimes.values()));
-  plan.arena_size = layout.size;
-  for (auto [whole, offset] : llvm::zip(lifetimes.keys(), layout.offsets))
-    places[whole] = Buffer(qopt_plan::Space::Arena, offset, 0);
+  if (IntegerSetAttr set =
+          nn::NNDialect::ConditionsAttrHelper(module.getContext())
+              .getAttr(module))
+    for (auto [expression, isEquality] : llvm::zip(
+             set.getValue().getConstraints(), set.getValue().getEqFlags()))
+      plan.conditions.emplace_back(sizes.insert(Size(expression)), isEquality);
   return Error::success();
 }
 
-Error PlanWriter::locate(ValueRange memrefs, std::vector<Buffer> &buffers) {
-  for (Value memref : memrefs) {
-    Value whole = getWholeBuffer(memref);
-    if (!places.contains(whole)) {
-      StringRef name = whole.getDefiningOp<memref::GetGlobalOp>().getName();
-      ElementsAttr value =
-          symbols.lookup<memref::GlobalOp>(name).getConstantInitValue();
-      if (!value)
-        return makeError("the global @{0} is not constant", name);
-      if (Error error = weights.insert(value).moveInto(places[whole]))
-        return error;
-    }
-    Expected<uint64_t> size = getByteSize(memref);
-    if (!size)
-      return size.takeError();
-    buffers.emplace_back(places[whole].space(), places[whole].offset(), *size);
+Error PlanWriter::write(StepT &step, plan::DelegateOp op) {
+  step.action = Action::RunDelegate;
+  step.index = plan.delegates.size();
+  return writeDelegate(symbols.lookup<func::FuncOp>(op.getCallee()), weights,
+                       sizes)
+      .moveInto(append(plan.delegates));
+}
+
+Error PlanWriter::write(StepT &step, plan::KernelOp op) {
+  auto kernel = symbols.lookup<func::FuncOp>(op.getCallee());
+  step.action = Action::RunKernel;
+  step.index = kernels.try_emplace(kernel, kernels.size()).first->second;
+  step.count = sizes.insert(nn::matchSize(op.getTasks()));
+  step.grain = op.getGrain();
+  return Error::success();
+}
+
+Error PlanWriter::write(StepT &step, plan::AttentionOp op) {
+  step.action = Action::Attend;
+  step.index = plan.attentions.size();
+  qopt_plan::AttentionT &attention = append(plan.attentions);
+  for (Value operand : op.getOperands())
+    llvm::append_range(attention.shapes,
+                       sizes.insert(plan::getBufferSizes(operand)));
+  for (int64_t tensor : op.getTokensFirst())
+    attention.tokens_first |= 1 << tensor;
+  attention.mask_is_float =
+      op.getMask() && getElementTypeOrSelf(op.getMask()).isF32();
+  attention.causal = op.getCausal();
+  attention.scale = op.getScale().convertToFloat();
+  return Error::success();
+}
+
+Error PlanWriter::write(StepT &step, plan::CheckIndicesOp op) {
+  step.action = Action::CheckIndices;
+  step.index = plan.checks.size();
+  step.count =
+      sizes.insert(countElements(plan::getBufferSizes(op.getBuffer())));
+  step.layer = op.getLayer();
+  qopt_plan::IndexCheckT &check = append(plan.checks);
+  check.is_64_bit = getElementTypeOrSelf(op.getBuffer()).isInteger(64);
+  check.limit = sizes.insert(nn::matchSize(op.getSize()));
+  check.wraps = op.getWraps();
+  return Error::success();
+}
+
+Error PlanWriter::write(StepT &step, plan::ObserveOp op) {
+  auto [found, isNew] =
+      observers.try_emplace(op.getObserverAttr(), observers.size());
+  if (isNew) {
+    qopt_plan::ObserverT &observer = append(plan.observers);
+    observer.name = op.getObserver();
+    observer.rate = op.getRate().value_or(APFloat(0.0f)).convertToFloat();
   }
+  step.action = Action::Observe;
+  step.index = found->second;
+  step.count =
+      sizes.insert(countElements(plan::getBufferSizes(op.getBuffer())));
   return Error::success();
 }
 
 Error PlanWriter::writeStep(Operation *op) {
-  qopt_plan::StepT &step =
-      *plan.steps.emplace_back(std::make_unique<qopt_plan::StepT>());
-  if (auto run = dyn_cast<plan::DelegateOp>(op)) {
-    step.action = Action::RunDelegate;
-    step.index = plan.delegates.size();
-    plan.delegates.push_back(std::make_unique<qopt_plan::DelegateT>());
-    if (Error error =
-            writeDelegate(symbols.lookup<func::FuncOp>(run.getCallee()),
-                          weights)
-                .moveInto(*plan.delegates.back()))
-      return error;
-  } else if (auto run = dyn_cast<plan::KernelOp>(op)) {
-    auto kernel = symbols.lookup<func::FuncOp>(run.getCallee());
-    step.action = Action::RunKernel;
-    step.index = kernels.try_emplace(kernel, kernels.size()).first->second;
-    step.tasks = run.getTasks();
-  } else if (auto check = dyn_cast<plan::CheckIndicesOp>(op)) {
-    step.action = Action::CheckIndices;
-    step.index = plan.checks.size();
-    auto &entry =
-        *plan.checks.emplace_back(std::make_unique<qopt_plan::IndexCheckT>());
-    entry.layer = check.getLayer();
-    entry.is_64_bit =
-        check.getBuffer().getType().getElementTypeBitWidth() == 64;
-    entry.min = check.getMinAttr().getInt();
-    entry.max = check.getMaxAttr().getInt();
-  } else {
-    auto observe = cast<plan::ObserveOp>(op);
-    auto [found, isNew] =
-        observers.try_emplace(observe.getObserverAttr(), observers.size());
-    if (isNew) {
-      auto &entry = *plan.observers.emplace_back(
-          std::make_unique<qopt_plan::ObserverT>());
-      entry.name = observe.getObserver();
-      entry.rate = observe.getRate().value_or(APFloat(0.0f)).convertToFloat();
-    }
-    step.action = Action::Observe;
-    step.index = found->second;
-  }
-  return locate(op->getOperands(), step.buffers);
+  StepT &step = append(plan.steps);
+  step.layer = nn::getLayerName(op);
+  step.count = sizes.insert(Size(0));
+  for (Value operand : op->getOperands())
+    if (isa<MemRefType>(operand.getType()))
+      if (Error error =
+              getBuffer(operand).moveInto(step.buffers.emplace_back()))
+        return error;
+  return TypeSwitch<Operation *, Error>(op)
+      .Case<plan::AttentionOp, plan::CheckIndicesOp, plan::DelegateOp,
+            plan::KernelOp, plan::ObserveOp>(
+          [&](auto typed) { return write(step, typed); })
+      .DefaultUnreachable("every op of the dialect is a step");
 }
 
 Expected<Program> PlanWriter::write() {
-  plan.version = qopt_plan::Version::Current;
-  if (Error error = placeInArena())
-    return error;
-  if (Error error = locate(entry.getArguments(), plan.inputs))
+  FunctionType signature = plan::getSignature(entry);
+  for (auto [i, input] : llvm::enumerate(entry.getArguments()))
+    if (Error error =
+            writeTensor(append(plan.inputs), input, signature.getInput(i),
+                        entry.getArgAttrDict(i), "input" + Twine(i)))
+      return error;
+  if (Error error = writeSymbols())
     return error;
   for (Operation &op : entry.front())
     if (isa<plan::PlanDialect>(op.getDialect()))
       if (Error error = writeStep(&op))
         return error;
-  if (Error error = locate(entry.front().back().getOperands(), plan.outputs))
+  for (auto [i, output] : llvm::enumerate(entry.front().back().getOperands()))
+    if (Error error =
+            writeTensor(append(plan.outputs), output, signature.getResult(i),
+                        entry.getResultAttrDict(i), "output" + Twine(i)))
+      return error;
+  if (Error error = sizes.take().moveInto(plan.sizes))
     return error;
 
+  uint64_t offset = 0;
+  for (const WeightTable::Entry &constant : weights.getEntries()) {
+    plan.constants.emplace_back(offset, constant.bytes.size());
+    offset += getPaddedSize(constant.bytes.size());
+  }
   flatbuffers::FlatBufferBuilder builder;
   qopt_plan::FinishPlanBuffer(builder, qopt_plan::Plan::Pack(builder, &plan));
-  return Program{builder.Release(), weights.take(),
+  return Program{builder.Release(), std::move(weights),
                  llvm::to_vector(kernels.keys())};
 }
 

@@ -3,6 +3,7 @@
 #ifndef QOPT_LIB_CODEGEN_WRITEPLAN_H
 #define QOPT_LIB_CODEGEN_WRITEPLAN_H
 
+#include "SizeTable.h"
 #include "WeightTable.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -11,7 +12,7 @@ namespace mlir::qopt {
 
 struct Program {
   flatbuffers::DetachedBuffer plan;
-  std::vector<char> weights;
+  WeightTable weights;
   /// The functions that the plan's kernel indices stand for.
   SmallVector<func::FuncOp> kernels;
 };
@@ -20,8 +21,8 @@ struct Program {
 llvm::Expected<Program> writePlan(func::FuncOp entry);
 
 /// `delegate` holds xnn ops. Its buffers are its arguments, then its results.
-llvm::Expected<qopt_plan::DelegateT> writeDelegate(func::FuncOp delegate,
-                                                   WeightTable &weights);
+llvm::Expected<qopt_plan::DelegateT>
+writeDelegate(func::FuncOp delegate, WeightTable &weights, SizeTable &sizes);
 
 } // namespace mlir::qopt
 

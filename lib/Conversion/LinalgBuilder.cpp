@@ -2,6 +2,7 @@
 
 #include "qopt/Conversion/LinalgBuilder.h"
 
+#include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Support/Verification.h"
 
@@ -16,8 +17,27 @@ Value LinalgBuilder::createFloat(float value) {
   return arith::ConstantOp::create(*this, getF32FloatAttr(value));
 }
 
+Value LinalgBuilder::createIndex(Size size) {
+  return nn::createSize(*this, getLoc(), size);
+}
+
+Value LinalgBuilder::convertIndex(Value index, Type type) {
+  return arith::SIToFPOp::create(
+      *this, type, arith::IndexCastOp::create(*this, getI64Type(), index));
+}
+
+static SmallVector<OpFoldResult> getIndices(LinalgBuilder &b,
+                                            ArrayRef<Size> sizes) {
+  return llvm::map_to_vector(sizes, [&](Size size) -> OpFoldResult {
+    if (size.isStatic())
+      return b.getIndexAttr(size.getDim());
+    return b.createIndex(size);
+  });
+}
+
 Value LinalgBuilder::createEmpty(RankedTensorType type) {
-  return tensor::EmptyOp::create(*this, type.getShape(), type.getElementType());
+  return tensor::EmptyOp::create(*this, getIndices(*this, getSizes(type)),
+                                 type.getElementType(), type.getEncoding());
 }
 
 Value LinalgBuilder::createFilled(RankedTensorType type, float value) {
@@ -26,67 +46,71 @@ Value LinalgBuilder::createFilled(RankedTensorType type, float value) {
   return linalg::FillOp::create(*this, scalar, createEmpty(type)).getResult(0);
 }
 
-Value LinalgBuilder::createReshape(Value value, ArrayRef<int64_t> shape) {
+Value LinalgBuilder::createReshape(Value value, const Sizes &sizes) {
   auto from = cast<RankedTensorType>(value.getType());
-  RankedTensorType to = from.clone(shape);
+  RankedTensorType to = withSizes(from, sizes);
   if (from == to)
     return value;
-  if (to.getNumElements() == 0)
+  if (llvm::is_contained(sizes, Size(0)))
     return createEmpty(to);
 
   // Going through one dimension, or none, works for any pair of shapes.
-  SmallVector<int64_t> flat;
-  if (to.getNumElements() != 1)
-    flat.push_back(to.getNumElements());
+  size_t flatRank = countElements(sizes) == 1 && from.hasStaticShape() ? 0 : 1;
+  auto flatten = [&](Type type) {
+    return withSizes(type, Sizes(flatRank, countElements(getSizes(type))));
+  };
   auto groupAll = [&](int64_t rank) {
     return SmallVector<ReassociationIndices>(
-        flat.size(), llvm::to_vector<2>(llvm::seq(rank)));
+        flatRank, llvm::to_vector<2>(llvm::seq(rank)));
   };
-  if (from.getRank() > static_cast<int64_t>(flat.size()))
-    value = tensor::CollapseShapeOp::create(*this, from.clone(flat), value,
+  if (from.getShape().size() > flatRank)
+    value = tensor::CollapseShapeOp::create(*this, flatten(from), value,
                                             groupAll(from.getRank()));
-  if (to.getRank() > static_cast<int64_t>(flat.size()))
-    value =
-        tensor::ExpandShapeOp::create(*this, to, value, groupAll(to.getRank()));
+  if (value.getType() != flatten(to))
+    value = tensor::CastOp::create(*this, flatten(to), value);
+  if (sizes.size() > flatRank)
+    value = tensor::ExpandShapeOp::create(
+        *this, to, value, groupAll(to.getRank()), getIndices(*this, sizes));
   return value;
-}
-
-/// Without `values`, gives `count` ones.
-static SmallVector<OpFoldResult>
-getIndices(Builder &b, ArrayRef<int64_t> values, size_t count = 0) {
-  if (values.empty())
-    return SmallVector<OpFoldResult>(count, b.getIndexAttr(1));
-  return getAsIndexOpFoldResult(b.getContext(), values);
 }
 
 Value LinalgBuilder::createPad(Value value, ArrayRef<int64_t> before,
                                ArrayRef<int64_t> after, float padding) {
   if (llvm::sum_of(before) + llvm::sum_of(after) == 0)
     return value;
-  return tensor::PadOp::create(*this, /*resultType=*/Type(), value,
-                               getIndices(*this, before),
-                               getIndices(*this, after), createFloat(padding));
+  Sizes sizes = getSizes(value);
+  for (auto [size, low, high] : llvm::zip(sizes, before, after))
+    size = size + (low + high);
+  return createInsert(value,
+                      createFilled(withSizes(value.getType(), sizes), padding),
+                      getSizes(before));
+}
+
+static SmallVector<OpFoldResult>
+getStrides(LinalgBuilder &b, ArrayRef<int64_t> strides, size_t rank) {
+  return getIndices(b, strides.empty() ? Sizes(rank, 1) : getSizes(strides));
 }
 
 Value LinalgBuilder::createSlice(Value whole, ArrayRef<int64_t> offsets,
-                                 ArrayRef<int64_t> shape,
+                                 const Sizes &sizes,
                                  ArrayRef<int64_t> strides) {
-  if (getShape(whole) == shape)
+  if (getSizes(whole) == sizes)
     return whole;
   return tensor::ExtractSliceOp::create(
-      *this, whole, getIndices(*this, offsets), getIndices(*this, shape),
-      getIndices(*this, strides, shape.size()));
+      *this, withSizes(whole.getType(), sizes), whole,
+      getIndices(*this, getSizes(offsets)), getIndices(*this, sizes),
+      getStrides(*this, strides, sizes.size()));
 }
 
 Value LinalgBuilder::createInsert(Value part, Value whole,
-                                  ArrayRef<int64_t> offsets,
+                                  ArrayRef<Size> offsets,
                                   ArrayRef<int64_t> strides) {
   if (llvm::is_contained(getShape(part), 0))
     return whole;
   return tensor::InsertSliceOp::create(
       *this, part, whole, getIndices(*this, offsets),
-      getIndices(*this, getShape(part)),
-      getIndices(*this, strides, offsets.size()));
+      getIndices(*this, getSizes(part)),
+      getStrides(*this, strides, offsets.size()));
 }
 
 Value LinalgBuilder::createGeneric(ValueRange inputs, Value init,
@@ -125,7 +149,7 @@ Value LinalgBuilder::createGeneric(ValueRange inputs, Value init,
 
 Value LinalgBuilder::createElementwise(RankedTensorType type, ValueRange inputs,
                                        Body body) {
-  if (type.getNumElements() == 0)
+  if (llvm::is_contained(type.getShape(), 0))
     return createEmpty(type);
   SmallVector<SmallVector<AffineExpr>> indices;
   for (Value input : inputs)
@@ -142,8 +166,36 @@ LinalgBuilder::getBroadcastIndices(ArrayRef<int64_t> from,
        llvm::zip(from, to.take_back(from.size()),
                  getLoops(to.size() - from.size(), to.size())))
     indices.push_back(count == 1 && size != 1 ? getAffineConstantExpr(0)
-                                              : loop.floorDiv(size / count));
+                      : count > 0 && size > 0 ? loop.floorDiv(size / count)
+                                              : loop);
   return indices;
+}
+
+Value LinalgBuilder::createReduction(ValueRange inputs, ArrayRef<int64_t> axes,
+                                     Type element, float identity, Body body) {
+  Sizes sizes = getSizes(inputs.front());
+  for (int64_t axis : axes)
+    sizes[axis] = 1;
+  Value init = createFilled(getTensorType(sizes, element), identity);
+  SmallVector<SmallVector<AffineExpr>> indices;
+  for (Value operand : llvm::concat<Value>(inputs, ValueRange(init)))
+    indices.push_back(
+        getBroadcastIndices(getShape(operand), getShape(inputs.front())));
+  return createGeneric(inputs, init, indices, body);
+}
+
+Value LinalgBuilder::createSum(ValueRange inputs, ArrayRef<int64_t> axes,
+                               Body term) {
+  return createReduction(inputs, axes, getF64Type(), 0, [&](ValueRange x) {
+    return createAccumulate(
+        x.back(), arith::ExtFOp::create(*this, getF64Type(), term(x)));
+  });
+}
+
+Value LinalgBuilder::createQuotient(Value sum, Size count) {
+  Value divisor = convertIndex(createIndex(count), getF64Type());
+  return arith::TruncFOp::create(*this, getF32Type(),
+                                 arith::DivFOp::create(*this, sum, divisor));
 }
 
 Value LinalgBuilder::createAccumulate(Value sum, Value term) {
@@ -157,10 +209,6 @@ SmallVector<AffineExpr> LinalgBuilder::getLoops(int64_t begin, int64_t end) {
   return loops;
 }
 
-static bool isStatic(Type type) {
-  return cast<ShapedType>(type).hasStaticShape();
-}
-
 LogicalResult qopt::lowerHostOps(
     ModuleOp module, function_ref<bool(Operation *)> isSource,
     function_ref<SmallVector<Value>(LinalgBuilder &, Operation *)> lower) {
@@ -169,13 +217,18 @@ LogicalResult qopt::lowerHostOps(
       return WalkResult::skip();
     if (!isSource(op))
       return WalkResult::advance();
-    if (!llvm::all_of(op->getOperandTypes(), isStatic) ||
-        !llvm::all_of(op->getResultTypes(), isStatic))
+    if (!llvm::all_of(op->getOperandTypes(), hasKnownSizes) ||
+        !llvm::all_of(op->getResultTypes(), hasKnownSizes))
       return WalkResult(emitError(op->getLoc())
                         << "cannot lower " << op->getName()
-                        << ": dynamic shapes are not supported");
+                        << ": a dynamic shape needs its sizes in its type");
     LinalgBuilder builder(op);
-    op->replaceAllUsesWith(lower(builder, op));
+    // Equal sizes may be written in different ways.
+    SmallVector<Value> values = lower(builder, op);
+    for (auto [value, type] : llvm::zip(values, op->getResultTypes()))
+      if (value.getType() != type)
+        value = tensor::CastOp::create(builder, type, value);
+    op->replaceAllUsesWith(values);
     op->erase();
     return WalkResult::skip();
   });

@@ -15,11 +15,10 @@
 
 using namespace mlir;
 
-void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
-  pm.addPass(createConvertNNToXNN());
-  pm.addPass(xnn::createXNNOptimizeLayout());
-  pm.addPass(createConvertQuantPatternToLinalg());
-  pm.addPass(createConvertNNToLinalg());
+/// Leaves one host function, in upstream's dialects but for sizes and steps.
+static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
+  pm.addPass(qopt::createConvertQuantPatternToLinalg());
+  pm.addPass(qopt::createConvertNNToLinalg({keepAttention}));
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(tosa::createTosaToLinalgNamed());
   functions.addPass(tosa::createTosaToLinalg());
@@ -27,7 +26,18 @@ void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
   functions.addPass(createTosaToArithPass());
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createSymbolDCEPass());
+}
+
+void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
+  pm.addPass(createConvertNNToXNN());
+  pm.addPass(xnn::createXNNOptimizeLayout());
+  lowerHostToLinalg(pm, /*keepAttention=*/true);
   pm.addPass(createConvertLinalgToPlan());
+}
+
+void qopt::buildReferencePipeline(OpPassManager &pm) {
+  pm.addPass(xnn::createXNNInlineDelegates());
+  lowerHostToLinalg(pm, /*keepAttention=*/false);
 }
 
 void qopt::buildFloatPipeline(OpPassManager &pm, bool observe) {

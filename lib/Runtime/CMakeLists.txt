@@ -1,16 +1,41 @@
 add_library(QoptRuntime SHARED
+  ArenaLayout.cpp
+  Attention.cpp
   Context.cpp
   DefineNodes.cpp
   DefineValues.cpp
+  Layout.cpp
   Model.cpp
   Observer.cpp
+  PackedWeights.cpp
   Runtime.cpp
+  SavedModel.cpp
+  Sizes.cpp
   Subgraph.cpp
   ThreadPool.cpp
 )
 add_dependencies(QoptRuntime qopt-plan-header)
 set_target_properties(QoptRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
-target_include_directories(QoptRuntime SYSTEM PUBLIC ${FlatBuffers_INCLUDE_DIR})
-target_link_libraries(QoptRuntime PRIVATE XNNPACK::XNNPACK)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+target_include_directories(QoptRuntime SYSTEM
+  PUBLIC $<BUILD_INTERFACE:${FlatBuffers_INCLUDE_DIR}> PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(QoptRuntime PRIVATE XNNPACK::XNNPACK ${CMAKE_DL_LIBS})
 # Other libraries in the process export their own XNNPACK and pthreadpool.
-target_link_options(QoptRuntime PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+target_link_options(QoptRuntime PRIVATE
+  LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:--gc-sections)
+
+function(qopt_attention_kernel lanes)
+  set(target QoptAttention${lanes})
+  add_library(${target} OBJECT AttentionKernel.cpp)
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_compile_definitions(${target} PRIVATE
+    QOPT_LANES=${lanes} QOPT_KERNEL_NAME=attentionKernel${lanes})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast ${ARGN})
+  target_link_libraries(QoptRuntime PRIVATE ${target})
+endfunction()
+
+qopt_attention_kernel(4)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  qopt_attention_kernel(8 -march=x86-64-v3)
+  qopt_attention_kernel(16 -march=x86-64-v4 -mprefer-vector-width=512)
+endif()

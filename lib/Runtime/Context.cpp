@@ -2,107 +2,173 @@
 
 #include "Context.h"
 
+#include <algorithm>
+#include <chrono>
 #include <cstring>
 
 using namespace qopt_plan;
 using namespace qopt_runtime;
 
-static char *allocateArena(size_t size) {
-  constexpr size_t cacheLine = 64;
-  void *arena = nullptr;
-  if (posix_memalign(&arena, cacheLine, size) != 0)
-    throw std::bad_alloc();
-  return static_cast<char *>(arena);
+/// How many sets of sizes stay ready to run.
+static constexpr size_t maxLayouts = 16;
+
+Context::Context(std::shared_ptr<const Model> given, size_t threads,
+                 bool profiles)
+    : model(std::move(given)), threads(threads),
+      state(model->plan.buffers.size()),
+      engine(std::make_unique<Engine>(threads, profiles)) {
+  for (const auto &observer : model->plan.observers)
+    observers.emplace_back(observer->name, observer->rate);
+  for (const auto &symbol : model->plan.symbols)
+    symbols.push_back(symbol->example);
+  reset();
+  selectLayout(nullptr);
+  engine->pool.rest();
 }
 
-Context::Engine::Engine(const Model &model, size_t threads)
-    : pool(threads), workspace(createWorkspace()) {
-  for (const auto &delegate : model.plan.delegates)
-    subgraphs.emplace_back(*delegate, model, workspace, pool.get());
-  pool.rest();
-}
-
-Context::Context(const Model &model, size_t threads)
-    : model(model), threads(threads),
-      arena(allocateArena(model.plan.arena_size), free),
-
-      engine(std::make_unique<Engine>(model, threads)) {
-  for (const auto &observer : model.plan.observers)
-    observers.emplace_back(observer->rate);
-  for (const auto &step : model.plan.steps) {
-    std::vector<void *> &addresses = stepBuffers.emplace_back();
-    for (const Buffer &buffer : step->buffers)
-      addresses.push_back(locate(buffer));
+void Context::reset() {
+  const PlanT &plan = model->plan;
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    const Buffer &buffer = plan.buffers[i];
+    if (buffer.space() != Space::State && buffer.space() != Space::ZeroState)
+      continue;
+    const Size &size = plan.sizes[buffer.size()];
+    require(size.operation() == Operation::Number,
+            "the plan has state of a dynamic size");
+    size_t bytes = getByteSize({static_cast<size_t>(size.value())}, 1);
+    state[i].reserve(getPaddedSize(bytes));
+    if (buffer.space() == Space::State)
+      std::memcpy(state[i].get(), model->getConstant(buffer.constant(), bytes),
+                  bytes);
+    else
+      std::memset(state[i].get(), 0, bytes);
   }
 }
 
-void *Context::locate(const Buffer &buffer) const {
-  // Steps take one list of buffers, but only ever write to the arena.
-  return buffer.space() == Space::Arena
-             ? arena.get() + buffer.offset()
-             : const_cast<char *>(model.getWeights(buffer));
+void Context::setThreads(size_t count) {
+  auto fresh = std::make_unique<Engine>(count, engine->profiles);
+  layouts.clear();
+  engine = std::move(fresh);
+  threads = count;
+  engine->pool.rest();
+}
+
+Layout &Context::selectLayout(const QoptTensor *inputs) {
+  auto found = std::find_if(layouts.begin(), layouts.end(), [&](auto &layout) {
+    return layout->sizes.getSymbols() == symbols;
+  });
+  if (found != layouts.end()) {
+    (*found)->sizes.checkInputs(inputs);
+    std::rotate(layouts.begin(), found, found + 1);
+  } else {
+    Sizes sizes(*model, symbols);
+    if (inputs)
+      sizes.checkInputs(inputs);
+    const Layout *other = layouts.empty() ? nullptr : layouts.front().get();
+    layouts.insert(
+        layouts.begin(),
+        std::make_unique<Layout>(*model, std::move(sizes), *engine, other));
+    layouts.resize(std::min(layouts.size(), maxLayouts));
+  }
+
+  Layout &layout = *layouts.front();
+  arena.reserve(std::max(layout.arenaLayout.size, cacheLine));
+  if (layout.placedAt != arena.get())
+    layout.place(arena.get(), state);
+  return layout;
 }
 
 template <typename Index>
-static void checkIndices(const IndexCheckT &check, const void *data,
-                         size_t size) {
+static void checkIndices(const std::string &layer, const void *data,
+                         size_t count, int64_t min, int64_t max) {
   const auto *indices = static_cast<const Index *>(data);
-  for (size_t i = 0; i < size / sizeof(Index); ++i)
-    if (indices[i] < check.min || indices[i] > check.max)
+  for (size_t i = 0; i < count; ++i)
+    if (indices[i] < min || indices[i] > max)
       throw std::runtime_error(
-          "'" + check.layer + "' got the index " + std::to_string(indices[i]) +
-          ", outside its range from " + std::to_string(check.min) + " to " +
-          std::to_string(check.max));
+          "'" + layer + "' got the index " + std::to_string(indices[i]) +
+          ", outside its range from " + std::to_string(min) + " to " +
+          std::to_string(max));
 }
 
-void Context::runStep(const StepT &step, void *const *buffers) {
+void Context::runStep(const StepT &step, const Layout &layout,
+                      Layout::Step &laidOut) {
+  void *const *buffers = laidOut.buffers.data();
+  size_t count = layout.sizes[step.count];
   switch (step.action) {
   case Action::RunDelegate:
-    return engine->subgraphs[step.index].run(buffers);
+    return laidOut.subgraph->run(buffers);
   case Action::RunKernel:
-    return engine->pool.runKernel(model.kernels[step.index], buffers,
-                                  step.tasks);
+    return engine->pool.runKernel(model->kernels[step.index], buffers,
+                                  symbols.data(), count, step.grain);
+  case Action::Attend:
+    return attend(*laidOut.attention, buffers, engine->pool, scratch);
   case Action::CheckIndices: {
-    const IndexCheckT &check = *model.plan.checks[step.index];
-    return (check.is_64_bit ? checkIndices<int64_t>
-                            : checkIndices<int32_t>)(check, buffers[0],
-                                                     step.buffers[0].size());
+    const IndexCheckT &check = *model->plan.checks[step.index];
+    auto limit = static_cast<int64_t>(layout.sizes[check.limit]);
+    return (check.is_64_bit
+                ? checkIndices<int64_t>
+                : checkIndices<int32_t>)(step.layer, buffers[0], count,
+                                         check.wraps ? -limit : 0, limit - 1);
   }
   case Action::Observe:
-    if (!observers[step.index].observe(buffers[0],
-                                       step.buffers[0].size() / sizeof(float)))
+    if (!observers[step.index].observe(buffers[0], count))
       throw std::runtime_error(
-          "'" + model.plan.observers[step.index]->name +
-          "' holds NaN or infinity; check the data, or keep the ops that "
-          "make and read it in float");
+          "'" + observers[step.index].name +
+          "' holds NaN or infinity; check the data, or keep the ops "
+          "that make and read it in float");
   }
 }
 
-void Context::run(const void *const *inputs, void *const *outputs) {
-  if (engine->pool.isOrphaned())
-    engine = std::make_unique<Engine>(model, threads);
-
-  // The copies give XNNPACK the padding that it reads past a tensor's end.
-  const PlanT &plan = model.plan;
-  for (size_t i = 0; i < plan.inputs.size(); ++i)
-    if (size_t size = plan.inputs[i].size())
-      std::memcpy(locate(plan.inputs[i]), inputs[i], size);
-  for (size_t i = 0; i < plan.steps.size(); ++i)
-    runStep(*plan.steps[i], stepBuffers[i].data());
-  engine->pool.rest();
-  for (size_t i = 0; i < plan.outputs.size(); ++i)
-    if (size_t size = plan.outputs[i].size())
-      std::memcpy(outputs[i], locate(plan.outputs[i]), size);
+void Context::profileStep(const StepT &step, const Layout &layout,
+                          Layout::Step &laidOut) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+  runStep(step, layout, laidOut);
+  std::chrono::duration<double, std::micro> time = Clock::now() - start;
+  if (laidOut.subgraph)
+    return laidOut.subgraph->appendTimings(timings);
+  timings.push_back({step.layer,
+                     step.action == Action::RunKernel ? "Kernel"
+                     : step.action == Action::Attend
+                         ? "Attention"
+                         : EnumNameAction(step.action),
+                     false, time.count()});
 }
 
-QoptObservation Context::getObservation(size_t index) const {
-  require(index < observers.size(), "there is no observer with this index");
-  const auto &observer = observers[index];
-  return {model.plan.observers[index]->name.c_str(),
-          observer.min,
-          observer.max,
-          observer.rate,
-          observer.averageMin,
-          observer.averageMax,
-          observer.histogram.data()};
+void Context::run(const QoptTensor *inputs, size_t numInputs,
+                  QoptTensor *outputs, size_t numOutputs) {
+  const PlanT &plan = model->plan;
+  bindSymbols(*model, inputs, numInputs, symbols);
+  if (numOutputs != plan.outputs.size() || (numOutputs && !outputs))
+    throw std::runtime_error("the model needs room for " +
+                             std::to_string(plan.outputs.size()) +
+                             " output(s)");
+  for (size_t i = 0; i < numInputs; ++i) {
+    require(inputs[i].data || qoptByteSize(&inputs[i]) == 0,
+            "an input's data are null");
+    require(!arena.contains(inputs[i].data),
+            "an input is an output of this context, which the run would "
+            "overwrite; copy it first");
+  }
+  if (engine->pool.isOrphaned())
+    setThreads(threads);
+
+  // Workers that are left awake would spin, after an error too.
+  std::unique_ptr<ThreadPool, void (*)(ThreadPool *)> rester(
+      &engine->pool, [](ThreadPool *pool) { pool->rest(); });
+  Layout &layout = selectLayout(inputs);
+  // The copies give XNNPACK the padding that it reads past a tensor's end.
+  for (size_t i = 0; i < numInputs; ++i)
+    if (size_t bytes = qoptByteSize(&inputs[i]))
+      std::memcpy(layout.addresses[plan.inputs[i]->buffer], inputs[i].data,
+                  bytes);
+  timings.clear();
+  for (size_t i = 0; i < plan.steps.size(); ++i)
+    (this->*(engine->profiles ? &Context::profileStep : &Context::runStep))(
+        *plan.steps[i], layout, layout.steps[i]);
+  for (size_t i = 0; i < numOutputs; ++i) {
+    outputs[i] = model->outputs[i];
+    outputs[i].shape = layout.outputShapes[i].data();
+    outputs[i].data = layout.addresses[plan.outputs[i]->buffer];
+  }
 }

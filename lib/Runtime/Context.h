@@ -3,44 +3,44 @@
 #ifndef QOPT_LIB_RUNTIME_CONTEXT_H
 #define QOPT_LIB_RUNTIME_CONTEXT_H
 
+#include "Layout.h"
 #include "Observer.h"
-#include "Subgraph.h"
-#include "ThreadPool.h"
-
-#include <optional>
 
 namespace qopt_runtime {
 
-/// Holds all the memory that a run needs, so that a run allocates nothing.
 class Context {
 public:
-  Context(const Model &model, size_t threads);
+  /// Lays the model out for its example sizes, which packs the weights.
+  Context(std::shared_ptr<const Model> model, size_t threads,
+          bool profiles = false);
 
-  void run(const void *const *inputs, void *const *outputs);
+  void run(const QoptTensor *inputs, size_t numInputs, QoptTensor *outputs,
+           size_t numOutputs);
+  void reset();
+  void setThreads(size_t count);
 
-  size_t getNumObservers() const { return observers.size(); }
-  QoptObservation getObservation(size_t index) const;
+  std::vector<Observer> observers;
+  /// Of the last run, if the context profiles.
+  std::vector<Timing> timings;
 
 private:
-  /// What is bound to threads, and so must be made again after a fork.
-  struct Engine {
-    Engine(const Model &model, size_t threads);
+  /// Finds or makes the layout for `symbols`, and puts it first.
+  Layout &selectLayout(const QoptTensor *inputs);
+  void runStep(const qopt_plan::StepT &step, const Layout &layout,
+               Layout::Step &laidOut);
+  void profileStep(const qopt_plan::StepT &step, const Layout &layout,
+                   Layout::Step &laidOut);
 
-    ThreadPool pool;
-    Workspace workspace;
-    std::vector<Subgraph> subgraphs;
-  };
-
-  void *locate(const qopt_plan::Buffer &buffer) const;
-  void runStep(const qopt_plan::StepT &step, void *const *buffers);
-
-  const Model &model;
+  std::shared_ptr<const Model> model;
   size_t threads;
-  std::unique_ptr<char, decltype(&free)> arena;
-  /// The addresses of each step's buffers.
-  std::vector<std::vector<void *>> stepBuffers;
-  std::vector<Observer> observers;
+  /// Both only grow, to what the largest sizes so far need.
+  Memory arena, scratch;
+  /// For each buffer; empty unless it is state.
+  std::vector<Memory> state;
+  std::vector<int64_t> symbols;
   std::unique_ptr<Engine> engine;
+  /// The most recently used first.
+  std::vector<std::unique_ptr<Layout>> layouts;
 };
 
 } // namespace qopt_runtime

@@ -11,16 +11,14 @@ namespace {
 class NodeDefiner {
 public:
   NodeDefiner(xnn_subgraph_t subgraph, const NodeT &node,
-              const DelegateT &delegate)
-      : subgraph(subgraph), node(node), delegate(delegate),
+              const std::vector<Shape> &shapes)
+      : subgraph(subgraph), node(node), shapes(shapes),
         input(node.inputs.at(0)), shape(getShape(node.output)) {}
 
   xnn_status define();
 
 private:
-  const std::vector<uint64_t> &getShape(uint32_t id) const {
-    return delegate.values.at(id)->shape;
-  }
+  const Shape &getShape(uint32_t id) const { return shapes.at(id); }
   uint32_t getBias() const {
     return node.inputs.size() > 2 ? node.inputs[2] : XNN_INVALID_VALUE_ID;
   }
@@ -34,10 +32,10 @@ private:
 
   xnn_subgraph_t subgraph;
   const NodeT &node;
-  const DelegateT &delegate;
+  const std::vector<Shape> &shapes;
   uint32_t input;
   /// The result's.
-  const std::vector<uint64_t> &shape;
+  const Shape &shape;
 };
 } // namespace
 
@@ -58,6 +56,8 @@ xnn_status NodeDefiner::defineUnary(xnn_unary_operator kind) {
 }
 
 xnn_status NodeDefiner::defineReduction(xnn_reduce_operator kind) {
+  require(getByteSize(getShape(input), 1) / getByteSize(shape, 1) < (1 << 23),
+          "at these sizes, a mean has 2^23 elements or more");
   return xnn_define_static_reduce(subgraph, kind, node.axes.size(),
                                   node.axes.data(), input, node.output,
                                   XNN_FLAG_KEEP_DIMS);
@@ -187,8 +187,10 @@ xnn_status NodeDefiner::define() {
         subgraph, shape.at(1), shape.at(2), input, node.output,
         node.align_corners ? XNN_FLAG_ALIGN_CORNERS : 0);
   case Operator::Slice:
-    require(node.offsets.size() == shape.size(),
-            "the plan has a malformed slice");
+    for (size_t dim = 0; dim < shape.size(); ++dim)
+      require(shape[dim] <= getShape(input).at(dim) &&
+                  node.offsets.at(dim) <= getShape(input)[dim] - shape[dim],
+              "at these sizes, a slice reaches past the end of its tensor");
     return xnn_define_static_slice(subgraph, shape.size(), node.offsets.data(),
                                    shape.data(), input, node.output,
                                    /*flags=*/0);
@@ -203,6 +205,6 @@ xnn_status NodeDefiner::define() {
 }
 
 xnn_status qopt_runtime::defineNode(xnn_subgraph_t subgraph, const NodeT &node,
-                                    const DelegateT &delegate) {
-  return NodeDefiner(subgraph, node, delegate).define();
+                                    const std::vector<Shape> &shapes) {
+  return NodeDefiner(subgraph, node, shapes).define();
 }

@@ -7,92 +7,139 @@
 using namespace qopt_plan;
 using namespace qopt_runtime;
 
-static uint64_t getByteSize(const ValueT &value) {
-  uint64_t size = 1;
-  if (value.type == ValueType::Float || value.type == ValueType::BiasInt32)
-    size = 4;
-  if (value.type == ValueType::FilterHalf)
-    size = 2;
-  for (uint64_t dim : value.shape)
-    require(!__builtin_mul_overflow(size, dim, &size),
-            "the plan has a value whose size overflows");
-  if (value.type != ValueType::FilterInt4 || size == 0)
-    return size;
-  uint64_t channels = value.shape.at(0);
-  return (size / channels + 1) / 2 * channels;
+size_t qopt_runtime::getElementSize(QoptType type) {
+  constexpr std::array<size_t, 8> sizes{4, 2, 8, 1, 1, 2, 4, 8};
+  return static_cast<size_t>(type) < sizes.size() ? sizes[type] : 0;
 }
 
-void Model::checkBuffer(const Buffer &buffer) const {
-  uint64_t size =
-      buffer.space() == Space::Arena ? plan.arena_size : weightsSize;
-  require(buffer.offset() <= size && buffer.size() <= size - buffer.offset() &&
-              size - buffer.offset() - buffer.size() >=
-                  static_cast<uint64_t>(Padding::Bytes),
-          "the plan has a buffer outside its arena or its weights");
+const Plan &qopt_runtime::verifyPlan(std::string_view bytes) {
+  require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "the plan is too large");
+  flatbuffers::Verifier verifier(
+      reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size(),
+      /*_max_depth=*/8,
+      /*_max_tables=*/bytes.size());
+  require(VerifyPlanBuffer(verifier), "the plan is damaged, or is no plan");
+  return *GetPlan(bytes.data());
 }
 
-void Model::checkDelegate(const DelegateT &delegate, const StepT &step) const {
-  for (const auto &value : delegate.values) {
-    if (!value->data)
-      continue;
-    checkBuffer(*value->data);
-    require(value->data->space() == Space::Weights &&
-                value->data->size() == getByteSize(*value),
-            "the plan has a constant that does not match its buffer");
+static bool allBelow(const std::vector<uint32_t> &indices, size_t count) {
+  return std::all_of(indices.begin(), indices.end(),
+                     [&](uint32_t index) { return index < count; });
+}
+
+const void *Model::getConstant(size_t index, uint64_t bytes) const {
+  require(index < constants.size() && plan.constants[index].bytes() == bytes,
+          "the plan has a constant that does not match its use");
+  return constants[index];
+}
+
+void Model::checkSizes() const {
+  constexpr const char *malformed = "the plan has a malformed size";
+  size_t count = 0;
+  for (const Size &size : plan.sizes) {
+    if (size.operation() == Operation::Symbol)
+      require(static_cast<uint64_t>(size.value()) < plan.symbols.size(),
+              malformed);
+    else if (size.operation() != Operation::Number)
+      require(size.operation() <= Operation::MAX && size.lhs() < count &&
+                  size.rhs() < count,
+              malformed);
+    ++count;
   }
-  for (const External &external : delegate.externals) {
-    require(external.value() < delegate.values.size() &&
-                external.buffer() < step.buffers.size(),
-            "the plan binds a value or a buffer that does not exist");
-    const Buffer &buffer = step.buffers[external.buffer()];
-    require(buffer.size() == getByteSize(*delegate.values[external.value()]) &&
-                (!external.is_output() || buffer.space() == Space::Arena),
-            "the plan binds a value to a buffer that does not suit it");
-  }
+  for (const auto &symbol : plan.symbols)
+    require(symbol->input < plan.inputs.size() && symbol->factor > 0 &&
+                symbol->dim < plan.inputs[symbol->input]->shape.size() &&
+                symbol->offset > INT32_MIN && symbol->offset < INT32_MAX,
+            malformed);
+  for (const Condition &condition : plan.conditions)
+    require(condition.size() < count, malformed);
+  for (const Buffer &buffer : plan.buffers)
+    require(buffer.size() < count && buffer.space() <= Space::MAX, malformed);
+  for (const auto &check : plan.checks)
+    require(check->limit < count, malformed);
+  for (const auto &attention : plan.attentions)
+    require(allBelow(attention->shapes, count), malformed);
+  for (const auto &delegate : plan.delegates)
+    for (const auto &value : delegate->values)
+      require(allBelow(value->shape, count), malformed);
 }
 
 void Model::checkStep(const StepT &step) const {
-  for (const Buffer &buffer : step.buffers)
-    checkBuffer(buffer);
+  require(allBelow(step.buffers, plan.buffers.size()) &&
+              step.count < plan.sizes.size(),
+          "the plan has a step with a buffer or a size that it lacks");
+  size_t buffers = step.buffers.size();
   switch (step.action) {
   case Action::RunDelegate:
-    require(step.index < plan.delegates.size(),
-            "the plan runs a delegate that it lacks");
-    return checkDelegate(*plan.delegates[step.index], step);
+    return require(step.index < plan.delegates.size(),
+                   "the plan runs a delegate that it lacks");
   case Action::RunKernel:
     return require(step.index < kernels.size(),
                    "the plan runs a kernel that the host code lacks");
   case Action::Observe:
-    return require(step.index < plan.observers.size() &&
-                       step.buffers.size() == 1,
+    return require(step.index < plan.observers.size() && buffers == 1,
                    "the plan has a malformed observation");
   case Action::CheckIndices:
-    return require(step.index < plan.checks.size() && step.buffers.size() == 1,
+    return require(step.index < plan.checks.size() && buffers == 1,
                    "the plan has a malformed check");
+  case Action::Attend:
+    return require(
+        step.index < plan.attentions.size() && (buffers == 4 || buffers == 5) &&
+            plan.attentions[step.index]->shapes.size() == 4 * buffers,
+        "the plan has a malformed attention");
   }
   require(false, "the plan has a step of an unknown kind");
 }
 
-Model::Model(const void *planData, size_t planSize, const void *weights,
-             size_t weightsSize, std::vector<QoptKernel> kernels)
-    : kernels(std::move(kernels)), weights(static_cast<const char *>(weights)),
-      weightsSize(weightsSize) {
-  require(planData && planSize < FLATBUFFERS_MAX_BUFFER_SIZE,
-          "the plan is missing or too large");
-  flatbuffers::Verifier verifier(static_cast<const uint8_t *>(planData),
-                                 planSize, /*_max_depth=*/8,
-                                 /*_max_tables=*/FLATBUFFERS_MAX_BUFFER_SIZE);
-  require(VerifyPlanBuffer(verifier), "the plan is damaged, or is no plan");
-  require(GetPlan(planData)->version() == Version::Current,
-          "the plan is of another version than this runtime");
-  GetPlan(planData)->UnPackTo(&plan);
+QoptTensor Model::describe(const TensorT &tensor) {
+  require(tensor.buffer < plan.buffers.size() &&
+              tensor.type <= ElementType::MAX &&
+              allBelow(tensor.shape, plan.sizes.size()),
+          "the plan has a malformed input or output");
+  std::vector<int64_t> &shape = shapes.emplace_back();
+  for (uint32_t dim : tensor.shape)
+    shape.push_back(plan.sizes[dim].operation() == Operation::Number
+                        ? plan.sizes[dim].value()
+                        : -1);
+  return {tensor.name.c_str(), static_cast<QoptType>(tensor.type), shape.size(),
+          shape.data(), nullptr};
+}
 
-  for (const Buffer &buffer : plan.inputs) {
-    checkBuffer(buffer);
-    require(buffer.space() == Space::Arena, "the plan has a read-only input");
+void Model::findLifetimes() {
+  lifetimes.assign(plan.buffers.size(), {0, SIZE_MAX, 0});
+  size_t time = 0;
+  auto use = [&](uint32_t buffer) {
+    lifetimes[buffer] = {0, std::min(lifetimes[buffer].first, time), time};
+  };
+  for (const auto &input : plan.inputs)
+    use(input->buffer);
+  for (const auto &step : plan.steps) {
+    ++time;
+    std::for_each(step->buffers.begin(), step->buffers.end(), use);
   }
-  for (const Buffer &buffer : plan.outputs)
-    checkBuffer(buffer);
+  for (const auto &output : plan.outputs)
+    use(output->buffer);
+}
+
+Model::Model(std::string_view planBytes, std::vector<const void *> constants,
+             std::vector<Kernel> kernels)
+    : size(planBytes.size()), constants(std::move(constants)),
+      kernels(std::move(kernels)) {
+  verifyPlan(planBytes).UnPackTo(&plan);
+  require(plan.constants.size() == this->constants.size(),
+          "the plan does not match its weights");
+  for (const Constant &constant : plan.constants)
+    size += getPaddedSize(constant.bytes());
+  checkSizes();
+  for (const auto &input : plan.inputs) {
+    inputs.push_back(describe(*input));
+    require(plan.buffers[input->buffer].space() == Space::Arena,
+            "the plan has a read-only input");
+  }
+  for (const auto &output : plan.outputs)
+    outputs.push_back(describe(*output));
   for (const auto &step : plan.steps)
     checkStep(*step);
+  findLifetimes();
+  packedWeights.resize(plan.delegates.size());
 }

@@ -3,10 +3,13 @@
 #ifndef QOPT_LIB_RUNTIME_MODEL_H
 #define QOPT_LIB_RUNTIME_MODEL_H
 
-#include "qopt/Runtime/Plan_generated.h"
-#include "qopt/Runtime/Runtime.h"
+#include "ArenaLayout.h"
+#include "PackedWeights.h"
 
-#include <vector>
+#include "qopt/Runtime/Internal.h"
+#include "qopt/Runtime/Plan_generated.h"
+
+#include <deque>
 
 namespace qopt_runtime {
 
@@ -16,28 +19,46 @@ inline void require(bool condition, const char *message) {
     throw std::runtime_error(message);
 }
 
-class Model {
-public:
-  /// Throws unless every buffer and every index of a step is in bounds.
-  Model(const void *planData, size_t planSize, const void *weights,
-        size_t weightsSize, std::vector<QoptKernel> kernels);
+/// Throws unless `bytes` holds a plan.
+const qopt_plan::Plan &verifyPlan(std::string_view bytes);
 
-  const char *getWeights(const qopt_plan::Buffer &buffer) const {
-    return weights + buffer.offset();
-  }
+size_t getElementSize(QoptType type);
+
+struct Model {
+  /// Throws unless every index in the plan is in bounds. What depends on sizes
+  /// is checked by `Layout`.
+  Model(std::string_view planBytes, std::vector<const void *> constants,
+        std::vector<Kernel> kernels);
+  Model(const Model &) = delete;
+  Model &operator=(const Model &) = delete;
+
+  /// Throws unless the constant exists and has `bytes`.
+  const void *getConstant(size_t index, uint64_t bytes) const;
+
+  /// Keeps the files of a saved model mapped.
+  std::shared_ptr<void> files;
+  std::string_view notes;
+  size_t size;
 
   qopt_plan::PlanT plan;
-  std::vector<QoptKernel> kernels;
+  std::vector<const void *> constants;
+  std::vector<Kernel> kernels;
+  std::vector<QoptTensor> inputs, outputs;
+  /// For each buffer; the sizes are 0.
+  std::vector<Lifetime> lifetimes;
+  /// For each delegate.
+  mutable std::deque<PackedWeights> packedWeights;
 
 private:
-  void checkBuffer(const qopt_plan::Buffer &buffer) const;
-  void checkDelegate(const qopt_plan::DelegateT &delegate,
-                     const qopt_plan::StepT &step) const;
+  void checkSizes() const;
   void checkStep(const qopt_plan::StepT &step) const;
+  QoptTensor describe(const qopt_plan::TensorT &tensor);
+  void findLifetimes();
 
-  const char *weights;
-  size_t weightsSize;
+  std::deque<std::vector<int64_t>> shapes;
 };
+
+std::shared_ptr<Model> loadModel(const std::string &folder);
 
 } // namespace qopt_runtime
 

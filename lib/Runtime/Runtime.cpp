@@ -1,4 +1,4 @@
-//===- Runtime.cpp - The C API that runs compiled models ------------------===//
+//===- Runtime.cpp - The C API that runs saved models ---------------------===//
 
 #include "qopt/Runtime/Runtime.h"
 
@@ -9,8 +9,8 @@
 
 using namespace qopt_runtime;
 
-struct QoptModel : Model {
-  using Model::Model;
+struct QoptModel {
+  std::shared_ptr<const Model> shared;
 };
 
 struct QoptContext : Context {
@@ -38,44 +38,141 @@ static auto guard(Action action) noexcept -> decltype(action()) {
 
 const char *qoptLastError() { return lastError.data(); }
 
-QoptModel *qoptModelCreate(const void *plan, size_t planSize,
-                           const void *weights, size_t weightsSize,
-                           const QoptKernel *kernels, size_t numKernels) {
+template <typename T>
+static T &unlessNull(T *pointer, const char *message) {
+  require(pointer != nullptr, message);
+  return *pointer;
+}
+
+static const std::shared_ptr<const Model> &unwrap(const QoptModel *model) {
+  return unlessNull(model, "the model is null").shared;
+}
+
+static Context &unwrap(QoptContext *context) {
+  return unlessNull(context, "the context is null");
+}
+
+const char *qoptTypeName(QoptType type) {
+  static constexpr std::array<const char *, 8> names{
+      "float32", "float16", "float64", "bool",
+      "int8",    "int16",   "int32",   "int64"};
+  return static_cast<size_t>(type) < names.size() ? names[type] : nullptr;
+}
+
+size_t qoptByteSize(const QoptTensor *tensor) {
+  if (!tensor || (tensor->rank != 0 && !tensor->shape))
+    return 0;
+  size_t bytes = getElementSize(tensor->type);
+  for (size_t dim = 0; dim < tensor->rank; ++dim)
+    bytes *= std::max<int64_t>(tensor->shape[dim], 0);
+  return bytes;
+}
+
+QoptModel *qoptModelLoad(const char *folder) {
   return guard([&] {
-    return new QoptModel(plan, planSize, weights, weightsSize,
-                         {kernels, kernels + numKernels});
+    require(folder != nullptr, "the folder is null");
+    return new QoptModel{loadModel(folder)};
   });
 }
 
 void qoptModelFree(QoptModel *model) { delete model; }
 
-QoptContext *qoptContextCreate(const QoptModel *model, size_t threads) {
+size_t qoptNumInputs(const QoptModel *model) {
+  return guard([&] { return unwrap(model)->inputs.size(); });
+}
+
+size_t qoptNumOutputs(const QoptModel *model) {
+  return guard([&] { return unwrap(model)->outputs.size(); });
+}
+
+const QoptTensor *qoptGetInput(const QoptModel *model, size_t index) {
   return guard([&] {
-    require(model != nullptr, "the model is null");
-    return new QoptContext(*model, threads);
+    require(index < unwrap(model)->inputs.size(),
+            "there is no input with this index");
+    return &unwrap(model)->inputs[index];
   });
+}
+
+const QoptTensor *qoptGetOutput(const QoptModel *model, size_t index) {
+  return guard([&] {
+    require(index < unwrap(model)->outputs.size(),
+            "there is no output with this index");
+    return &unwrap(model)->outputs[index];
+  });
+}
+
+QoptContext *qoptContextCreate(const QoptModel *model, size_t threads) {
+  return guard([&] { return new QoptContext(unwrap(model), threads); });
 }
 
 void qoptContextFree(QoptContext *context) { delete context; }
 
-bool qoptRun(QoptContext *context, const void *const *inputs,
-             void *const *outputs) {
+bool qoptSetThreads(QoptContext *context, size_t threads) {
   return guard([&] {
-    require(context != nullptr, "the context is null");
-    context->run(inputs, outputs);
+    unwrap(context).setThreads(threads);
     return true;
   });
 }
 
-size_t qoptNumObservers(const QoptContext *context) {
-  return context ? context->getNumObservers() : 0;
-}
-
-bool qoptGetObservation(const QoptContext *context, size_t index,
-                        QoptObservation *result) {
+bool qoptRun(QoptContext *context, const QoptTensor *inputs, size_t numInputs,
+             QoptTensor *outputs, size_t numOutputs) {
   return guard([&] {
-    require(context != nullptr, "the context is null");
-    *result = context->getObservation(index);
+    unwrap(context).run(inputs, numInputs, outputs, numOutputs);
     return true;
   });
+}
+
+bool qoptReset(QoptContext *context) {
+  return guard([&] {
+    unwrap(context).reset();
+    return true;
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// For the compiler
+//===----------------------------------------------------------------------===//
+
+QoptModel *qopt_runtime::createModel(std::string_view plan,
+                                     const std::vector<const void *> &constants,
+                                     const std::vector<Kernel> &kernels) {
+  return guard([&] {
+    return new QoptModel{std::make_shared<Model>(plan, constants, kernels)};
+  });
+}
+
+const Observation *qopt_runtime::getObservation(const QoptContext *context,
+                                                size_t index) {
+  return index < context->observers.size() ? &context->observers[index]
+                                           : nullptr;
+}
+
+bool qopt_runtime::profile(const QoptModel *model, size_t threads,
+                           const QoptTensor *inputs, size_t numInputs,
+                           size_t runs, std::vector<Timing> &result) {
+  return guard([&] {
+    Context context(unwrap(model), threads, /*profiles=*/true);
+    std::vector<QoptTensor> outputs(qoptNumOutputs(model));
+    // The first run only warms the caches.
+    for (size_t run = 0; run <= runs; ++run) {
+      context.reset();
+      context.run(inputs, numInputs, outputs.data(), outputs.size());
+      if (run == 0)
+        result = context.timings;
+      for (size_t i = 0; i < result.size(); ++i)
+        result[i].microseconds =
+            run == 0 ? 0
+                     : result[i].microseconds +
+                           context.timings[i].microseconds / runs;
+    }
+    return true;
+  });
+}
+
+std::string_view qopt_runtime::getNotes(const QoptModel *model) {
+  return model->shared->notes;
+}
+
+size_t qopt_runtime::getSize(const QoptModel *model) {
+  return model->shared->size;
 }

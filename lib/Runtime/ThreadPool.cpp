@@ -39,22 +39,23 @@ ThreadPool::~ThreadPool() {
 
 bool ThreadPool::isOrphaned() const { return pool && getpid() != owner; }
 
-void ThreadPool::runKernel(QoptKernel kernel, void *const *buffers,
-                           size_t tasks) const {
+void ThreadPool::runKernel(Kernel kernel, void *const *buffers,
+                           const int64_t *symbols, size_t tasks,
+                           size_t grain) const {
   struct Job {
-    QoptKernel kernel;
+    Kernel kernel;
     void *const *buffers;
-  } job{kernel, buffers};
+    const int64_t *symbols;
+  } job{kernel, buffers, symbols};
   auto runChunk = [](void *argument, size_t begin, size_t count) {
     auto *job = static_cast<Job *>(argument);
-    job->kernel(job->buffers, static_cast<int64_t>(begin),
+    job->kernel(job->buffers, job->symbols, static_cast<int64_t>(begin),
                 static_cast<int64_t>(begin + count));
   };
-  size_t chunks =
-      pool ? pthreadpool_get_threads_count(pool) * chunksPerThread : 1;
-  pthreadpool_parallelize_1d_tile_1d(pool, runChunk, &job, tasks,
-                                     std::max<size_t>(tasks / chunks, 1),
-                                     /*flags=*/0);
+  size_t chunks = pool ? getCount() * chunksPerThread : 1;
+  pthreadpool_parallelize_1d_tile_1d(
+      pool, runChunk, &job, tasks, std::max<size_t>({tasks / chunks, grain, 1}),
+      /*flags=*/0);
 }
 
 void ThreadPool::rest() const {

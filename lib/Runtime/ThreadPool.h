@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_RUNTIME_THREADPOOL_H
 #define QOPT_LIB_RUNTIME_THREADPOOL_H
 
-#include "qopt/Runtime/Runtime.h"
+#include "qopt/Runtime/Internal.h"
 
 #include <pthreadpool.h>
 #include <sys/types.h>
@@ -24,7 +24,13 @@ public:
   /// Whether this is a forked copy, whose workers do not exist.
   bool isOrphaned() const;
 
-  void runKernel(QoptKernel kernel, void *const *buffers, size_t tasks) const;
+  size_t getCount() const {
+    return pool ? pthreadpool_get_threads_count(pool) : 1;
+  }
+
+  /// Gives no thread fewer than `grain` tasks at a time.
+  void runKernel(Kernel kernel, void *const *buffers, const int64_t *symbols,
+                 size_t tasks, size_t grain) const;
 
   /// Puts the workers to sleep. They would otherwise spin for milliseconds, at
   /// the cost of whatever the program does next.

@@ -74,17 +74,32 @@ ElementsAttr qopt::matchConstant(Value value) {
   return matchPattern(value, m_Constant(&attr)) ? attr : ElementsAttr();
 }
 
-ElementsAttr qopt::createElements(RankedTensorType type, ArrayRef<char> bytes) {
-  if (type.getNumElements() <= maxDenseElements)
-    return DenseElementsAttr::getFromRawBuffer(type, bytes);
-  // Resolving a clash of names takes linear time, so name blobs by a sample.
-  std::string name = llvm::formatv(
+/// Resolving a clash of names takes linear time, so name blobs by a sample.
+static std::string nameBlob(ArrayRef<char> bytes) {
+  return llvm::formatv(
       "blob_{0:x-8}",
       static_cast<uint32_t>(llvm::xxh3_64bits(
           StringRef(bytes.data(), bytes.size()).take_front(4096))));
+}
+
+ElementsAttr qopt::createElements(RankedTensorType type, ArrayRef<char> bytes) {
+  if (type.getNumElements() <= maxDenseElements)
+    return DenseElementsAttr::getFromRawBuffer(type, bytes);
   return DenseResourceElementsAttr::get(
-      type, name,
+      type, nameBlob(bytes),
       HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, alignof(int64_t)));
+}
+
+ElementsAttr qopt::borrowElements(RankedTensorType type, ArrayRef<char> bytes,
+                                  std::shared_ptr<void> owner) {
+  if (type.getNumElements() <= maxDenseElements ||
+      !llvm::isAddrAligned(llvm::Align(alignof(int64_t)), bytes.data()))
+    return createElements(type, bytes);
+  return DenseResourceElementsAttr::get(
+      type, nameBlob(bytes),
+      UnmanagedAsmResourceBlob::allocateWithAlign(
+          bytes, alignof(int64_t),
+          [owner = std::move(owner)](void *, size_t, size_t) {}));
 }
 
 Value qopt::createConstant(OpBuilder &builder, Location loc,

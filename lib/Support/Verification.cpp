@@ -61,9 +61,10 @@ LogicalResult qopt::verifyBroadcast(Operation *op) {
 LogicalResult qopt::verifyReshape(Operation *op) {
   auto from = cast<ShapedType>(op->getOperand(0).getType());
   auto to = cast<ShapedType>(op->getResult(0).getType());
-  if (!from.hasStaticShape() || !to.hasStaticShape())
-    return op->emitOpError("needs static shapes");
-  if (from.getNumElements() != to.getNumElements())
+  if (!hasKnownSizes(from) || !hasKnownSizes(to))
+    return op->emitOpError("needs static shapes, or sizes in its types");
+  if (from.hasStaticShape() && to.hasStaticShape() &&
+      from.getNumElements() != to.getNumElements())
     return op->emitOpError() << "cannot turn " << from.getNumElements()
                              << " elements into " << to.getNumElements();
   return success();

@@ -1,43 +1,47 @@
 //===- RuntimeTest.cpp - Tests of the C API -------------------------------===//
 
-#include "qopt/Runtime/Runtime.h"
+#include "qopt/Runtime/Internal.h"
 #include "qopt/Runtime/Plan_generated.h"
 
 #include "gtest/gtest.h"
 
-#include <array>
 #include <cmath>
 
 using namespace qopt_plan;
+using namespace qopt_runtime;
 
-using Floats = std::array<float, 4>;
+using Floats = std::vector<float>;
 
-static void addOne(void *const *buffers, int64_t begin, int64_t end) {
+static void addOne(void *const *buffers, const int64_t *, int64_t begin,
+                   int64_t end) {
   for (int64_t i = begin; i < end; ++i)
     static_cast<float *>(buffers[0])[i] += 1;
 }
 
 namespace {
 
-/// A plan that adds 1 in a kernel, observes that, and clamps it in a delegate.
+/// A plan that takes 1 to 8 floats, adds 1 in a kernel, observes that, and
+/// clamps it in a delegate.
 class RuntimeTest : public testing::Test {
 protected:
+  static constexpr uint32_t length = 0, four = 1, bytes = 2;
+
   RuntimeTest() {
-    Buffer input(Space::Arena, 0, sizeof(Floats));
-    Buffer output(Space::Arena, 256, sizeof(Floats));
-    plan.version = Version::Current;
-    plan.arena_size = 512;
-    plan.inputs = {input};
-    plan.outputs = {output};
-    plan.observers.push_back(std::make_unique<ObserverT>());
-    plan.observers.back()->name = "sum";
-    addStep(Action::RunKernel, {input}).tasks = 4;
-    addStep(Action::Observe, {input});
-    addStep(Action::RunDelegate, {input, output});
+    add(plan.symbols) = {{}, "n", 1, 8, 4, 0, 0, 1, 0};
+    plan.sizes = {{0, 0, 0, Operation::Symbol},
+                  {4, 0, 0, Operation::Number},
+                  {0, length, four, Operation::Multiply}};
+    plan.buffers.assign(2, {bytes, 0, Space::Arena});
+    add(plan.inputs) = {{}, "x", ElementType::Float32, {length}, 0};
+    add(plan.outputs) = {{}, "y", ElementType::Float32, {length}, 1};
+    add(plan.observers).name = "sum";
+    addStep(Action::RunKernel, {0});
+    addStep(Action::Observe, {0});
+    addStep(Action::RunDelegate, {0, 1});
 
     DelegateT &delegate = add(plan.delegates);
-    add(delegate.values).shape = {4};
-    add(delegate.values).shape = {4};
+    add(delegate.values).shape = {length};
+    add(delegate.values).shape = {length};
     delegate.externals = {{0, 0, false}, {1, 1, true}};
     NodeT &clamp = add(delegate.nodes);
     clamp.op = Operator::Clamp;
@@ -56,75 +60,127 @@ protected:
     return *list.emplace_back(std::make_unique<T>());
   }
 
-  StepT &addStep(Action action, std::vector<Buffer> buffers) {
+  void addStep(Action action, std::vector<uint32_t> buffers) {
     StepT &step = add(plan.steps);
     step.action = action;
     step.buffers = std::move(buffers);
-    return step;
   }
 
   /// Returns the error, or nothing.
   std::string load(size_t missingBytes = 0) {
+    flatbuffers::FlatBufferBuilder builder;
     FinishPlanBuffer(builder, Plan::Pack(builder, &plan));
-    model = qoptModelCreate(builder.GetBufferPointer(),
-                            builder.GetSize() - missingBytes, nullptr, 0,
-                            &kernel, 1);
+    model =
+        createModel({reinterpret_cast<const char *>(builder.GetBufferPointer()),
+                     builder.GetSize() - missingBytes},
+                    {}, {addOne});
     if (model)
       context = qoptContextCreate(model, /*threads=*/2);
     return context ? "" : qoptLastError();
   }
 
-  bool run(const Floats &input) {
-    const void *inputData = input.data();
-    void *outputData = result.data();
-    return qoptRun(context, &inputData, &outputData);
+  /// Gives nothing if the run fails.
+  Floats run(const Floats &values, QoptType type = QoptFloat32) {
+    auto size = static_cast<int64_t>(values.size());
+    QoptTensor input{nullptr, type, 1, &size, values.data()};
+    if (!qoptRun(context, &input, 1, &output, 1))
+      return {};
+    const auto *data = static_cast<const float *>(output.data);
+    return {data, data + output.shape[0]};
   }
 
   PlanT plan;
-  flatbuffers::FlatBufferBuilder builder;
-  QoptKernel kernel = addOne;
   QoptModel *model = nullptr;
   QoptContext *context = nullptr;
-  Floats result{};
+  QoptTensor output{};
 };
 
 } // namespace
 
 TEST_F(RuntimeTest, RunsEachKindOfStep) {
   ASSERT_EQ(load(), "");
-  ASSERT_TRUE(run({-4, 0, 1, 1}));
-  EXPECT_EQ(result, (Floats{0, 1, 2, 2}));
+  EXPECT_EQ(run({-4, 0, 1, 1}), (Floats{0, 1, 2, 2}));
 
-  QoptObservation seen;
-  ASSERT_TRUE(qoptGetObservation(context, 0, &seen));
-  EXPECT_STREQ(seen.name, "sum");
+  const Observation &seen = *getObservation(context, 0);
+  EXPECT_EQ(seen.name, "sum");
   EXPECT_EQ(seen.min, -3);
   EXPECT_EQ(seen.max, 2);
   EXPECT_EQ(seen.histogram[0x4000], 2u); // The bin of 2.0.
-  EXPECT_FALSE(qoptGetObservation(context, 1, &seen));
+  EXPECT_EQ(getObservation(context, 1), nullptr);
+}
+
+TEST_F(RuntimeTest, DescribesItsTensors) {
+  ASSERT_EQ(load(), "");
+  ASSERT_EQ(qoptNumInputs(model), 1u);
+  EXPECT_STREQ(qoptGetOutput(model, 0)->name, "y");
+  EXPECT_EQ(qoptGetInput(model, 0)->shape[0], -1);
+  EXPECT_EQ(qoptGetInput(model, 1), nullptr);
+  EXPECT_STREQ(qoptLastError(), "there is no input with this index");
+}
+
+TEST_F(RuntimeTest, TakesEachSizeInItsRange) {
+  ASSERT_EQ(load(), "");
+  for (size_t size : {8, 1, 5, 8})
+    EXPECT_EQ(run(Floats(size, 2)), Floats(size, 3));
+  EXPECT_EQ(run(Floats(9)), Floats());
+  EXPECT_STREQ(qoptLastError(), "input 'x' has shape [9], but the model was "
+                                "compiled for [n], with n from 1 to 8");
+}
+
+TEST_F(RuntimeTest, ChecksItsConditions) {
+  plan.sizes.emplace_back(0, length, four, Operation::Modulo);
+  plan.conditions = {{3, true}};
+  ASSERT_EQ(load(), "");
+  EXPECT_EQ(run(Floats(8)), Floats(8, 1));
+  EXPECT_EQ(run(Floats(6)), Floats());
+  EXPECT_STREQ(qoptLastError(),
+               "the model needs n % 4 == 0, but this call has n = 6");
+}
+
+TEST_F(RuntimeTest, RefusesMisuse) {
+  ASSERT_EQ(load(), "");
+  EXPECT_EQ(run({1}, QoptInt32), Floats());
+  EXPECT_STREQ(
+      qoptLastError(),
+      "input 'x' has type int32, but the model was compiled for float32");
+  EXPECT_FALSE(qoptRun(context, nullptr, 0, &output, 1));
+  EXPECT_STREQ(qoptLastError(), "the model takes 1 input(s), but got 0");
+  EXPECT_FALSE(qoptRun(nullptr, nullptr, 0, nullptr, 0));
+  EXPECT_FALSE(qoptReset(nullptr));
+  EXPECT_EQ(qoptModelLoad(nullptr), nullptr);
+  EXPECT_EQ(qoptContextCreate(nullptr, 1), nullptr);
+
+  ASSERT_EQ(run({1}), Floats{2});
+  QoptTensor earlier = output;
+  EXPECT_FALSE(qoptRun(context, &earlier, 1, &output, 1));
+}
+
+TEST_F(RuntimeTest, AContextOutlivesItsModelAndItsThreads) {
+  ASSERT_EQ(load(), "");
+  qoptModelFree(std::exchange(model, nullptr));
+  EXPECT_FALSE(qoptSetThreads(context, 5000));
+  EXPECT_EQ(run({1}), Floats{2});
+  EXPECT_TRUE(qoptSetThreads(context, 1));
+  EXPECT_EQ(run({1}), Floats{2});
 }
 
 TEST_F(RuntimeTest, ReportsValuesThatAreNotFinite) {
   ASSERT_EQ(load(), "");
   for (float bad : {NAN, -NAN, INFINITY, -INFINITY}) {
-    EXPECT_FALSE(run({0, bad, 0, 0}));
-    EXPECT_STREQ(qoptLastError(), "'sum' holds NaN or infinity");
+    EXPECT_EQ(run({0, bad, 0, 0}), Floats());
+    EXPECT_EQ(std::string(qoptLastError()).find("'sum' holds NaN or infinity"),
+              0u);
   }
-  EXPECT_TRUE(run({}));
+  EXPECT_EQ(run({0}), Floats{1});
 }
 
 TEST_F(RuntimeTest, RefusesATruncatedPlan) {
   EXPECT_EQ(load(/*missingBytes=*/16), "the plan is damaged, or is no plan");
 }
 
-TEST_F(RuntimeTest, RefusesAnotherVersion) {
-  plan.version = Version::Unset;
-  EXPECT_EQ(load(), "the plan is of another version than this runtime");
-}
-
-TEST_F(RuntimeTest, RefusesABufferWithoutPadding) {
-  plan.arena_size = 256 + sizeof(Floats);
-  EXPECT_EQ(load(), "the plan has a buffer outside its arena or its weights");
+TEST_F(RuntimeTest, RefusesASizeThatUsesItself) {
+  plan.sizes[bytes] = {0, bytes, four, Operation::Multiply};
+  EXPECT_EQ(load(), "the plan has a malformed size");
 }
 
 TEST_F(RuntimeTest, RefusesAMissingKernel) {
@@ -133,7 +189,7 @@ TEST_F(RuntimeTest, RefusesAMissingKernel) {
 }
 
 TEST_F(RuntimeTest, RefusesAValueLargerThanItsBuffer) {
-  plan.delegates[0]->values[1]->shape = {5};
+  plan.delegates[0]->values[1]->shape = {bytes};
   EXPECT_EQ(load(), "the plan binds a value to a buffer that does not suit it");
 }
 
@@ -142,7 +198,7 @@ TEST_F(RuntimeTest, RefusesANodeWithTooFewInputs) {
   EXPECT_EQ(load(), "the plan has a malformed delegate");
 }
 
-TEST_F(RuntimeTest, ReportsALackOfMemory) {
-  plan.arena_size = uint64_t(1) << 62;
-  EXPECT_EQ(load(), "out of memory");
+TEST_F(RuntimeTest, RefusesAHugeBuffer) {
+  plan.sizes[four] = {int64_t(1) << 50, 0, 0, Operation::Number};
+  EXPECT_EQ(load(), "a tensor exceeds 1 TiB");
 }

@@ -63,7 +63,7 @@ class Stages:
             prepared.calibrate(batches)
         self._threads, self._signature = threads, prepared._signature
         self._graph = convert_graph(prepared, None, None, PartitionOptions("all", [], False, False))
-        self.report = qopt.Report(self._graph).to_dict()
+        self.report = qopt.Report.of_graph(self._graph).to_dict()
 
     def _run(self, mode, inputs):
         executable = self._graph.compile(mode, self._threads)

@@ -1,5 +1,6 @@
 //===- Bindings.cpp - The private module qopt._native ---------------------===//
 
+#include "Bindings.h"
 #include "Graph.h"
 
 #include "Sites.h"
@@ -7,8 +8,6 @@
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -20,48 +19,10 @@
 
 using namespace mlir;
 using namespace mlir::qopt;
-namespace nb = nanobind;
-
-namespace {
-
-/// Becomes `qopt.Error`.
-struct Refusal : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-using Shape = std::vector<int64_t>;
 using Ids = std::vector<Graph::ValueId>;
-using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-using OutputArray = nb::ndarray<nb::c_contig, nb::device::cpu>;
-using WithoutGIL = nb::call_guard<nb::gil_scoped_release>;
 
-} // namespace
-
-static void check(llvm::Error error) {
-  if (error)
-    throw Refusal(llvm::toString(std::move(error)));
-}
-
-template <typename T>
-static T check(llvm::Expected<T> value) {
-  check(value.takeError());
-  return std::move(*value);
-}
-
-template <typename Pointer, typename Array>
-static SmallVector<Pointer> getData(const std::vector<Array> &arrays,
-                                    ArrayRef<TensorSpec> specs) {
-  if (!llvm::all_of_zip(arrays, specs, [](const Array &a, const TensorSpec &s) {
-        return a.nbytes() == s.byteSize;
-      }))
-    throw Refusal("the arrays do not match the model's signature");
-  return llvm::map_to_vector(
-      arrays, [](const Array &array) -> Pointer { return array.data(); });
-}
-
-/// A path need not be UTF-8.
-static StringRef getPath(const nb::bytes &path) {
-  return {path.c_str(), path.size()};
+static ArrayRef<char> getBytes(const InputArray &array) {
+  return {static_cast<const char *>(array.data()), array.nbytes()};
 }
 
 static std::string formatJSON(const llvm::json::Value &value) {
@@ -138,25 +99,38 @@ static void bindStatistics(nb::module_ &module) {
 }
 
 static void bindBuilding(nb::class_<Graph> &graph) {
-  graph.def("add_input", [](Graph &self, const std::string &element,
-                            const Shape &shape, const std::string &name) {
-    return self.addInput(check(self.getType(element, shape)), name);
+  graph.def("set_symbols",
+            [](Graph &self, const std::vector<Graph::Symbol> &symbols,
+               const std::string &conditions) {
+              check(self.setSymbols(symbols, conditions));
+            });
+  graph.def("add_input", [](Graph &self, const std::string &type,
+                            const std::string &name, bool isBoolean) {
+    return self.addInput(check(self.getType(type)), name, isBoolean);
   });
-  graph.def("add_constant", [](Graph &self, const std::string &element,
-                               const Shape &shape, const InputArray &data,
-                               const std::string &name) {
-    return check(self.addConstant(
-        check(self.getType(element, shape)),
-        {static_cast<const char *>(data.data()), data.nbytes()}, name));
-  });
+  graph.def("add_constant",
+            [](Graph &self, const std::string &type, const InputArray &data,
+               const std::string &name, bool borrows) {
+              return check(self.addConstant(
+                  check(self.getType(type)), getBytes(data), name,
+                  borrows ? std::make_shared<InputArray>(data) : nullptr));
+            });
+  graph.def("add_state",
+            [](Graph &self, const std::string &type, const InputArray &initial,
+               const std::string &name) {
+              return check(self.addState(check(self.getType(type)),
+                                         getBytes(initial), name));
+            });
+  graph.def("store_state",
+            [](Graph &self, const std::string &name, Graph::ValueId value) {
+              self.storeState(name, value);
+            });
   graph.def("add_op",
             [](Graph &self, const std::string &name, const Ids &operands,
                const std::map<std::string, Graph::AttributeValue> &attributes,
-               const std::string &element, const Shape &shape,
-               const Graph::Origin &origin) {
+               const std::string &type, const Graph::Origin &origin) {
               return check(self.addOp(name, operands, attributes,
-                                      check(self.getType(element, shape)),
-                                      origin));
+                                      check(self.getType(type)), origin));
             });
   graph.def(
       "add_function",
@@ -168,12 +142,17 @@ static void bindBuilding(nb::class_<Graph> &graph) {
   graph.def("set_owner", &Graph::setOwner);
   graph.def("check_indices",
             [](Graph &self, const std::string &layer, Graph::ValueId indices,
-               int64_t min,
-               int64_t max) { self.checkIndices(layer, indices, min, max); });
+               Graph::ValueId table, size_t dim, bool wraps) {
+              self.checkIndices(layer, indices, table, dim, wraps);
+            });
   graph.def("claim_name", [](Graph &self, const std::string &wanted) {
     return self.claimName(wanted);
   });
-  graph.def("finish", [](Graph &self, const Ids &ids) { self.finish(ids); });
+  graph.def("finish", [](Graph &self, const Ids &ids,
+                         const std::vector<std::string> &names,
+                         const std::vector<bool> &areBoolean) {
+    self.finish(ids, names, areBoolean);
+  });
 }
 
 static void bindPasses(nb::class_<Graph> &graph) {
@@ -259,22 +238,8 @@ NB_MODULE(_native, module) {
   bindSettings(module);
   bindStatistics(module);
 
-  nb::enum_<Executable::Mode>(module, "Mode")
-      .value("AS_IT_STANDS", Executable::Mode::AsItStands)
-      .value("REFERENCE", Executable::Mode::Reference)
-      .value("CALIBRATE", Executable::Mode::Calibrate);
-
-  nb::class_<Executable>(module, "Executable")
-      .def("size", &Executable::getSize)
-      .def("runs", &Executable::getNumRuns)
-      .def("statistics", &Executable::getStatistics)
-      .def("run", [](Executable &self, const std::vector<InputArray> &inputs,
-                     const std::vector<OutputArray> &outputs) {
-        auto inputData = getData<const void *>(inputs, self.getInputs());
-        auto outputData = getData<void *>(outputs, self.getOutputs());
-        nb::gil_scoped_release release;
-        check(self.run(inputData, outputData));
-      });
+  bindExecutable(module);
+  module.attr("version") = QOPT_VERSION;
 
   nb::class_<Graph> graph(module, "Graph");
   graph.def(nb::init<>());

@@ -14,6 +14,7 @@
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -32,7 +33,8 @@ Graph::Graph()
   registerUpstreamDialects(registry);
   registerDialects(registry);
   context->appendDialectRegistry(registry);
-  context->loadDialect<arith::ArithDialect, func::FuncDialect, nn::NNDialect>();
+  context->loadDialect<arith::ArithDialect, func::FuncDialect,
+                       ml_program::MLProgramDialect, nn::NNDialect>();
   context->printOpOnDiagnostic(false);
 
   module = ModuleOp::create(builder.getUnknownLoc());
@@ -55,26 +57,94 @@ Location Graph::getLocation(StringRef name) {
   return NameLoc::get(builder.getStringAttr(name));
 }
 
-llvm::Expected<RankedTensorType> Graph::getType(StringRef element,
-                                                ArrayRef<int64_t> shape) {
-  Type type = parseType(element, context.get());
-  if (!type || !getElementSize(type))
-    return makeError("'{0}' is no element type", element);
-  return RankedTensorType::get(shape, type);
+llvm::Expected<RankedTensorType> Graph::getType(StringRef text) {
+  RankedTensorType &type = types[text];
+  if (type)
+    return type;
+  auto parsed =
+      dyn_cast_if_present<RankedTensorType>(parseType(text, context.get()));
+  if (!parsed || !getElementSize(parsed.getElementType()) ||
+      !hasKnownSizes(parsed))
+    return makeError("'{0}' is no type of a tensor", text);
+  return type = withSizes(parsed, getSizes(parsed));
 }
 
-Graph::ValueId Graph::addInput(RankedTensorType type, StringRef name) {
+llvm::Error Graph::setSymbols(ArrayRef<Symbol> symbols, StringRef conditions) {
+  auto *dialect = context->getLoadedDialect<nn::NNDialect>();
+  SmallVector<Attribute> list;
+  for (const auto &[name, min, max, example] : symbols)
+    list.push_back(nn::SymbolAttr::get(
+        context.get(), builder.getStringAttr(name), min, max, example));
+  dialect->getSymbolsAttrHelper().setAttr(*module, builder.getArrayAttr(list));
+  if (conditions.empty())
+    return llvm::Error::success();
+  auto set = dyn_cast_if_present<IntegerSetAttr>(
+      parseAttribute(conditions, context.get()));
+  if (!set)
+    return makeError("'{0}' is no affine set", conditions);
+  dialect->getConditionsAttrHelper().setAttr(*module, set);
+  return llvm::Error::success();
+}
+
+DictionaryAttr Graph::describeTensor(StringRef name, bool isBoolean) {
+  NamedAttrList attributes;
+  if (!name.empty())
+    attributes.set(nn::NNDialect::NameAttrHelper::getNameStr(),
+                   builder.getStringAttr(name));
+  if (isBoolean)
+    attributes.set(nn::NNDialect::BooleanAttrHelper::getNameStr(),
+                   builder.getUnitAttr());
+  return attributes.getDictionary(context.get());
+}
+
+Graph::ValueId Graph::addInput(RankedTensorType type, StringRef name,
+                               bool isBoolean) {
+  inputAttributes.push_back(describeTensor(name, isBoolean));
   return remember(builder.getBlock()->addArgument(type, getLocation(name)));
+}
+
+static llvm::Error checkFills(RankedTensorType type, ArrayRef<char> bytes) {
+  if (type.hasStaticShape() &&
+      static_cast<int64_t>(bytes.size()) ==
+          type.getNumElements() * getElementSize(type.getElementType()))
+    return llvm::Error::success();
+  return makeError("{0} bytes do not fill a {1}", bytes.size(), type);
 }
 
 llvm::Expected<Graph::ValueId> Graph::addConstant(RankedTensorType type,
                                                   ArrayRef<char> bytes,
-                                                  StringRef name) {
-  if (static_cast<int64_t>(bytes.size()) !=
-      type.getNumElements() * getElementSize(type.getElementType()))
-    return makeError("{0} bytes do not fill a {1}", bytes.size(), type);
+                                                  StringRef name,
+                                                  std::shared_ptr<void> owner) {
+  if (llvm::Error error = checkFills(type, bytes))
+    return error;
   return remember(
-      createConstant(builder, getLocation(name), createElements(type, bytes)));
+      createConstant(builder, getLocation(name),
+                     owner ? borrowElements(type, bytes, std::move(owner))
+                           : createElements(type, bytes)));
+}
+
+llvm::Expected<Graph::ValueId>
+Graph::addState(RankedTensorType type, ArrayRef<char> initial, StringRef name) {
+  if (llvm::Error error =
+          initial.empty() ? llvm::Error::success() : checkFills(type, initial))
+    return error;
+  OpBuilder outside(builder.getBlock()->getParentOp());
+  ml_program::GlobalOp::create(
+      outside, getLocation(name), ("state." + name).str(), type,
+      /*is_mutable=*/true,
+      initial.empty() ? Attribute(builder.getZeroAttr(type))
+                      : createElements(type, initial),
+      builder.getStringAttr("private"));
+  return remember(ml_program::GlobalLoadOp::create(
+      builder, getLocation(name), type,
+      SymbolRefAttr::get(context.get(), ("state." + name).str())));
+}
+
+void Graph::storeState(StringRef name, ValueId value) {
+  ml_program::GlobalStoreOp::create(
+      builder, getLocation(name),
+      SymbolRefAttr::get(context.get(), ("state." + name).str()),
+      values.at(value));
 }
 
 static Attribute toAttribute(Builder &builder,
@@ -158,18 +228,26 @@ Graph::ValueId Graph::setOwner(ValueId constant, const Origin &origin) {
   return remember(copy->getResult(0));
 }
 
-void Graph::checkIndices(StringRef layer, ValueId indices, int64_t min,
-                         int64_t max) {
-  nn::CheckIndicesOp::create(builder, getLocation(layer), layer,
-                             values.at(indices), min, max);
+void Graph::checkIndices(StringRef layer, ValueId indices, ValueId table,
+                         size_t dim, bool wraps) {
+  Location loc = getLocation(layer);
+  Sizes sizes = getSizes(values.at(table));
+  nn::CheckIndicesOp::create(
+      builder, loc, layer, values.at(indices),
+      nn::createSize(builder, loc, dim < sizes.size() ? sizes[dim] : 1), wraps);
 }
 
-void Graph::finish(ArrayRef<ValueId> results) {
+void Graph::finish(ArrayRef<ValueId> results, ArrayRef<std::string> resultNames,
+                   const std::vector<bool> &areBoolean) {
   Block *body = builder.getBlock();
   auto returned =
       func::ReturnOp::create(builder, builder.getUnknownLoc(), lookUp(results));
   returned.getParentOp().setType(builder.getFunctionType(
       body->getArgumentTypes(), returned.getOperandTypes()));
+  returned.getParentOp().setAllArgAttrs(inputAttributes);
+  for (auto [index, name] : llvm::enumerate(resultNames))
+    returned.getParentOp().setResultAttrs(
+        index, describeTensor(name, areBoolean.at(index)));
   values.clear();
 }
 

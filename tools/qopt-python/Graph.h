@@ -34,13 +34,24 @@ public:
   /// Copies a finished graph.
   Graph(const Graph &other);
 
-  /// `element` is an MLIR type, such as "f32".
-  llvm::Expected<RankedTensorType> getType(StringRef element,
-                                           ArrayRef<int64_t> shape);
+  /// `text` is a tensor type in MLIR's syntax.
+  llvm::Expected<RankedTensorType> getType(StringRef text);
 
-  ValueId addInput(RankedTensorType type, StringRef name);
+  /// The name, the range and the example of a `#nn.symbol`.
+  using Symbol = std::tuple<std::string, int64_t, int64_t, int64_t>;
+  /// `conditions` is an affine set in MLIR's syntax, or empty.
+  llvm::Error setSymbols(ArrayRef<Symbol> symbols, StringRef conditions);
+
+  ValueId addInput(RankedTensorType type, StringRef name, bool isBoolean);
+  /// With an `owner`, the bytes are not copied.
   llvm::Expected<ValueId> addConstant(RankedTensorType type,
-                                      ArrayRef<char> bytes, StringRef name);
+                                      ArrayRef<char> bytes, StringRef name,
+                                      std::shared_ptr<void> owner);
+  /// Returns the state's value at the start of a run. Without `initial` bytes,
+  /// it starts as zeros.
+  llvm::Expected<ValueId> addState(RankedTensorType type,
+                                   ArrayRef<char> initial, StringRef name);
+  void storeState(StringRef name, ValueId value);
   /// Fails, and adds nothing, if the op does not verify.
   llvm::Expected<ValueId>
   addOp(StringRef name, ArrayRef<ValueId> operands,
@@ -52,9 +63,12 @@ public:
                                       const std::optional<Origin> &origin);
   /// The same constant, marked as a parameter of another module.
   ValueId setOwner(ValueId constant, const Origin &origin);
-  void checkIndices(StringRef layer, ValueId indices, int64_t min, int64_t max);
+  /// The indices are into a dimension of `table`.
+  void checkIndices(StringRef layer, ValueId indices, ValueId table, size_t dim,
+                    bool wraps);
   std::string claimName(StringRef wanted) { return names.claim(wanted); }
-  void finish(ArrayRef<ValueId> results);
+  void finish(ArrayRef<ValueId> results, ArrayRef<std::string> resultNames,
+              const std::vector<bool> &areBoolean);
 
   llvm::Error prepare(const Config &config, const Backend &backend);
   /// `statistics` and `config` may be null.
@@ -71,6 +85,7 @@ private:
   ValueId remember(Value value);
   SmallVector<Value> lookUp(ArrayRef<ValueId> ids) const;
   Location getLocation(StringRef name);
+  DictionaryAttr describeTensor(StringRef name, bool isBoolean);
 
   nn::OriginAttr getOrigin(const Origin &origin);
 
@@ -78,6 +93,8 @@ private:
   OwningOpRef<ModuleOp> module;
   OpBuilder builder;
   std::vector<Value> values;
+  llvm::StringMap<RankedTensorType> types;
+  SmallVector<DictionaryAttr> inputAttributes;
   nn::UniqueNames names;
   Report report;
 };

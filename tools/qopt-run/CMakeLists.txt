@@ -1,2 +1,6 @@
-add_executable(qopt-run Npy.cpp qopt-run.cpp)
-target_link_libraries(qopt-run PRIVATE QoptCodeGen)
+add_executable(qopt-run qopt-run.cpp Npy.cpp)
+add_executable(qopt-compile qopt-compile.cpp)
+foreach(tool qopt-run qopt-compile)
+  target_compile_definitions(${tool} PRIVATE QOPT_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${tool} PRIVATE QoptCodeGen)
+endforeach()

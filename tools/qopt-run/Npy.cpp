@@ -6,6 +6,7 @@
 #include "qopt/Support/Files.h"
 #include "qopt/Support/Permute.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Endian.h"
 
@@ -41,11 +42,14 @@ static llvm::Error parseType(StringRef text, Header &header) {
                    : code[1] == 'f' ? "float"
                    : code[1] == 'i' ? "int"
                    : code[1] == 'u' ? "uint"
+                   : code[1] == 'b' ? "bool"
                                     : "";
   if (kind.empty() || code.drop_front(2).getAsInteger(10, header.elementSize) ||
       !llvm::is_contained({1, 2, 4, 8}, header.elementSize))
     return makeError("its elements are not plain integers or floats");
-  header.dtype = (kind + Twine(header.elementSize * 8)).str();
+  header.dtype = kind == "bool" && header.elementSize == 1
+                     ? kind.str()
+                     : (kind + Twine(header.elementSize * 8)).str();
   header.swapsBytes =
       (code[0] == '<' || code[0] == '>') && code[0] != nativeOrder;
   return llvm::Error::success();
@@ -55,7 +59,8 @@ static llvm::Error parseShape(StringRef text, Header &header) {
   if (!text.consume_front("("))
     return makeError("its header has no shape");
   while (!(text = text.ltrim(", L")).starts_with(")"))
-    if (text.consumeInteger(10, header.shape.emplace_back()))
+    if (text.consumeInteger(10, header.shape.emplace_back()) ||
+        header.shape.back() < 0)
       return makeError("its header has a malformed shape");
   return llvm::Error::success();
 }
@@ -101,24 +106,25 @@ static std::vector<char> narrowDoubles(ArrayRef<char> doubles) {
   return floats;
 }
 
-static llvm::Expected<std::vector<char>> parse(StringRef file,
-                                               const TensorSpec &spec) {
+static llvm::Expected<Array> parse(StringRef file, QoptType type) {
   llvm::Expected<Header> header = consumeHeader(file);
   if (!header)
     return header.takeError();
-  bool narrows = header->dtype == "float64" && spec.dtype == "float32";
-  if (header->dtype != spec.dtype && !narrows)
+  bool narrows = header->dtype == "float64" && type == QoptFloat32;
+  if (header->dtype != qoptTypeName(type) && !narrows)
     return makeError("it holds {0}, but the model takes {1}", header->dtype,
-                     spec.dtype);
-  if (ArrayRef(header->shape) != ArrayRef(spec.shape))
-    return makeError("it has shape {0}, but the model takes {1}",
-                     formatShape(header->shape), formatShape(spec.shape));
-  size_t size = spec.byteSize * (narrows ? 2 : 1);
+                     qoptTypeName(type));
+  uint64_t size = header->elementSize;
+  for (int64_t dim : header->shape)
+    size = llvm::SaturatingMultiply<uint64_t>(size, dim);
   if (file.size() != size)
     return makeError("it has {0} bytes of data, but its shape needs {1}",
                      file.size(), size);
 
-  auto order = llvm::to_vector(llvm::seq<int64_t>(spec.shape.size()));
+  Array array{type, ArrayRef(header->shape).vec(), {}};
+  if (size == 0)
+    return array;
+  auto order = llvm::to_vector(llvm::seq<int64_t>(array.shape.size()));
   if (header->isFortranOrder) {
     std::reverse(order.begin(), order.end());
     std::reverse(header->shape.begin(), header->shape.end());
@@ -128,30 +134,30 @@ static llvm::Expected<std::vector<char>> parse(StringRef file,
   if (header->swapsBytes)
     for (auto it = data.begin(); it != data.end(); it += header->elementSize)
       std::reverse(it, it + header->elementSize);
-  return narrows ? narrowDoubles(data) : std::move(data);
+  array.data = narrows ? narrowDoubles(data) : std::move(data);
+  return array;
 }
 
-llvm::Expected<std::vector<char>> qopt::readNpy(StringRef path,
-                                                const TensorSpec &spec) {
+llvm::Expected<Array> qopt::readNpy(StringRef path, QoptType type) {
   auto buffer = readFile(path);
   if (!buffer)
     return buffer.takeError();
-  llvm::Expected<std::vector<char>> data = parse((*buffer)->getBuffer(), spec);
+  llvm::Expected<Array> data = parse((*buffer)->getBuffer(), type);
   if (!data)
     return makeError("cannot use '{0}': {1}", path,
                      llvm::toString(data.takeError()));
   return data;
 }
 
-llvm::Error qopt::writeNpy(StringRef path, const TensorSpec &spec,
-                           ArrayRef<char> data) {
-  unsigned bits = 0;
-  llvm::to_integer(StringRef(spec.dtype).drop_until(llvm::isDigit), bits);
+llvm::Error qopt::writeNpy(StringRef path, const QoptTensor &tensor) {
+  QoptTensor element{nullptr, tensor.type, 0, nullptr, nullptr};
+  ArrayRef<char> data(static_cast<const char *>(tensor.data),
+                      qoptByteSize(&tensor));
   std::string header;
   llvm::raw_string_ostream text(header);
-  text << "{'descr': '" << nativeOrder << spec.dtype.front() << bits / 8
-       << "', 'fortran_order': False, 'shape': (";
-  for (int64_t size : spec.shape)
+  text << "{'descr': '" << nativeOrder << qoptTypeName(tensor.type)[0]
+       << qoptByteSize(&element) << "', 'fortran_order': False, 'shape': (";
+  for (int64_t size : ArrayRef(tensor.shape, tensor.rank))
     text << size << ", ";
   text << ")}";
   // The data start at a multiple of 64, after the version, length and newline.

@@ -3,18 +3,30 @@
 #ifndef QOPT_TOOLS_QOPT_RUN_NPY_H
 #define QOPT_TOOLS_QOPT_RUN_NPY_H
 
-#include "qopt/CodeGen/Executable.h"
+#include "qopt/Runtime/Runtime.h"
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+
+#include <vector>
 
 namespace mlir::qopt {
 
-/// Returns the elements of the array at `path`, in row-major order and this
-/// machine's byte order. It must match `spec`, except that float64 is narrowed
-/// to float32.
-llvm::Expected<std::vector<char>> readNpy(StringRef path,
-                                          const TensorSpec &spec);
+/// Elements in row-major order and this machine's byte order.
+struct Array {
+  QoptTensor view() const {
+    return {nullptr, type, shape.size(), shape.data(), data.data()};
+  }
 
-llvm::Error writeNpy(StringRef path, const TensorSpec &spec,
-                     ArrayRef<char> data);
+  QoptType type = QoptFloat32;
+  std::vector<int64_t> shape;
+  std::vector<char> data;
+};
+
+/// The file must hold `type`, except that float64 is narrowed to float32.
+llvm::Expected<Array> readNpy(StringRef path, QoptType type);
+
+llvm::Error writeNpy(StringRef path, const QoptTensor &tensor);
 
 } // namespace mlir::qopt
 

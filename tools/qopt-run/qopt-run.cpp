@@ -1,15 +1,13 @@
 //===- qopt-run.cpp - Run, calibrate or time a model ----------------------===//
 
+#include "LoadModule.h"
 #include "Npy.h"
 
-#include "qopt/InitAll.h"
-#include "qopt/Support/Error.h"
-#include "qopt/Support/Files.h"
+#include "qopt/CodeGen/Executable.h"
 
-#include "mlir/Parser/Parser.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
 #include <chrono>
@@ -20,9 +18,10 @@ using llvm::Error;
 namespace cl = llvm::cl;
 
 static cl::OptionCategory category("qopt-run options");
-static cl::opt<std::string> modelPath(cl::Positional, cl::Required,
-                                      cl::desc("<model.mlir or .mlirbc>"),
-                                      cl::cat(category));
+static cl::opt<std::string>
+    modelPath(cl::Positional, cl::Required,
+              cl::desc("<model.mlir, .mlirbc or saved folder>"),
+              cl::cat(category));
 static cl::list<std::string>
     inputPaths(cl::Positional, cl::desc("<input.npy>..."), cl::cat(category));
 static cl::list<std::string>
@@ -37,6 +36,8 @@ static cl::opt<bool>
 static cl::opt<unsigned>
     timedRuns("time", cl::value_desc("runs"), cl::cat(category),
               cl::desc("Print the median time of this many runs"));
+static cl::opt<bool> profiles("profile", cl::cat(category),
+                              cl::desc("Print the time of each layer"));
 // libLLVM has taken the name "threads".
 static cl::opt<unsigned>
     threads("num-threads", cl::cat(category),
@@ -50,35 +51,36 @@ static constexpr const char *overview = R"(Runs, calibrates or times a model.
 
 namespace {
 
-/// The tensors of one run.
+/// The inputs of one run.
 class Batch {
 public:
-  explicit Batch(Executable &executable) : executable(executable) {
-    for (const TensorSpec &spec : executable.getOutputs())
-      outputData.push_back(outputs.emplace_back(spec.byteSize).data());
-  }
+  explicit Batch(Executable &executable) : executable(executable) {}
 
   Error load(ArrayRef<std::string> paths) {
+    arrays.assign(paths.size(), {});
     inputs.clear();
-    inputData.clear();
-    for (auto [index, path, spec] :
-         llvm::enumerate(paths, executable.getInputs())) {
-      if (Error error = readNpy(path, spec).moveInto(inputs.emplace_back()))
+    for (auto [index, path, wanted, array] :
+         llvm::enumerate(paths, executable.getInputs(), arrays)) {
+      if (Error error = readNpy(path, wanted.type).moveInto(array))
         return makeError("input {0}: {1}", index, toString(std::move(error)));
-      inputData.push_back(inputs.back().data());
+      inputs.push_back(array.view());
     }
     return Error::success();
   }
 
-  Error run() { return executable.run(inputData, outputData); }
+  /// Runs from the initial state, and drops the results.
+  Error run() {
+    if (Error error = executable.reset())
+      return error;
+    return executable.run(
+        inputs, [](ArrayRef<QoptTensor>) { return Error::success(); });
+  }
 
-  std::vector<std::vector<char>> outputs;
+  SmallVector<QoptTensor> inputs;
 
 private:
   Executable &executable;
-  std::vector<std::vector<char>> inputs;
-  SmallVector<const void *> inputData;
-  SmallVector<void *> outputData;
+  std::vector<Array> arrays;
 };
 
 } // namespace
@@ -118,8 +120,33 @@ static Error printTime(Batch &batch) {
   return Error::success();
 }
 
+static Error printProfile(const Executable &executable, const Batch &batch) {
+  constexpr unsigned defaultRuns = 20;
+  auto timings =
+      executable.profile(batch.inputs, timedRuns ? timedRuns : defaultRuns);
+  if (!timings)
+    return timings.takeError();
+  for (const auto &[layer, what, isDelegated, microseconds] : *timings)
+    llvm::outs() << llvm::formatv(
+        "{0,10:f1} us  {1,-8} {2,-20} {3}\n", microseconds,
+        isDelegated ? "XNNPACK" : "host", what, layer);
+  return Error::success();
+}
+
+static Error writeResults(ArrayRef<QoptTensor> results) {
+  for (auto [path, result] : llvm::zip(outputPaths, results))
+    if (Error error = writeNpy(path, result))
+      return error;
+  if (outputPaths.empty())
+    for (auto [index, result] : llvm::enumerate(results))
+      llvm::outs() << llvm::formatv("result {0}: {1} {2}\n", index,
+                                    qoptTypeName(result.type),
+                                    formatShape({result.shape, result.rank}));
+  return Error::success();
+}
+
 static Error runOnce(Executable &executable) {
-  ArrayRef<TensorSpec> results = executable.getOutputs();
+  SmallVector<QoptTensor> results = executable.getOutputs();
   if (inputPaths.size() != executable.getInputs().size())
     return makeError("the model takes {0} input(s), but got {1}",
                      executable.getInputs().size(), inputPaths.size());
@@ -130,37 +157,32 @@ static Error runOnce(Executable &executable) {
   Batch batch(executable);
   if (Error error = batch.load(inputPaths))
     return error;
-  if (Error error = batch.run())
+  if (Error error = executable.run(batch.inputs, writeResults))
     return error;
-  for (auto [path, spec, data] : llvm::zip(outputPaths, results, batch.outputs))
-    if (Error error = writeNpy(path, spec, data))
+  if (profiles)
+    if (Error error = printProfile(executable, batch))
       return error;
-  if (outputPaths.empty())
-    for (auto [index, spec] : llvm::enumerate(results))
-      llvm::outs() << llvm::formatv("result {0}: {1} {2}\n", index, spec.dtype,
-                                    formatShape(spec.shape));
   return timedRuns ? printTime(batch) : Error::success();
 }
 
 static Error run() {
   bool calibrates = statisticsPath.getNumOccurrences() > 0;
-  if (calibrates && (reference || timedRuns || !outputPaths.empty()))
-    return makeError("--calibrate does not go with --reference, --time or -o");
+  if (calibrates &&
+      (reference || timedRuns || profiles || !outputPaths.empty()))
+    return makeError(
+        "--calibrate does not go with --reference, --time, --profile or -o");
+  if (llvm::sys::fs::is_directory(modelPath)) {
+    if (calibrates || reference)
+      return makeError(
+          "--calibrate and --reference need MLIR, not a saved model");
+    auto saved = Executable::load(modelPath, threads);
+    return saved ? runOnce(**saved) : saved.takeError();
+  }
 
-  DialectRegistry registry;
-  registerUpstreamDialects(registry);
-  registerDialects(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.printOpOnDiagnostic(false);
-  auto buffer = readFile(modelPath);
-  if (!buffer)
-    return buffer.takeError();
-  llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
-  SourceMgrDiagnosticHandler handler(sources, &context);
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  if (!module)
-    return makeError("'{0}' is not a valid model", modelPath.getValue());
+  LoadedModule source;
+  if (Error error = source.load(modelPath))
+    return error;
+  OwningOpRef<ModuleOp> &module = source.module;
 
   if (calibrates && !hasObservers(*module))
     return makeError("the model has no observers to calibrate; run qopt-opt "
@@ -182,6 +204,8 @@ static Error run() {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   cl::HideUnrelatedOptions(category);
+  cl::SetVersionPrinter(
+      [](raw_ostream &os) { os << "qopt " QOPT_VERSION "\n"; });
   cl::ParseCommandLineOptions(argc, argv, overview);
   if (Error error = run()) {
     llvm::WithColor::error(llvm::errs(), "qopt-run")

@@ -4,20 +4,13 @@
 #define QOPT_CODEGEN_EXECUTABLE_H
 
 #include "qopt/Config/Statistics.h"
+#include "qopt/Runtime/Internal.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
 #include <memory>
 
 namespace mlir::qopt {
-
-/// The type of an input or an output, without a tie to an MLIR context.
-struct TensorSpec {
-  /// As NumPy and PyTorch name it, such as "float32".
-  std::string dtype;
-  std::vector<int64_t> shape;
-  size_t byteSize = 0;
-};
 
 class Executable {
 public:
@@ -26,7 +19,8 @@ public:
     AsItStands,
     /// Everything runs on the host, `quantize` and `dequantize` included.
     Reference,
-    /// A prepared model runs in float, and its observers gather statistics.
+    /// A prepared model runs in float, and its observers gather statistics. It
+    /// reads the weights in the module's context, which must outlive it.
     Calibrate,
   };
 
@@ -35,18 +29,35 @@ public:
   /// it takes one for each processor.
   static llvm::Expected<std::unique_ptr<Executable>>
   compile(ModuleOp module, Mode mode, size_t threads);
+  static llvm::Expected<std::unique_ptr<Executable>> load(StringRef folder,
+                                                          size_t threads);
   ~Executable();
 
-  ArrayRef<TensorSpec> getInputs() const { return inputs; }
-  ArrayRef<TensorSpec> getOutputs() const { return outputs; }
+  /// What a model is saved for unless the user says otherwise.
+  static constexpr StringRef portableCPU = "x86-64-v3";
+
+  /// `notes` are the front end's own.
+  llvm::Error save(StringRef folder, StringRef cpu, StringRef notes) const;
+  StringRef getNotes() const;
+
+  /// Without data, and with -1 for each dynamic size.
+  SmallVector<QoptTensor> getInputs() const;
+  SmallVector<QoptTensor> getOutputs() const;
 
   /// The bytes of the weights and the plan.
   size_t getSize() const;
 
-  /// Takes contiguous tensors that match the specs. Concurrent calls take
-  /// turns.
-  llvm::Error run(ArrayRef<const void *> inputData,
-                  ArrayRef<void *> outputData);
+  /// Hands the outputs to `consume`, after which they are gone. Concurrent
+  /// calls take turns.
+  llvm::Error run(ArrayRef<QoptTensor> inputs,
+                  function_ref<llvm::Error(ArrayRef<QoptTensor>)> consume);
+
+  /// Returns the state to its initial value.
+  llvm::Error reset();
+
+  /// The mean time of each step and node, in runs that leave the state alone.
+  llvm::Expected<std::vector<qopt_runtime::Timing>>
+  profile(ArrayRef<QoptTensor> inputs, size_t runs) const;
 
   /// How many runs have succeeded.
   uint64_t getNumRuns() const;
@@ -58,7 +69,6 @@ private:
   struct Loaded;
   Executable();
 
-  std::vector<TensorSpec> inputs, outputs;
   std::string modelDigest;
   std::unique_ptr<Loaded> loaded;
 };

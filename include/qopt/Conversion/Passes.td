@@ -40,12 +40,17 @@ defvar linalgDialects = [
   "::mlir::arith::ArithDialect",
   "::mlir::linalg::LinalgDialect",
   "::mlir::math::MathDialect",
+  "::mlir::qopt::nn::NNDialect",
   "::mlir::tensor::TensorDialect",
 ];
 
 def ConvertNNToLinalg : Pass<"convert-nn-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lower the nn ops outside delegates to linalg on tensors";
-  let description = "Shapes must be static.";
+  let description = "All sizes must be known.";
+  let options = [
+    Option<"keepAttention", "keep-attention", "bool", "false",
+           "Leave attention to the runtime's own kernel">,
+  ];
   let dependentDialects = linalgDialects;
 }
 
@@ -53,8 +58,8 @@ def ConvertQuantPatternToLinalg
     : Pass<"convert-quant-pattern-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lower the quantization ops outside delegates to linalg";
   let description = [{
-    Lowers `quantize`, `dequantize` and `choose_qparams`. Shapes must be static,
-    and every observer bound.
+    Lowers `quantize`, `dequantize` and `choose_qparams`. All sizes must be
+    known, and every observer bound.
   }];
   let dependentDialects = linalgDialects;
 }
@@ -62,10 +67,13 @@ def ConvertQuantPatternToLinalg
 def ConvertLinalgToPlan : Pass<"convert-linalg-to-plan", "::mlir::ModuleOp"> {
   let summary = "Turn the host function into a list of steps on buffers";
   let description = [{
-    Fuses elementwise ops, bufferizes, and outlines each remaining op into a
-    kernel: a function of loops that does a range of tasks. Equal kernels are
-    outlined once. The module must have one function besides its delegates, with
-    tensors of static shape as arguments and results.
+    Fuses elementwise ops, bufferizes, and outlines what remains into kernels:
+    functions of loops that do a range of tasks. Neighbours that work on the same
+    rows share a kernel, and equal kernels are outlined once. What the kernels
+    assume of dynamic sizes is added to `nn.conditions`.
+
+    The module must have one function besides its delegates, with tensors of
+    known sizes as arguments and results.
   }];
   let dependentDialects = !listconcat(linalgDialects, [
     "::mlir::affine::AffineDialect",

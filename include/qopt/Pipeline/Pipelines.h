@@ -12,6 +12,9 @@ namespace mlir::qopt {
 /// From a model with bound observers to the input of code generation.
 void buildLowerToPlanPipeline(OpPassManager &pm);
 
+/// From a model with bound observers to its reference computation in linalg.
+void buildReferencePipeline(OpPassManager &pm);
+
 /// From a prepared model to a partitioned float model, which gathers statistics
 /// if `observe` is set.
 void buildFloatPipeline(OpPassManager &pm, bool observe);

@@ -1,4 +1,4 @@
-//===- Runtime.h - The C API that runs compiled models --------------------===//
+//===- Runtime.h - The C API that runs saved models -----------------------===//
 //
 // The runtime depends on XNNPACK alone. No function throws or aborts: one that
 // fails returns null or false, and `qoptLastError` says why.
@@ -8,7 +8,7 @@
 #ifndef QOPT_RUNTIME_RUNTIME_H
 #define QOPT_RUNTIME_RUNTIME_H
 
-// NOLINTBEGIN(modernize-*): this header is C.
+// NOLINTBEGIN(modernize-*, performance-enum-size): this header is C.
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,59 +19,78 @@
 extern "C" {
 #endif
 
-/// A compiled model. It never changes, so threads may share it.
+/// A model and its weights. Any number of threads may use it at once.
 typedef struct QoptModel QoptModel;
 
-/// The threads and memory to run a model with. One thread may use it at a time.
+/// The threads, the memory and the state to run a model with. One thread may
+/// use it at a time.
 typedef struct QoptContext QoptContext;
 
-/// Host code that does the tasks from `begin` up to, and without, `end`.
-typedef void (*QoptKernel)(void *const *buffers, int64_t begin, int64_t end);
+typedef enum QoptType {
+  QoptFloat32,
+  QoptFloat16,
+  QoptFloat64,
+  /// A byte that holds 0 or 1.
+  QoptBool,
+  QoptInt8,
+  QoptInt16,
+  QoptInt32,
+  QoptInt64
+} QoptType;
 
-enum { QoptHistogramBins = 1 << 16 };
-
-/// What an observer has seen in all the runs of a context.
-typedef struct QoptObservation {
+/// A contiguous tensor in row-major order.
+typedef struct QoptTensor {
   const char *name;
-  /// The range of the values, widened to include zero.
-  float min, max;
-  /// The moving average of each run's range, which `rate` weights the latest
-  /// run in. With a `rate` of 0 there is none.
-  float rate, averageMin, averageMax;
-  /// Counts of values, by the upper 16 bits of their encoding. In a large
-  /// tensor, all but the outermost values are estimated from a sample.
-  const uint64_t *histogram;
-} QoptObservation;
+  QoptType type;
+  size_t rank;
+  const int64_t *shape;
+  const void *data;
+} QoptTensor;
 
 /// Why the last call that failed on this thread did so.
 QOPT_API const char *qoptLastError(void);
 
-/// Checks a plan against its weights and kernels. It copies none of the three,
-/// so they must outlive the model.
-QOPT_API QoptModel *qoptModelCreate(const void *plan, size_t planSize,
-                                    const void *weights, size_t weightsSize,
-                                    const QoptKernel *kernels,
-                                    size_t numKernels);
+/// As NumPy names it, such as "float32". Null if there is no such type.
+QOPT_API const char *qoptTypeName(QoptType type);
+
+/// The bytes of a tensor's elements; 0 if a size is dynamic.
+QOPT_API size_t qoptByteSize(const QoptTensor *tensor);
+
+/// Checks and loads a saved model. It holds native code, so it must be trusted
+/// as a shared library is.
+QOPT_API QoptModel *qoptModelLoad(const char *folder);
+
+/// Its contexts stay usable.
 QOPT_API void qoptModelFree(QoptModel *model);
 
-/// Packs the weights and starts the threads. With 0 `threads`, it takes one for
-/// each processor that the process may use. The model must outlive the context.
+QOPT_API size_t qoptNumInputs(const QoptModel *model);
+QOPT_API size_t qoptNumOutputs(const QoptModel *model);
+
+/// A description without data, in which a dynamic size is -1. It lasts as long
+/// as the model.
+QOPT_API const QoptTensor *qoptGetInput(const QoptModel *model, size_t index);
+QOPT_API const QoptTensor *qoptGetOutput(const QoptModel *model, size_t index);
+
+/// With 0 `threads`, it takes one for each processor that the process may use.
+/// The first context of a model packs the weights, which the others share.
 QOPT_API QoptContext *qoptContextCreate(const QoptModel *model, size_t threads);
 QOPT_API void qoptContextFree(QoptContext *context);
 
-/// Runs the model on contiguous tensors, with the sizes that its plan gives.
-QOPT_API bool qoptRun(QoptContext *context, const void *const *inputs,
-                      void *const *outputs);
+/// Keeps the state.
+QOPT_API bool qoptSetThreads(QoptContext *context, size_t threads);
 
-QOPT_API size_t qoptNumObservers(const QoptContext *context);
+/// Takes the inputs in the model's order; their names are not read. It fills in
+/// `outputs`, which point into the context until the next call with it. A run
+/// at sizes that were recently used allocates nothing.
+QOPT_API bool qoptRun(QoptContext *context, const QoptTensor *inputs,
+                      size_t numInputs, QoptTensor *outputs, size_t numOutputs);
 
-/// The result points into the context, and changes with each run.
-QOPT_API bool qoptGetObservation(const QoptContext *context, size_t index,
-                                 QoptObservation *result);
+/// Returns the state, such as a KV cache, to what it was when compiled.
+QOPT_API bool qoptReset(QoptContext *context);
 
 #ifdef __cplusplus
 }
 #endif
-// NOLINTEND(modernize-*)
+// NOLINTEND(modernize-*, performance-enum-size)
 
 #endif // QOPT_RUNTIME_RUNTIME_H

@@ -58,6 +58,11 @@ ElementsAttr createElements(RankedTensorType type, const std::vector<T> &data) {
                                data.size() * sizeof(T)});
 }
 
+/// The same without copying a large tensor, whose bytes must then not change.
+/// `owner` is dropped when they are no longer needed.
+ElementsAttr borrowElements(RankedTensorType type, ArrayRef<char> bytes,
+                            std::shared_ptr<void> owner);
+
 /// Creates an `arith.constant`.
 Value createConstant(OpBuilder &builder, Location loc, ElementsAttr value);
 

@@ -3,6 +3,7 @@
 #ifndef QOPT_SUPPORT_VERIFICATION_H
 #define QOPT_SUPPORT_VERIFICATION_H
 
+#include "qopt/Support/Sizes.h"
 #include "qopt/Support/Windows.h"
 
 #include "mlir/IR/Operation.h"

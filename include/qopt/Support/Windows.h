@@ -40,8 +40,13 @@ struct Window {
 
   /// The window that, rounding down, gives what PyTorch's `ceil_mode` gives: a
   /// last, partial window counts, unless it would start in the padding.
+  /// On a dynamic size it counts even then.
   Window roundedUp(int64_t inputSize) const {
     Window result = *this;
+    if (ShapedType::isDynamic(inputSize)) {
+      result.padEnd += stride - 1;
+      return result;
+    }
     int64_t next = getOutputSize(inputSize) * stride;
     int64_t missing = next + getExtent() - (inputSize + padBegin + padEnd);
     if (next < inputSize + padBegin && missing < stride)

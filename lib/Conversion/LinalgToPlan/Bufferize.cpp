@@ -8,6 +8,7 @@
 #include "Stages.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 
@@ -15,8 +16,12 @@
 #include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -32,61 +37,209 @@ static Value toBuffer(OpBuilder &builder, Value tensor) {
                                            tensor, /*read_only=*/true);
 }
 
-static void replaceByBuffer(OpBuilder &builder, Value tensor, Value buffer) {
-  tensor.replaceAllUsesWith(bufferization::ToTensorOp::create(
-      builder, tensor.getLoc(), tensor.getType(), buffer, /*restrict=*/true,
-      /*writable=*/true));
+static Value toTensor(OpBuilder &builder, Type type, Value buffer) {
+  return bufferization::ToTensorOp::create(
+      builder, buffer.getLoc(), type, buffer,
+      /*restrict=*/true, /*writable=*/true);
 }
 
-static void bufferizeCall(OpBuilder &builder, func::CallOp call) {
+static void replaceByBuffer(OpBuilder &builder, Value tensor, Value buffer) {
+  tensor.replaceAllUsesWith(toTensor(builder, tensor.getType(), buffer));
+}
+
+namespace {
+/// Puts the signature, the state and the steps on contiguous buffers, and
+/// leaves the ops between them to one-shot bufferization.
+class Boundaries {
+public:
+  explicit Boundaries(func::FuncOp host)
+      : host(host), symbols(host->getParentOp()),
+        b(host.getLoc(), host.getContext()) {}
+
+  LogicalResult bufferize();
+  void commitState();
+
+private:
+  LogicalResult rewrite(func::CallOp call);
+  LogicalResult rewrite(nn::AttentionOp op);
+  LogicalResult rewrite(nn::CheckIndicesOp op);
+  LogicalResult rewrite(quant_pattern::ObserveOp op);
+  LogicalResult rewrite(ml_program::GlobalLoadOp op);
+  LogicalResult rewrite(ml_program::GlobalStoreOp op);
+  LogicalResult enterState(ml_program::GlobalOp global);
+  Value createCopy(Value from, Value to);
+
+  func::FuncOp host;
+  SymbolTable symbols;
+  ImplicitLocOpBuilder b;
+  /// The latest tensor of each global. It is stored when the run ends.
+  llvm::MapVector<Operation *, Value> state;
+  SmallVector<memref::GlobalOp> buffers;
+};
+} // namespace
+
+LogicalResult Boundaries::rewrite(func::CallOp call) {
   SmallVector<Value> inputs, outputs;
   for (Value operand : call.getOperands())
-    inputs.push_back(toBuffer(builder, operand));
-  for (Type type : call.getResultTypes())
-    outputs.push_back(
-        memref::AllocOp::create(builder, call.getLoc(), getBufferType(type)));
-  plan::DelegateOp::create(builder, call.getLoc(), call.getCalleeAttr(), inputs,
-                           outputs);
+    inputs.push_back(toBuffer(b, operand));
+  for (Type type :
+       symbols.lookup<func::FuncOp>(call.getCallee()).getResultTypes()) {
+    SmallVector<Value> dynamic;
+    for (Size size : getSizes(type))
+      if (!size.isStatic())
+        dynamic.push_back(nn::createSize(b, b.getLoc(), size));
+    outputs.push_back(memref::AllocOp::create(b, getBufferType(type), dynamic));
+  }
+  plan::DelegateOp::create(b, call.getCalleeAttr(), inputs, outputs);
   for (auto [result, output] : llvm::zip(call.getResults(), outputs))
-    replaceByBuffer(builder, result, output);
-  call.erase();
+    replaceByBuffer(b, result, output);
+  return success();
 }
 
-/// Puts the signature, the calls and the other steps on contiguous buffers,
-/// and leaves the ops between them to one-shot bufferization.
-static void bufferizeBoundaries(func::FuncOp host) {
+LogicalResult Boundaries::rewrite(nn::AttentionOp op) {
+  Value query = toBuffer(b, op.getQuery()), key = toBuffer(b, op.getKey());
+  Value value = toBuffer(b, op.getValue());
+  Value mask = op.getMask() ? toBuffer(b, op.getMask()) : nullptr;
+  SmallVector<Value> dynamic;
+  for (auto [dim, logical] : llvm::enumerate(op.getOrder(3)))
+    if (op.getType().isDynamicDim(dim))
+      dynamic.push_back(memref::DimOp::create(b, dim == 3 ? value : query,
+                                              op.getOrder(0)[logical]));
+  Value output =
+      memref::AllocOp::create(b, getBufferType(op.getType()), dynamic);
+  plan::AttentionOp::create(b, query, key, value, output, mask, op.getScale(),
+                            op.getCausal(), op.getTokensFirst());
+  replaceByBuffer(b, op, output);
+  return success();
+}
+
+LogicalResult Boundaries::rewrite(nn::CheckIndicesOp op) {
+  plan::CheckIndicesOp::create(b, op.getLayer(), toBuffer(b, op.getInput()),
+                               op.getSize(), op.getWraps());
+  return success();
+}
+
+LogicalResult Boundaries::rewrite(quant_pattern::ObserveOp op) {
+  plan::ObserveOp::create(b, op.getObserverAttr(), op.getRateAttr(),
+                          toBuffer(b, op.getInput()));
+  return success();
+}
+
+LogicalResult Boundaries::enterState(ml_program::GlobalOp global) {
+  if (state.contains(global))
+    return success();
+  auto initial = dyn_cast_if_present<ElementsAttr>(global.getValueAttr());
+  if (!initial || !isa<RankedTensorType>(global.getType()) ||
+      initial.getType() != global.getType())
+    return emitError(global.getLoc())
+           << "state '" << global.getName()
+           << "' must be a tensor with an initial value";
+  OpBuilder outside(global);
+  MemRefType type = getBufferType(global.getType());
+  buffers.push_back(memref::GlobalOp::create(
+      outside, global.getLoc(), global.getName(), b.getStringAttr("private"),
+      type, initial, /*constant=*/false, /*alignment=*/nullptr));
+  state[global] =
+      toTensor(b, global.getType(),
+               memref::GetGlobalOp::create(b, type, global.getName()));
+  return success();
+}
+
+LogicalResult Boundaries::rewrite(ml_program::GlobalLoadOp op) {
+  auto global =
+      symbols.lookup<ml_program::GlobalOp>(op.getGlobal().getRootReference());
+  if (failed(enterState(global)))
+    return failure();
+  op.replaceAllUsesWith(state[global]);
+  return success();
+}
+
+LogicalResult Boundaries::rewrite(ml_program::GlobalStoreOp op) {
+  auto global =
+      symbols.lookup<ml_program::GlobalOp>(op.getGlobal().getRootReference());
+  if (failed(enterState(global)))
+    return failure();
+  state[global] = op.getValue();
+  return success();
+}
+
+LogicalResult Boundaries::bufferize() {
   Block &body = host.front();
-  auto builder = OpBuilder::atBlockBegin(&body);
+  b.setInsertionPointToStart(&body);
   unsigned numArguments = body.getNumArguments();
   for (unsigned i = 0; i < numArguments; ++i) {
     Value tensor = body.getArgument(i);
     replaceByBuffer(
-        builder, tensor,
+        b, tensor,
         body.addArgument(getBufferType(tensor.getType()), tensor.getLoc()));
   }
   body.eraseArguments(0, numArguments);
 
   for (Operation &op : llvm::make_early_inc_range(body)) {
-    builder.setInsertionPoint(&op);
-    if (auto call = dyn_cast<func::CallOp>(op)) {
-      bufferizeCall(builder, call);
-    } else if (auto observe = dyn_cast<quant_pattern::ObserveOp>(op)) {
-      plan::ObserveOp::create(builder, op.getLoc(), observe.getObserverAttr(),
-                              observe.getRateAttr(),
-                              toBuffer(builder, observe.getInput()));
-      observe.erase();
-    } else if (auto check = dyn_cast<nn::CheckIndicesOp>(op)) {
-      plan::CheckIndicesOp::create(builder, op.getLoc(), check.getLayerAttr(),
-                                   toBuffer(builder, check.getInput()),
-                                   check.getMinAttr(), check.getMaxAttr());
-      check.erase();
-    } else if (isa<func::ReturnOp>(op)) {
-      for (OpOperand &use : op.getOpOperands())
-        use.set(toBuffer(builder, use.get()));
-      host.setType(builder.getFunctionType(body.getArgumentTypes(),
-                                           op.getOperandTypes()));
-    }
+    b.setInsertionPoint(&op);
+    b.setLoc(op.getLoc());
+    LogicalResult result =
+        TypeSwitch<Operation *, LogicalResult>(&op)
+            .Case<func::CallOp, nn::AttentionOp, nn::CheckIndicesOp,
+                  quant_pattern::ObserveOp, ml_program::GlobalLoadOp,
+                  ml_program::GlobalStoreOp>([&](auto step) {
+              if (failed(rewrite(step)))
+                return failure();
+              step.erase();
+              return success();
+            })
+            .Default(success());
+    if (failed(result))
+      return failure();
   }
+
+  // Until `commitState`, the new state is returned after the results.
+  Operation *end = body.getTerminator();
+  for (auto [global, latest] : state) {
+    end->insertOperands(end->getNumOperands(), latest);
+    global->erase();
+  }
+  for (OpOperand &use : end->getOpOperands())
+    use.set(toBuffer(b, use.get()));
+  host.setType(
+      b.getFunctionType(body.getArgumentTypes(),
+                        end->getOperands().drop_back(state.size()).getTypes()));
+  return success();
+}
+
+/// Without `to`, copies into a new buffer.
+Value Boundaries::createCopy(Value from, Value to) {
+  if (!to)
+    to = memref::AllocOp::create(
+        b, memref::getMixedSizes(b, b.getLoc(), from),
+        cast<MemRefType>(from.getType()).getElementType());
+  linalg::CopyOp::create(b, from, to);
+  return to;
+}
+
+/// Copies the state that was not updated in place.
+void Boundaries::commitState() {
+  Operation *end = host.front().getTerminator();
+  b.setInsertionPoint(end);
+  auto getName = [](Value memref) {
+    auto global = memref.getDefiningOp<memref::GetGlobalOp>();
+    return global ? global.getName() : StringRef();
+  };
+  MutableArrayRef<OpOperand> latest =
+      end->getOpOperands().take_back(buffers.size());
+  DenseSet<StringRef> overwritten;
+  for (auto [buffer, use] : llvm::zip(buffers, latest))
+    if (getName(use.get()) != buffer.getName())
+      overwritten.insert(buffer.getName());
+
+  for (OpOperand &use : end->getOpOperands())
+    if (overwritten.contains(getName(plan::getWholeBuffer(use.get()))))
+      use.set(createCopy(use.get(), nullptr));
+  for (auto [buffer, use] : llvm::zip(buffers, latest))
+    if (overwritten.contains(buffer.getName()))
+      createCopy(use.get(), memref::GetGlobalOp::create(b, buffer.getType(),
+                                                        buffer.getName()));
+  end->eraseOperands(host.getNumResults(), buffers.size());
 }
 
 /// `memref.copy` would call MLIR's runtime library for a strided buffer.
@@ -97,19 +250,25 @@ static LogicalResult copyInLoops(memref::CopyOp op, PatternRewriter &rewriter) {
 }
 
 LogicalResult plan::bufferize(func::FuncOp host) {
-  bufferizeBoundaries(host);
+  Boundaries boundaries(host);
+  if (failed(boundaries.bufferize()))
+    return failure();
 
   bufferization::OneShotBufferizationOptions options;
-
   bufferization::BufferizationState state;
   if (failed(bufferization::runOneShotBufferize(host, options, state)))
     return failure();
 
-  // What is left are pairs of casts, and copies of a buffer onto itself.
+  // What is left are pairs of casts, copies of a buffer onto itself, and loops
+  // that pass a buffer on.
   RewritePatternSet patterns(host.getContext());
   bufferization::ToBufferOp::getCanonicalizationPatterns(patterns,
                                                          host.getContext());
   linalg::CopyOp::getCanonicalizationPatterns(patterns, host.getContext());
+  scf::ForOp::getCanonicalizationPatterns(patterns, host.getContext());
   patterns.add(copyInLoops);
-  return applyPatternsGreedily(host, std::move(patterns));
+  if (failed(applyPatternsGreedily(host, std::move(patterns))))
+    return failure();
+  boundaries.commitState();
+  return success();
 }

@@ -2,6 +2,8 @@
 
 #include "Stages.h"
 
+#include "qopt/Dialect/NN/IR/NNOps.h"
+
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -22,8 +24,11 @@ LogicalResult plan::fuseElementwiseOps(func::FuncOp host) {
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   linalg::populateElementwiseOpsFusionPatterns(patterns, isWorthFusing);
   linalg::populateDecomposePadPatterns(patterns);
-  tensor::CollapseShapeOp::getCanonicalizationPatterns(patterns, context);
-  tensor::ExpandShapeOp::getCanonicalizationPatterns(patterns, context);
+  // These take dynamic dimensions that stand in the same place to be equal.
+  if (nn::getSymbols(host->getParentOfType<ModuleOp>()).empty()) {
+    tensor::CollapseShapeOp::getCanonicalizationPatterns(patterns, context);
+    tensor::ExpandShapeOp::getCanonicalizationPatterns(patterns, context);
+  }
   if (failed(applyPatternsGreedily(
           host, std::move(patterns),
           GreedyRewriteConfig().setUseTopDownTraversal())))

@@ -3,6 +3,7 @@
 #include "Stages.h"
 
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
@@ -27,11 +28,11 @@ static LogicalResult checkSignature(func::FuncOp function) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes())) {
     auto tensor = dyn_cast<RankedTensorType>(type);
-    if (!tensor || !tensor.hasStaticShape() ||
+    if (!tensor || !hasKnownSizes(tensor) ||
         !getElementSize(tensor.getElementType()))
       return emitError(function.getLoc())
              << "@" << function.getName()
-             << " must take and return tensors of numbers with static shapes, "
+             << " must take and return tensors of numbers with known sizes, "
                 "but has "
              << type;
   }
@@ -69,8 +70,14 @@ struct ConvertLinalgToPlanPass
     : qopt::impl::ConvertLinalgToPlanBase<ConvertLinalgToPlanPass> {
   void runOnOperation() override {
     FailureOr<func::FuncOp> host = findHostFunction(getOperation());
-    if (failed(host) || failed(plan::fuseElementwiseOps(*host)) ||
-        failed(plan::bufferize(*host)) || failed(plan::outlineKernels(*host)))
+    if (failed(host))
+      return signalPassFailure();
+    plan::dropSizesFromTypes(*host);
+    if (failed(plan::fuseElementwiseOps(*host)) ||
+        failed(plan::bufferize(*host)))
+      return signalPassFailure();
+    plan::resolveSizes(*host);
+    if (failed(plan::outlineKernels(*host)))
       return signalPassFailure();
     nn::eraseDeadOps(getOperation());
   }

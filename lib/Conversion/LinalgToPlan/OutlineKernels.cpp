@@ -1,7 +1,9 @@
-//===- OutlineKernels.cpp - One kernel for each op ------------------------===//
+//===- OutlineKernels.cpp - One kernel for each group---------------------===//
 
 #include "Stages.h"
 
+#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -14,9 +16,7 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 /// Waking the other threads costs about as much as this many iterations.
-static constexpr int64_t minParallelIterations = 1 << 15;
-/// A loop this long balances well enough on a few threads.
-static constexpr int64_t enoughTasks = 16;
+static constexpr int64_t minParallelIterations = 1 << 13;
 
 static bool isWholeBuffer(Value value) {
   return isa<BlockArgument>(value) ||
@@ -29,22 +29,79 @@ static SetVector<Value> getUsedValues(Operation *op) {
   return values;
 }
 
-/// Copies `root` into `body`, with the views and scalars that it uses. Whole
-/// buffers become arguments, and are appended to `buffers`.
-static FailureOr<Operation *> copyWithViews(Operation *root, Block &body,
-                                            SmallVectorImpl<Value> &buffers) {
-  IRMapping mapping;
-  auto builder = OpBuilder::atBlockEnd(&body);
+namespace {
+/// Copies ops into the body of a kernel, with the views and scalars that they
+/// use. Whole buffers become arguments.
+class BodyCopier {
+public:
+  explicit BodyCopier(Block &body) : builder(OpBuilder::atBlockEnd(&body)) {}
+
+  FailureOr<Operation *> copy(Operation *root);
+
+  /// What the arguments stand for.
+  SmallVector<Value> buffers;
+
+private:
+  Value getArgument(Value whole);
+  Value createContiguousView(Value memref);
+
+  OpBuilder builder;
+  IRMapping copies, arguments;
+};
+} // namespace
+
+Value BodyCopier::getArgument(Value whole) {
+  if (!arguments.contains(whole)) {
+    arguments.map(whole, builder.getBlock()->addArgument(whole.getType(),
+                                                         whole.getLoc()));
+    buffers.push_back(whole);
+  }
+  return arguments.lookup(whole);
+}
+
+/// A kernel gets only addresses, so it states each dynamic shape itself. Gives
+/// null for any other value.
+Value BodyCopier::createContiguousView(Value memref) {
+  auto type = dyn_cast<MemRefType>(memref.getType());
+  Value whole = plan::getWholeBuffer(memref);
+  if (!type || type.hasStaticShape() || !type.getLayout().isIdentity() ||
+      !isWholeBuffer(whole))
+    return nullptr;
+  Sizes sizes = plan::getBufferSizes(memref);
+  if (!countElements(sizes).isKnown())
+    return nullptr;
+  auto createIndex = [&](Size size) -> OpFoldResult {
+    if (size.isStatic())
+      return builder.getIndexAttr(size.getDim());
+    return nn::createSize(builder, memref.getLoc(), size);
+  };
+  SmallVector<OpFoldResult> shape, strides;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    shape.push_back(createIndex(sizes[dim]));
+    strides.push_back(
+        createIndex(countElements(ArrayRef(sizes).drop_front(dim + 1))));
+  }
+  Value view = memref::ReinterpretCastOp::create(
+      builder, memref.getLoc(),
+      MemRefType::get(llvm::map_to_vector(sizes, std::mem_fn(&Size::getDim)),
+                      type.getElementType()),
+      getArgument(whole), createIndex(0), shape, strides);
+  return builder.createOrFold<memref::CastOp>(memref.getLoc(), type, view);
+}
+
+FailureOr<Operation *> BodyCopier::copy(Operation *root) {
   SmallVector<Operation *> stack{root};
   while (!stack.empty()) {
     SetVector<Value> used = getUsedValues(stack.back());
     const auto *missing = llvm::find_if(
-        used, [&](Value value) { return !mapping.contains(value); });
+        used, [&](Value value) { return !copies.contains(value); });
     if (missing == used.end()) {
-      builder.clone(*stack.pop_back_val(), mapping);
-    } else if (Value value = *missing; isWholeBuffer(value)) {
-      mapping.map(value, body.addArgument(value.getType(), value.getLoc()));
-      buffers.push_back(value);
+      builder.clone(*stack.pop_back_val(), copies);
+    } else if (Value value = *missing, view = createContiguousView(value);
+               view) {
+      copies.map(value, view);
+    } else if (isWholeBuffer(value)) {
+      copies.map(value, getArgument(value));
     } else if (isMemoryEffectFree(value.getDefiningOp())) {
       stack.push_back(value.getDefiningOp());
     } else {
@@ -53,51 +110,50 @@ static FailureOr<Operation *> copyWithViews(Operation *root, Block &body,
              << ": only tensors can pass from one op to another";
     }
   }
-  return &body.back();
+  return &builder.getBlock()->back();
 }
 
-/// The loop whose iterations become the tasks: the outermost parallel one that
-/// is long enough, else the longest.
-static std::optional<unsigned> chooseTaskLoop(linalg::LinalgOp op) {
-  SmallVector<int64_t> sizes = op.getStaticLoopRanges();
-  if (ShapedType::isDynamicShape(sizes) ||
-      llvm::product_of(sizes) < minParallelIterations)
-    return std::nullopt;
-  SmallVector<unsigned> parallel;
-  op.getParallelDims(parallel);
-  const auto *best = llvm::max_element(parallel, [&](unsigned a, unsigned b) {
-    return std::min(sizes[a], enoughTasks) < std::min(sizes[b], enoughTasks);
-  });
-  return best == parallel.end() ? std::nullopt : std::optional(*best);
+/// Appends the loop over the tasks to `body`, and leaves `b` within it. Returns
+/// each task's place in the loops of `sizes`.
+static SmallVector<Value> createTaskLoop(ImplicitLocOpBuilder &b, Block &body,
+                                         ArrayRef<Size> sizes) {
+  Value begin = body.addArgument(b.getIndexType(), b.getLoc());
+  Value end = body.addArgument(b.getIndexType(), b.getLoc());
+  b.setInsertionPointToEnd(&body);
+  if (sizes.empty())
+    return {};
+  auto loop =
+      scf::ForOp::create(b, begin, end, arith::ConstantIndexOp::create(b, 1));
+  b.setInsertionPoint(loop.getBody()->getTerminator());
+  SmallVector<Value> place(sizes.size(), loop.getInductionVar());
+  for (size_t dim = sizes.size() - 1; dim > 0; --dim) {
+    Value size = nn::createSize(b, b.getLoc(), sizes[dim]);
+    place[dim - 1] = arith::DivUIOp::create(b, place[dim], size);
+    place[dim] = arith::RemUIOp::create(b, place[dim], size);
+  }
+  return place;
 }
 
-/// Lowers the linalg ops in `body` to loops, and returns the number of tasks.
-static FailureOr<int64_t> lowerToLoops(Block &body, Operation *root) {
+/// Lowers the linalg ops within `root` to loops. The first loops of `root`
+/// itself run only the iteration `place`.
+static LogicalResult lowerToLoops(Operation *root, ValueRange place) {
   IRRewriter rewriter(root->getContext());
-  Value begin = body.addArgument(rewriter.getIndexType(), root->getLoc());
-  Value end = body.addArgument(rewriter.getIndexType(), root->getLoc());
-
-  int64_t tasks = 1;
-  WalkResult result = body.walk([&](linalg::LinalgOp op) -> WalkResult {
+  WalkResult result = root->walk([&](linalg::LinalgOp op) -> WalkResult {
     rewriter.setInsertionPoint(op);
     FailureOr<linalg::LinalgLoops> loops =
         linalg::linalgOpToLoops(rewriter, op);
     if (failed(loops))
       return emitError(op.getLoc()) << "cannot lower " << op->getName();
-    if (auto index = op == root ? chooseTaskLoop(op) : std::nullopt) {
-      tasks = op.getStaticLoopRanges()[*index];
-      auto loop = cast<scf::ForOp>((*loops)[*index]);
-      rewriter.modifyOpInPlace(loop, [&] {
-        loop.setLowerBound(begin);
-        loop.setUpperBound(end);
-      });
-    }
     rewriter.eraseOp(op);
+    for (auto [loop, index] : llvm::zip(*loops, place)) {
+      Block *iteration = cast<scf::ForOp>(loop).getBody();
+      rewriter.eraseOp(iteration->getTerminator());
+      rewriter.inlineBlockBefore(iteration, loop, index);
+      rewriter.eraseOp(loop);
+    }
     return WalkResult::advance();
   });
-  if (result.wasInterrupted())
-    return failure();
-  return tasks;
+  return failure(result.wasInterrupted());
 }
 
 namespace {
@@ -134,41 +190,58 @@ func::FuncOp KernelTable::insert(Region &body, Location loc) {
   return candidates.emplace_back(kernel);
 }
 
-static LogicalResult outline(Operation *op, KernelTable &kernels) {
+static LogicalResult checkCanOutline(Operation *op) {
   WalkResult allocates =
       op->walk([](memref::AllocOp) { return WalkResult::interrupt(); });
   if (allocates.wasInterrupted() || !op->use_empty())
     return emitError(op->getLoc())
            << "cannot compile the host's " << op->getName()
-           << ": only linalg ops on tensors are supported";
+           << ": only linalg ops and loops on tensors are supported";
+  return success();
+}
 
-  OpBuilder builder(op);
-  OwningOpRef<func::FuncOp> draft = func::FuncOp::create(
-      op->getLoc(), "draft", builder.getFunctionType({}, {}));
+static LogicalResult outline(const plan::KernelGroup &group,
+                             KernelTable &kernels) {
+  Operation *last = group.ops.back();
+  ImplicitLocOpBuilder b(last->getLoc(), last->getContext());
+  OwningOpRef<func::FuncOp> draft =
+      func::FuncOp::create(b.getLoc(), "draft", b.getFunctionType({}, {}));
   Block &body = *draft->addEntryBlock();
-  SmallVector<Value> buffers;
-  FailureOr<Operation *> copy = copyWithViews(op, body, buffers);
-  if (failed(copy))
-    return failure();
-  FailureOr<int64_t> tasks = lowerToLoops(body, *copy);
-  if (failed(tasks))
-    return failure();
-  auto atEnd = OpBuilder::atBlockEnd(&body);
-  func::ReturnOp::create(atEnd, op->getLoc());
+  BodyCopier copier(body);
+  SmallVector<Operation *> copies;
+  for (Operation *op : group.ops) {
+    FailureOr<Operation *> copy = failure();
+    if (failed(checkCanOutline(op)) || failed(copy = copier.copy(op)))
+      return failure();
+    copies.push_back(*copy);
+  }
 
-  func::FuncOp kernel = kernels.insert(draft->getBody(), op->getLoc());
-  plan::KernelOp::create(builder, op->getLoc(), kernel.getName(), buffers,
-                         *tasks);
-  op->erase();
+  Sizes tasks =
+      group.depth ? plan::getLoopSizes(cast<linalg::LinalgOp>(last)) : Sizes();
+  tasks.truncate(group.depth);
+  SmallVector<Value> place = createTaskLoop(b, body, tasks);
+  for (Operation *copy : copies) {
+    copy->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
+    if (failed(lowerToLoops(copy, place)))
+      return failure();
+  }
+  b.setInsertionPointToEnd(&body);
+  func::ReturnOp::create(b);
+
+  func::FuncOp kernel = kernels.insert(draft->getBody(), b.getLoc());
+  b.setInsertionPoint(last);
+  plan::KernelOp::create(b, kernel.getName(), copier.buffers,
+                         nn::createSize(b, b.getLoc(), countElements(tasks)),
+                         llvm::divideCeil(minParallelIterations, group.work));
+  for (Operation *op : group.ops)
+    op->erase();
   return success();
 }
 
 LogicalResult plan::outlineKernels(func::FuncOp host) {
   KernelTable kernels(host->getParentOfType<ModuleOp>());
-  for (Operation &op : llvm::make_early_inc_range(host.front()))
-    if (!isMemoryEffectFree(&op) &&
-        !isa<memref::AllocOp, CheckIndicesOp, DelegateOp, ObserveOp>(op) &&
-        failed(outline(&op, kernels)))
+  for (const KernelGroup &group : groupIntoKernels(host))
+    if (failed(outline(group, kernels)))
       return failure();
   return success();
 }

@@ -26,6 +26,8 @@ public:
   Value build(DivOp) { return div(x[0], x[1]); }
   Value build(AbsOp) { return math::AbsFOp::create(b, x[0]); }
   Value build(NegOp) { return arith::NegFOp::create(b, x[0]); }
+  Value build(ExpandOp) { return x[0]; }
+  Value build(RsqrtOp) { return math::RsqrtOp::create(b, x[0]); }
   Value build(TanhOp) { return math::TanhOp::create(b, x[0]); }
   Value build(SigmoidOp) { return sigmoid(x[0]); }
   Value build(SiluOp) { return mul(x[0], sigmoid(x[0])); }
@@ -120,12 +122,13 @@ Value nn::lowerElementwise(LinalgBuilder &b, Operation *op) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](BatchNormOp norm) { return lowerBatchNorm(b, norm); })
-      .Case<AbsOp, AddOp, ClampOpInterface, DivOp, EluOp, GeluOp, HardsigmoidOp,
-            HardswishOp, LeakyReluOp, MaximumOp, MinimumOp, MulOp, NegOp,
-            SigmoidOp, SiluOp, SubOp, TanhOp>([&](auto typed) {
-        return b.createElementwise(type, op->getOperands(), [&](ValueRange x) {
-          return Formula(b, x).build(typed);
-        });
-      })
+      .Case<AbsOp, AddOp, ClampOpInterface, DivOp, EluOp, ExpandOp, GeluOp,
+            HardsigmoidOp, HardswishOp, LeakyReluOp, MaximumOp, MinimumOp,
+            MulOp, NegOp, RsqrtOp, SigmoidOp, SiluOp, SubOp, TanhOp>(
+          [&](auto typed) {
+            return b.createElementwise(
+                type, op->getOperands(),
+                [&](ValueRange x) { return Formula(b, x).build(typed); });
+          })
       .Default(Value());
 }

@@ -13,6 +13,8 @@ Value lowerElementwise(LinalgBuilder &b, Operation *op);
 Value lowerMovement(LinalgBuilder &b, Operation *op);
 Value lowerProduct(LinalgBuilder &b, Operation *op);
 Value lowerReduction(LinalgBuilder &b, Operation *op);
+Value lowerTransformerOp(LinalgBuilder &b, Operation *op);
+Value lowerWindowed(LinalgBuilder &b, Operation *op);
 
 using Indices = SmallVector<AffineExpr>;
 
@@ -20,6 +22,14 @@ inline Indices join(Indices head, const Indices &tail) {
   head.append(tail);
   return head;
 }
+
+/// Adds `factor` times the products of `lhs` and `rhs` to `init`.
+Value createContraction(LinalgBuilder &b, Value lhs, Value rhs, Value init,
+                        ArrayRef<Indices> indices, float factor = 1);
+
+/// With `allowsEmpty`, a row of negative infinity gives zeros and not NaN.
+Value createSoftmax(LinalgBuilder &b, Value input, int64_t axis,
+                    bool allowsEmpty);
 
 /// Pads the spatial dimensions of `input` with `value`.
 Value padForWindows(LinalgBuilder &b, Value input, ArrayRef<Window> windows,

@@ -23,11 +23,11 @@ static Value lower(LinalgBuilder &b, PermuteOp op) {
 }
 
 static Value lower(LinalgBuilder &b, ReshapeOp op) {
-  return b.createReshape(op.getInput(), op.getType().getShape());
+  return b.createReshape(op.getInput(), getSizes(op.getType()));
 }
 
 static Value lower(LinalgBuilder &b, SliceOp op) {
-  return b.createSlice(op.getInput(), op.getOffsets(), op.getType().getShape(),
+  return b.createSlice(op.getInput(), op.getOffsets(), getSizes(op.getType()),
                        op.getStrides());
 }
 
@@ -38,10 +38,11 @@ static Value lower(LinalgBuilder &b, PadOp op) {
 
 static Value lower(LinalgBuilder &b, CatOp op) {
   Value result = b.createEmpty(op.getType());
-  SmallVector<int64_t> offsets(op.getType().getRank());
+  Sizes offsets(op.getType().getRank());
   for (Value input : op.getInputs()) {
     result = b.createInsert(input, result, offsets);
-    offsets[op.getAxis()] += getShape(input)[op.getAxis()];
+    offsets[op.getAxis()] =
+        offsets[op.getAxis()] + getSizes(input)[op.getAxis()];
   }
   return result;
 }
@@ -52,11 +53,9 @@ static Value lower(LinalgBuilder &b, EmbeddingOp op) {
       op.getInput(), b.createEmpty(op.getType()),
       {b.getLoops(0, rank - 1), b.getLoops(0, rank)}, [&](ValueRange x) {
         Value row = arith::IndexCastOp::create(b, b.getIndexType(), x[0]);
-        row = arith::MaxSIOp::create(b, row,
-                                     arith::ConstantIndexOp::create(b, 0));
         row = arith::MinSIOp::create(
-            b, row,
-            arith::ConstantIndexOp::create(b, getShape(op.getTable())[0] - 1));
+            b, row, b.createIndex(getSizes(op.getTable())[0] - 1));
+        row = arith::MaxSIOp::create(b, row, b.createIndex(0));
         Value column = linalg::IndexOp::create(b, rank - 1);
         return tensor::ExtractOp::create(b, op.getTable(),
                                          ValueRange{row, column});

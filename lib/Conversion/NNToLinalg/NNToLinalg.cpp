@@ -16,17 +16,12 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
-static bool isNNOp(Operation *op) {
-  return isa_and_present<NNDialect>(op->getDialect()) &&
-         isa<LayerOpInterface>(op);
-}
-
 static SmallVector<Value> lower(LinalgBuilder &b, Operation *op) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
-  if (type.getNumElements() == 0)
+  if (llvm::is_contained(type.getShape(), 0))
     return {b.createEmpty(type)};
-  for (auto *family :
-       {lowerElementwise, lowerMovement, lowerProduct, lowerReduction})
+  for (auto *family : {lowerElementwise, lowerMovement, lowerProduct,
+                       lowerReduction, lowerTransformerOp, lowerWindowed})
     if (Value result = family(b, op))
       return {result};
   llvm_unreachable("every nn layer has a lowering");
@@ -36,7 +31,14 @@ namespace {
 
 struct ConvertNNToLinalgPass
     : qopt::impl::ConvertNNToLinalgBase<ConvertNNToLinalgPass> {
+  using Base::Base;
+
   void runOnOperation() override {
+    auto isNNOp = [&](Operation *op) {
+      return isa_and_present<NNDialect>(op->getDialect()) &&
+             isa<LayerOpInterface>(op) &&
+             !(keepAttention && isa<AttentionOp>(op));
+    };
     if (failed(lowerHostOps(getOperation(), isNNOp, lower)))
       signalPassFailure();
   }

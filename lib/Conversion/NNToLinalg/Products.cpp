@@ -17,8 +17,8 @@ static Value scale(LinalgBuilder &b, Value value, float factor) {
 
 /// The result of a layer before any product is added to it.
 static Value createInit(LinalgBuilder &b, WeightedOpInterface layer,
-                        ArrayRef<int64_t> shape) {
-  auto type = RankedTensorType::get(shape, b.getF32Type());
+                        const Sizes &sizes) {
+  RankedTensorType type = getTensorType(sizes, b.getF32Type());
   float beta = layer.getFactors().second;
   if (!layer.getBias() || beta == 0)
     return b.createFilled(type, 0);
@@ -29,9 +29,8 @@ static Value createInit(LinalgBuilder &b, WeightedOpInterface layer,
       [&](ValueRange x) { return scale(b, x[0], beta); });
 }
 
-static Value createContraction(LinalgBuilder &b, Value lhs, Value rhs,
-                               Value init, ArrayRef<Indices> indices,
-                               float factor = 1) {
+Value nn::createContraction(LinalgBuilder &b, Value lhs, Value rhs, Value init,
+                            ArrayRef<Indices> indices, float factor) {
   return b.createGeneric({lhs, rhs}, init, indices, [&](ValueRange x) {
     Value product = arith::MulFOp::create(b, x[0], x[1]);
     return b.createAccumulate(x[2], scale(b, product, factor));
@@ -40,7 +39,7 @@ static Value createContraction(LinalgBuilder &b, Value lhs, Value rhs,
 
 /// The innermost loop runs along the weight's rows, so that it vectorizes.
 static Value lowerFullyConnected(LinalgBuilder &b, WeightedOpInterface op) {
-  ArrayRef<int64_t> shape = getShape(op->getResult(0));
+  Sizes shape = getSizes(op->getResult(0));
   auto rank = static_cast<int64_t>(shape.size());
   Indices rows = b.getLoops(0, rank - 1),
           weight = b.getLoops(rank - 1, rank + 1);
@@ -69,11 +68,11 @@ static Value lowerMatmul(LinalgBuilder &b, MatmulOp op) {
 /// Slides the weight of `op` over `input`, which is padded already. The weight
 /// of a transposed convolution is read backwards.
 static Value convolve(LinalgBuilder &b, ConvOp op, Value input,
-                      ArrayRef<Window> windows, ArrayRef<int64_t> shape) {
+                      ArrayRef<Window> windows, const Sizes &shape) {
   auto groups = static_cast<int64_t>(op.getGroups());
   auto splitGroups = [&](Value value, int64_t axis) {
-    SmallVector<int64_t> split(getShape(value));
-    split[axis] /= groups;
+    Sizes split = getSizes(value);
+    split[axis] = split[axis].apply(AffineExprKind::FloorDiv, groups);
     split.insert(split.begin() + axis, groups);
     return b.createReshape(value, split);
   };
@@ -104,21 +103,22 @@ static Value convolve(LinalgBuilder &b, ConvOp op, Value input,
 /// from whose result the padding is then cut.
 static Value lowerTransposedConv(LinalgBuilder &b, ConvOp op) {
   SmallVector<Window> windows = op.getWindows();
-  SmallVector<int64_t> whole(op.getType().getShape());
-  SmallVector<int64_t> spread(getShape(op.getInput()));
-  SmallVector<int64_t> margins(2, 0), strides(2, 1), cut(2, 0);
+  Sizes whole = getSizes(op.getType()), spread = getSizes(op.getInput());
+  Sizes margins(2, 0);
+  SmallVector<int64_t> strides(2, 1), cut(2, 0);
   for (auto [dim, window] : llvm::enumerate(windows)) {
-    whole[2 + dim] += window.padBegin + std::max<int64_t>(window.padEnd, 0);
+    whole[2 + dim] =
+        whole[2 + dim] + window.padBegin + std::max<int64_t>(window.padEnd, 0);
     spread[2 + dim] = whole[2 + dim] + window.getExtent() - 1;
     margins.push_back(window.getExtent() - 1);
     strides.push_back(std::exchange(window.stride, 1));
     cut.push_back(window.padBegin);
   }
-  Value input = b.createInsert(op.getInput(),
-                               b.createFilled(op.getType().clone(spread), 0),
-                               margins, strides);
+  Value input = b.createInsert(
+      op.getInput(), b.createFilled(withSizes(op.getType(), spread), 0),
+      margins, strides);
   return b.createSlice(convolve(b, op, input, windows, whole), cut,
-                       op.getType().getShape());
+                       getSizes(op.getType()));
 }
 
 static Value lowerConv(LinalgBuilder &b, ConvOp op) {
@@ -126,7 +126,7 @@ static Value lowerConv(LinalgBuilder &b, ConvOp op) {
     return lowerTransposedConv(b, op);
   SmallVector<Window> windows = op.getWindows();
   return convolve(b, op, padForWindows(b, op.getInput(), windows, 0), windows,
-                  op.getType().getShape());
+                  getSizes(op.getType()));
 }
 
 Value nn::lowerProduct(LinalgBuilder &b, Operation *op) {

@@ -51,7 +51,7 @@ private:
   Value multiply(Value lhs, Value rhs) {
     return MultiplyOp::create(b, type, lhs, rhs, nullptr, nullptr);
   }
-  RankedTensorType getQuantizedType(ArrayRef<int64_t> shape, double scale,
+  RankedTensorType getQuantizedType(ArrayRef<Size> sizes, double scale,
                                     int64_t zeroPoint) const;
   Value createNumber(float value);
   Value sigmoid(Value input);
@@ -67,11 +67,11 @@ private:
 };
 } // namespace
 
-RankedTensorType ActivationEmitter::getQuantizedType(ArrayRef<int64_t> shape,
+RankedTensorType ActivationEmitter::getQuantizedType(ArrayRef<Size> sizes,
                                                      double scale,
                                                      int64_t zeroPoint) const {
-  return RankedTensorType::get(
-      shape, quant::UniformQuantizedType::get(quant::QuantizationFlags::Signed,
+  return getTensorType(
+      sizes, quant::UniformQuantizedType::get(quant::QuantizationFlags::Signed,
                                               b.getI8Type(), b.getF32Type(),
                                               static_cast<float>(scale),
                                               zeroPoint, INT8_MIN, INT8_MAX));
@@ -128,7 +128,7 @@ Expected<Value> ActivationEmitter::emit(nn::GeluOp op) {
 Value ActivationEmitter::emit(nn::HardsigmoidOp) {
   // In int8, the sum has the result's integers, and the product only rescales.
   RankedTensorType sixfold =
-      quantized ? getQuantizedType(type.getShape(), quantized.getScale() * 6,
+      quantized ? getQuantizedType(getSizes(type), quantized.getScale() * 6,
                                    quantized.getZeroPoint())
                 : type;
   Value sum = AddOp::create(b, sixfold, x, createNumber(3),
@@ -157,7 +157,7 @@ Expected<Value> ActivationEmitter::emit(nn::SiluOp) {
 
   return multiply(
       x, apply(UnaryKind::Sigmoid, x,
-               getQuantizedType(type.getShape(), 1 / gateSteps, INT8_MIN)));
+               getQuantizedType(getSizes(type), 1 / gateSteps, INT8_MIN)));
 }
 
 Expected<Value> xnn::emitActivation(ImplicitLocOpBuilder &b, Operation *root,

@@ -31,8 +31,8 @@ public:
   Emitter(OpBuilder &builder, Operation *root, const NodeOperands &operands)
       : b(root->getLoc(), builder), operands(operands),
         input(operands.inputs.front()),
-        resultType(RankedTensorType::get(getShape(root->getResult(0)),
-                                         operands.resultElementType)) {}
+        resultType(getTensorType(getSizes(root->getResult(0)),
+                                 operands.resultElementType)) {}
 
   Expected<Value> emit(nn::ConvOp op);
   Expected<Value> emit(nn::BatchNormOp op);
@@ -79,17 +79,23 @@ private:
   }
   template <typename ReductionOp>
   Value emitReduction(ArrayRef<int64_t> axes) {
-    SmallVector<int64_t> shape(getShape(input));
+    Sizes sizes = getSizes(input);
     for (int64_t axis : axes)
-      shape[axis] = 1;
-    return reshape(ReductionOp::create(b, resultType.clone(shape), input, axes),
-                   resultType.getShape());
+      sizes[axis] = 1;
+    return reshape(
+        ReductionOp::create(b, withSizes(resultType, sizes), input, axes),
+        getSizes(resultType));
   }
   Expected<Value> emitAveragePool(SmallVector<Window> windows);
   Expected<Value>
   emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp);
 
-  Value reshape(Value value, ArrayRef<int64_t> shape);
+  Value reshape(Value value, ArrayRef<Size> sizes);
+  bool hasDynamicPlanes() const {
+    return ShapedType::isDynamicShape(getShape(input).drop_front(2)) ||
+           ShapedType::isDynamicShape(resultType.getShape().drop_front(2));
+  }
+  llvm::Error checkCeilMode(ArrayRef<Window> windows) const;
   Value createFloats(ArrayRef<int64_t> shape, ArrayRef<double> values);
 
   ImplicitLocOpBuilder b;
@@ -100,10 +106,19 @@ private:
 
 } // namespace
 
-Value Emitter::reshape(Value value, ArrayRef<int64_t> shape) {
-  if (getShape(value) == shape)
+Value Emitter::reshape(Value value, ArrayRef<Size> sizes) {
+  if (llvm::equal(getSizes(value), sizes))
     return value;
-  return ReshapeOp::create(b, value, shape);
+  return ReshapeOp::create(b, value, sizes);
+}
+
+/// On a dynamic size, the last window must never start in the padding.
+llvm::Error Emitter::checkCeilMode(ArrayRef<Window> windows) const {
+  if (hasDynamicPlanes() && llvm::any_of(windows, [](const Window &window) {
+        return window.padEnd >= window.getExtent();
+      }))
+    return makeError("XNNPACK cannot round up this pool on a dynamic size");
+  return llvm::Error::success();
 }
 
 Value Emitter::createFloats(ArrayRef<int64_t> shape, ArrayRef<double> values) {
@@ -122,17 +137,17 @@ Emitter::emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp) {
     return makeError("XNNPACK has no convolutions or pools in {0} dimensions",
                      rank - 2);
   SmallVector<int64_t> order = getChannelsLastOrder(rank);
-  auto asPlane = [&](ArrayRef<int64_t> shape) {
-    SmallVector<int64_t> plane(shape);
-    plane.insert(plane.begin() + 1, 4 - rank, 1);
-    return plane;
+  auto asPlane = [&](Sizes sizes) {
+    sizes.insert(sizes.begin() + 1, 4 - rank, 1);
+    return sizes;
   };
 
   Value moved = TransposeOp::create(b, input, order);
-  SmallVector<int64_t> shape = applyPermutation(resultType.getShape(), order);
-  Value result = emitOp(reshape(moved, asPlane(getShape(moved))),
-                        resultType.clone(asPlane(shape)));
-  return TransposeOp::create(b, reshape(result, shape),
+  Sizes sizes = getSizes(resultType);
+  applyPermutationToVector(sizes, order);
+  Value result = emitOp(reshape(moved, asPlane(getSizes(moved))),
+                        withSizes(resultType, asPlane(sizes)));
+  return TransposeOp::create(b, reshape(result, sizes),
                              invertPermutationVector(order));
 }
 
@@ -157,7 +172,7 @@ Expected<Value> Emitter::emit(nn::BatchNormOp op) {
   if (!affine)
     return affine.takeError();
   SmallVector<int64_t> shape(resultType.getRank(), 1);
-  shape[1] = resultType.getDimSize(1);
+  shape[1] = static_cast<int64_t>(affine->factors.size());
   Value scaled = MultiplyOp::create(b, resultType, input,
                                     createFloats(shape, affine->factors),
                                     nullptr, nullptr);
@@ -167,6 +182,8 @@ Expected<Value> Emitter::emit(nn::BatchNormOp op) {
 }
 
 Expected<Value> Emitter::emit(nn::MaxPoolOp op) {
+  if (llvm::Error error = checkCeilMode(op.getWindows()))
+    return error;
   WindowLists windows = getPlaneWindows(op.getWindows());
   return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
     return MaxPoolingOp::create(
@@ -185,10 +202,15 @@ Expected<Value> Emitter::emitAveragePool(SmallVector<Window> spatial) {
 }
 
 Expected<Value> Emitter::emit(nn::AvgPoolOp op) {
+  if (llvm::Error error = checkCeilMode(op.getWindows()))
+    return error;
   Expected<Value> pooled = emitAveragePool(op.getWindows());
   if (!pooled || !op.getCountIncludePad() ||
       llvm::all_of(op.getPadding(), [](int64_t pad) { return pad == 0; }))
     return pooled;
+
+  if (hasDynamicPlanes())
+    return makeError("XNNPACK cannot count the padding on a dynamic size");
 
   // XNNPACK leaves the padding out of the count, so scale the edges down.
   SmallVector<double> factors{1};
@@ -210,6 +232,8 @@ Expected<Value> Emitter::emit(nn::AdaptiveAvgPoolOp op) {
   if (op.isGlobal())
     return emitReduction<MeanOp>(
         llvm::to_vector(llvm::seq<int64_t>(2, resultType.getRank())));
+  if (hasDynamicPlanes())
+    return makeError("XNNPACK has no adaptive pool on a dynamic size");
   SmallVector<Window> windows;
   for (auto [from, to] : llvm::zip(getShape(input).drop_front(2),
                                    resultType.getShape().drop_front(2))) {
@@ -233,9 +257,9 @@ Expected<Value> Emitter::emit(nn::ResizeBilinearOp op) {
 
 Value Emitter::emit(nn::MatmulOp) {
   auto raise = [&](Value operand) {
-    SmallVector<int64_t> shape(getShape(operand));
-    shape.insert(shape.begin(), resultType.getRank() - shape.size(), 1);
-    return reshape(operand, shape);
+    Sizes sizes = getSizes(operand);
+    sizes.insert(sizes.begin(), resultType.getRank() - sizes.size(), 1);
+    return reshape(operand, sizes);
   };
   Value lhs = raise(input), rhs = raise(operands.inputs.back());
   return BatchMatrixMultiplyOp::create(b, resultType, lhs, rhs);
@@ -249,7 +273,7 @@ Value Emitter::emit(nn::SoftmaxOp op) {
     return SoftmaxOp::create(b, resultType, input);
   Value rows = TransposeOp::create(b, input, order);
   return TransposeOp::create(
-      b, SoftmaxOp::create(b, resultType.clone(getShape(rows)), rows),
+      b, SoftmaxOp::create(b, withSizes(resultType, getSizes(rows)), rows),
       invertPermutationVector(order));
 }
 
@@ -267,14 +291,16 @@ Value Emitter::emit(nn::CatOp op) {
     for (size_t first = 0; first < rest.size(); first += maxConcatenated) {
       ArrayRef<Value> some =
           ArrayRef(rest).slice(first).take_front(maxConcatenated);
-      SmallVector<int64_t> shape(resultType.getShape());
-      shape[op.getAxis()] = 0;
-      for (Value part : some)
-        shape[op.getAxis()] += getShape(part)[op.getAxis()];
-      parts.push_back(some.size() == 1
-                          ? some.front()
-                          : ConcatenateOp::create(b, resultType.clone(shape),
-                                                  some, op.getAxis()));
+      Sizes sizes = getSizes(resultType);
+      if (some.size() != rest.size())
+        sizes[op.getAxis()] =
+            llvm::accumulate(some, Size(), [&](Size sum, Value part) {
+              return sum + getSizes(part)[op.getAxis()];
+            });
+      parts.push_back(some.size() == 1 ? some.front()
+                                       : ConcatenateOp::create(
+                                             b, withSizes(resultType, sizes),
+                                             some, op.getAxis()));
     }
   }
   return operands.inputs.size() == 1 ? ReshapeOp::create(b, resultType, input)

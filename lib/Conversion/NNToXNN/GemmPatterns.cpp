@@ -83,12 +83,13 @@ static Error takeDynamicChain(Node &node, size_t tokenRank) {
     return makeError("its input is not quantized with the parameters that "
                      "choose_qparams gives for it");
   ArrayRef<int64_t> blocks = getShape(dequantize.getScale());
-  if (llvm::product_of(blocks.take_back(tokenRank)) != 1)
+  if (countElements(getSizes(blocks.take_back(tokenRank))) != 1)
     return makeError("XNNPACK cannot quantize parts of a token separately");
 
   auto choose = dequantize.getScale().getDefiningOp<ChooseQParamsOp>();
-  if (llvm::product_of(blocks) !=
-      llvm::product_of(getShape(dequantize).drop_back(tokenRank)))
+  Sizes tokens = getSizes(dequantize);
+  tokens.pop_back_n(tokenRank);
+  if (countElements(getSizes(dequantize.getScale())) != countElements(tokens))
     node.remark = "its input is quantized per token, which is finer than asked";
   else if (choose.getSymmetric() || !choose.getStorage().hasFullRange())
     node.remark =

@@ -108,8 +108,8 @@ Error NodeLowering::lowerInputs() {
       return elementType.takeError();
     Value source = node.getSource(operand);
     if (!isConstantData(source)) {
-      operands.inputs.push_back(lookUpInput(
-          source, RankedTensorType::get(getShape(source), *elementType)));
+      operands.inputs.push_back(
+          lookUpInput(source, getTensorType(getSizes(source), *elementType)));
       continue;
     }
     Expected<ElementsAttr> data = readConstant(source);
@@ -168,9 +168,10 @@ Expected<Value> NodeLowering::run() {
        llvm::concat<Type>(llvm::to_vector(node.root->getOperandTypes()),
                           llvm::to_vector(node.root->getResultTypes()))) {
     auto shaped = cast<ShapedType>(type);
-    if (!shaped.hasStaticShape() || shaped.getNumElements() == 0)
-      return makeError("shape {0} is {1}", formatShape(shaped.getShape()),
-                       shaped.hasStaticShape() ? "empty" : "not static");
+    if (!hasKnownSizes(type) || llvm::is_contained(shaped.getShape(), 0))
+      return makeError("shape {0} {1}", formatShape(shaped.getShape()),
+                       hasKnownSizes(type) ? "is empty"
+                                           : "has sizes of unknown origin");
   }
 
   operands.isDynamic = node.precision == Precision::Dynamic;

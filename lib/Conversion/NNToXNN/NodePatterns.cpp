@@ -79,8 +79,11 @@ struct PlainPattern : NodePattern {
     if (!isa_and_present<nn::NNDialect>(root->getDialect()) &&
         !isa<QuantizeOp, DequantizeOp>(root))
       return makeError("qopt does not delegate {0}", nn::getKind(root));
-    if (isa<nn::EmbeddingOp>(root))
-      return makeError("XNNPACK has no embedding");
+    if (isa<nn::AttentionOp, nn::LayerNormOp, nn::RmsNormOp, nn::RotaryOp>(
+            root))
+      return makeError("qopt has a fused kernel for {0}", nn::getKind(root));
+    if (isa<nn::EmbeddingOp, nn::ExpandOp>(root))
+      return makeError("XNNPACK has no {0}", nn::getKind(root));
     Node node(root);
     takeClamp(node);
     if (Node quantized = node; isa<nn::LayerOpInterface>(root) &&

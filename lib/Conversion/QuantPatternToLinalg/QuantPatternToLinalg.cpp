@@ -4,11 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Tables.h"
+
 #include "qopt/Conversion/LinalgBuilder.h"
 #include "qopt/Conversion/Passes.h"
-#include "qopt/Dialect/NN/IR/NNOps.h"
 
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
+
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -77,17 +79,19 @@ template <typename CombineOp>
 static Value reduceBlocks(LinalgBuilder &b, ChooseQParamsOp op) {
   RankedTensorType type = op.getScale().getType();
   Value init = b.createFilled(type, 0);
-  if (op.getInput().getType().getNumElements() == 0)
+  if (llvm::is_contained(getShape(op.getInput()), 0))
     return init;
 
   // Each dimension becomes two: the block, and the place within it.
-  SmallVector<int64_t> shape;
+  Sizes shape;
   SmallVector<AffineExpr> blocks;
-  for (auto [dim, size] : llvm::enumerate(getShape(op.getInput()))) {
-    int64_t count = type.getRank() ? type.getDimSize(dim) : 1;
+  for (auto [dim, size] : llvm::enumerate(getSizes(op.getInput()))) {
+    Size count = type.getRank() ? getSizes(type)[dim] : 1;
     if (type.getRank())
       blocks.push_back(b.getAffineDimExpr(shape.size()));
-    shape.append({count, size / count});
+    shape.append({count, count == size
+                             ? 1
+                             : size.apply(AffineExprKind::FloorDiv, count)});
   }
   return b.createGeneric(
       b.createReshape(op.getInput(), shape), init,
@@ -138,33 +142,6 @@ static SmallVector<Value> lower(LinalgBuilder &b, Operation *op) {
   return lowerChooseQParams(b, cast<ChooseQParamsOp>(op));
 }
 
-/// Looks up the rows of a quantized table and their parameters, so that only
-/// those rows are dequantized.
-static void lookUpBeforeDequantizing(nn::EmbeddingOp op) {
-  auto table = op.getTable().getDefiningOp<DequantizeOp>();
-  if (!table)
-    return;
-  ArrayRef<int64_t> blocks = getShape(table.getScale());
-  if (!blocks.empty() && blocks[0] != getShape(table)[0])
-    return;
-
-  IRRewriter rewriter(op);
-  auto lookUp = [&](Value whole) -> Value {
-    auto type = cast<RankedTensorType>(whole.getType());
-    if (type.getRank() == 0)
-      return whole;
-    SmallVector<int64_t> shape(op.getType().getShape());
-    shape.back() = type.getDimSize(1);
-    return nn::EmbeddingOp::create(rewriter, op.getLoc(), type.clone(shape),
-                                   whole, op.getInput(), op.getOriginAttr());
-  };
-  SmallVector<Value> rows = llvm::map_to_vector(table.getOperands(), lookUp);
-  rewriter.replaceOpWithNewOp<DequantizeOp>(op, op.getType(), rows[0], rows[1],
-                                            rows[2], table.getStorage());
-  if (table->use_empty())
-    rewriter.eraseOp(table);
-}
-
 namespace {
 
 struct ConvertQuantPatternToLinalgPass
@@ -176,7 +153,7 @@ struct ConvertQuantPatternToLinalgPass
              << "observer '" << op.getObserver()
              << "' is not bound; run --quant-convert first";
     });
-    getOperation().walk(lookUpBeforeDequantizing);
+    getOperation().walk(lowerQuantizedLookUp);
     auto isCast = llvm::IsaPred<QuantizeOp, DequantizeOp, ChooseQParamsOp>;
     if (unbound.wasInterrupted() ||
         failed(lowerHostOps(getOperation(), isCast, lower)))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from qopt._compiled import CompiledModel, Report
+from qopt._compiled import CompiledModel, Report, read_threads
 from qopt._config import Path, read_recipe
 from qopt._importer import import_graph
 from qopt._native import Backend, Error, Graph, Mode, PartitionOptions
@@ -33,11 +33,11 @@ def compile(
 
     Args:
         model: A module in eval mode, or the result of `torch.export.export`.
-        example_inputs: A tuple of arguments for the module. They fix the shapes.
+        example_inputs: A tuple of arguments for the module, or a dict of keyword arguments.
         recipe: A name such as "int8-static", "int8-dynamic" or "fp32"; a `qopt.Config`; the path
             of a config file; or a `torch.ao.quantization.QConfigMapping`.
         calibration: Typical inputs, each like `example_inputs`. A static recipe needs some.
-        dynamic_shapes: Must be None, since all shapes are static.
+        dynamic_shapes: Which sizes may vary, as in `torch.export.export`. All others are fixed.
         threads: How many to run on; by default as many as PyTorch uses.
         backend: What can be fused and quantized: "xnnpack", "executorch" or the path of a file.
         scope: "all" delegates all that XNNPACK can run, and "gemm" only linear, conv, addmm and mm.
@@ -50,11 +50,11 @@ def compile(
         qopt.Error: With the cause, for anything that qopt refuses.
     """
     options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
-    prepared = prepare(
-        model, example_inputs, recipe, None, dynamic_shapes, threads, backend=backend
-    )
+    # The weights are read only until this call returns, so they need no copy.
+    prepared = _prepare(model, example_inputs, recipe, dynamic_shapes, threads, backend, True)
     if prepared._graph.needs_calibration():
         prepared.calibrate(calibration)  # type: ignore[arg-type]
+    prepared._end_calibration()
     return _convert(prepared, None, None, threads, options)
 
 
@@ -69,13 +69,23 @@ def prepare(
     backend: Path = "xnnpack",
 ) -> PreparedModel:
     """Fuses `model` and places its observers. The arguments are those of `compile`."""
-    config, patterns, threads = read_recipe(recipe), _read_backend(backend), _read_threads(threads)
-    if dynamic_shapes is not None:
-        raise Error("dynamic shapes are not supported; compile the model once for each shape")
-    graph, signature = import_graph(model, example_inputs)
-    graph.prepare(config, patterns)
-    prepared = PreparedModel(graph, signature, threads)
+    prepared = _prepare(model, example_inputs, recipe, dynamic_shapes, threads, backend, False)
     return prepared if calibration is None else prepared.calibrate(calibration)
+
+
+def _prepare(
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any,
+    recipe: Any,
+    dynamic_shapes: Any,
+    threads: int | None,
+    backend: Path,
+    borrows: bool,
+) -> PreparedModel:
+    config, patterns, threads = read_recipe(recipe), _read_backend(backend), read_threads(threads)
+    graph, signature = import_graph(model, example_inputs, dynamic_shapes, borrows)
+    graph.prepare(config, patterns)
+    return PreparedModel(graph, signature, threads)
 
 
 def prepare_qat(
@@ -116,7 +126,7 @@ def convert(
     given = None if statistics is None else _read_statistics(statistics)
     if not isinstance(prepared, PreparedModel):
         graph, signature, trained = import_trained(prepared)
-        prepared, given = PreparedModel(graph, signature, _read_threads(threads)), given or trained
+        prepared, given = PreparedModel(graph, signature, read_threads(threads)), given or trained
     return _convert(prepared, recipe, given, threads, options)
 
 
@@ -138,19 +148,11 @@ def _convert(
     threads: int | None,
     options: PartitionOptions,
 ) -> CompiledModel:
-    threads = prepared._threads if threads is None else _read_threads(threads)
+    threads = prepared._threads if threads is None else read_threads(threads)
     with prepared._lock:
         graph = convert_graph(prepared, recipe, statistics, options)
         executable = graph.compile(Mode.AS_IT_STANDS, threads)
-        return CompiledModel(executable, prepared._signature, Report(graph))
-
-
-def _read_threads(threads: int | None) -> int:
-    if threads is None:
-        return torch.get_num_threads()
-    if not isinstance(threads, int) or not 1 <= threads <= 1024:
-        raise Error(f"threads must be a whole number from 1 to 1024, not {threads!r}")
-    return threads
+        return CompiledModel(executable, prepared._signature, Report.of_graph(graph))
 
 
 def _read_backend(backend: Path) -> Backend:

@@ -1,18 +1,25 @@
 """The result of compiling."""
 
 import json
-from typing import Any
+import os
+from typing import Any, Self
 
-from qopt._native import Executable, Graph
+import torch
+
+from qopt._config import Path
+from qopt._native import Error, Executable, Graph
 from qopt._signature import Signature
 
 
 class Report:
     """What became of each op. Print it for a summary."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._text = graph.report_text()
-        self._json = graph.report_json()
+    def __init__(self, text: str, data: str) -> None:
+        self._text, self._json = text, data
+
+    @classmethod
+    def of_graph(cls, graph: Graph) -> Self:
+        return cls(graph.report_text(), graph.report_json())
 
     def to_dict(self) -> dict[str, Any]:
         """The number of `delegates`, and a row for each of the `ops`, in the order they run."""
@@ -24,7 +31,7 @@ class Report:
 
 
 class CompiledModel:
-    """Takes and returns what the source model does. `qopt.compile` makes one."""
+    """Takes and returns what the source model does. `qopt.compile` and `qopt.load` make one."""
 
     def __init__(self, executable: Executable, signature: Signature, report: Report) -> None:
         self._executable = executable
@@ -36,5 +43,60 @@ class CompiledModel:
         """The size of the weights and the plan."""
         return self._executable.size()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._signature.call(self._executable, args, kwargs)
+
+    def reset(self) -> None:
+        """Returns the state, such as a KV cache, to what it was when the model was compiled."""
+        self._executable.reset()
+
+    def profile(self, inputs: Any, runs: int = 20) -> list[dict[str, Any]]:
+        """The mean time of each step on `inputs`, which are like the example inputs.
+
+        A row has the layer's `name`, the `op` that runs, whether it is `delegated`, and its `ms`.
+        """
+        if not isinstance(runs, int) or runs < 1:
+            raise Error(f"runs must be a whole number above 0, not {runs!r}")
+        rows = self._executable.profile(
+            self._signature.accept(*self._signature.unpack(inputs)), runs
+        )
+        return [
+            {"name": name, "op": op, "delegated": delegated, "ms": time / 1000}
+            for name, op, delegated, time in rows
+        ]
+
+    def save(self, folder: Path, cpu: str = "x86-64-v3") -> None:
+        """Makes `folder`, or replaces an earlier save in it.
+
+        Args:
+            cpu: The oldest processor to run on: "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4",
+                or "native" for this one's level.
+        """
+        notes = {
+            "signature": self._signature.dump(),
+            "report": [repr(self.report), self.report._json],
+        }
+        self._executable.save(_encode(folder), str(cpu), json.dumps(notes))
+
+
+def load(folder: Path, threads: int | None = None) -> CompiledModel:
+    """Opens a saved model. It holds native code, so it must be trusted as a shared library is."""
+    executable = Executable.load(_encode(folder), read_threads(threads))
+    notes = json.loads(executable.notes() or "{}")
+    report = notes.get("report", ["qopt-compile saves no report", "{}"])
+    signature = Signature.load(notes["signature"]) if notes else Signature.of_executable(executable)
+    return CompiledModel(executable, signature, Report(*report))
+
+
+def _encode(folder: Path) -> bytes:
+    if not isinstance(folder, str | os.PathLike) or b"\0" in os.fsencode(folder):
+        raise Error(f"expected the path of a folder, not {folder!r}")
+    return os.fsencode(folder)
+
+
+def read_threads(threads: int | None) -> int:
+    if threads is None:
+        return torch.get_num_threads()
+    if not isinstance(threads, int) or not 1 <= threads <= 1024:
+        raise Error(f"threads must be a whole number from 1 to 1024, not {threads!r}")
+    return threads

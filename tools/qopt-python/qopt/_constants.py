@@ -15,7 +15,7 @@ from torch.fx import Node
 from qopt._converters import UNDECLARED_ALIASES
 from qopt._native import Error
 from qopt._origins import describe_place
-from qopt._sizes import SYMBOLIC, get_example
+from qopt._sizes import SYMBOLIC, Size, Symbols, is_static
 
 aten = torch.ops.aten
 
@@ -27,7 +27,10 @@ _LIKE_OPS = {
     aten.new_zeros,
     aten.new_ones,
     aten.new_full,
+    aten.empty_like,
+    aten.new_empty,
 }
+_UNINITIALIZED = {aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided}
 
 
 class Constants:
@@ -49,19 +52,22 @@ class Constants:
         name = self._names[node.name] or node.name
         self.values[node], self.sources[node] = self._tensors.get(name), name
 
-    def fold(self, node: Node, sizes: Mapping[Any, int]) -> None:
+    def fold(self, node: Node, symbols: Symbols) -> None:
         """Adds the value of `node` if it is constant."""
         if isinstance(node.meta.get("val"), SYMBOLIC):
             with suppress(Error):  # The node is then refused as an op.
-                self.values[node] = get_example(node, sizes)
+                self.values[node] = symbols.resolve(node.meta["val"])
             return
         packet = getattr(node.target, "overloadpacket", None)
         inputs = node.all_input_nodes
         known = {input: self.values[input] for input in inputs if input in self.values}
         if packet in _LIKE_OPS and inputs[0] not in known:
-            like = get_example(inputs[0], sizes)
-            known[inputs[0]] = torch.empty(like.shape, dtype=like.dtype)
-        if len(known) < len(inputs) or not _is_repeatable(node.target):
+            like = symbols.resolve(inputs[0].meta["val"])
+            if is_static(symbols.resolve(node.meta["val"]).shape):
+                shape = like.shape if is_static(like.shape) else ()
+                known[inputs[0]] = torch.empty(shape, dtype=like.dtype)
+        is_dynamic = any(isinstance(value, Size) for value in known.values())
+        if len(known) < len(inputs) or is_dynamic or not _is_repeatable(node.target):
             return
 
         args, kwargs = torch.fx.map_arg((node.args, node.kwargs), known.__getitem__)
@@ -71,6 +77,8 @@ class Constants:
         try:
             with torch.no_grad():
                 self.values[node] = node.target(*args, **kwargs)
+                if packet in _UNINITIALIZED:
+                    self.values[node].zero_()
         except Exception as error:
             raise Error(f"cannot compute {node.target} {describe_place(node)}: {error}") from error
         if source := next(filter(None, map(self.sources.get, inputs)), None):

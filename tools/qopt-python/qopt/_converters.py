@@ -1,6 +1,6 @@
 """The converter of each ATen op. To support another, add a function with `@converts`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -43,16 +43,22 @@ def with_in_place(*names: str) -> list[Any]:
 
 
 def find_converter(target: Any) -> Converter | None:
-    return _CONVERTERS.get(target) or _CONVERTERS.get(getattr(target, "overloadpacket", None))
+    packet = getattr(target, "overloadpacket", None)
+    # The ops of a library that qopt does not import are registered by name.
+    return _CONVERTERS.get(target) or _CONVERTERS.get(packet) or _CONVERTERS.get(str(packet))
 
 
 def bind_arguments(node: Node) -> dict[str, Any]:
     """All the arguments of `node` by name, with `self` renamed to `input`."""
-    if not isinstance(node.target, torch._ops.OpOverload):
-        return dict(zip(("input", "index"), node.args, strict=False))
+    return bind(node.target, node.args, node.kwargs)
+
+
+def bind(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(target, torch._ops.OpOverload):
+        return dict(zip(("input", "index"), args, strict=False))
     bound = {}
-    for position, parameter in enumerate(node.target._schema.arguments):
-        given = node.kwargs.get(parameter.name, parameter.default_value)
+    for position, parameter in enumerate(target._schema.arguments):
+        given = kwargs.get(parameter.name, parameter.default_value)
         name = "input" if parameter.name == "self" else parameter.name
-        bound[name] = node.args[position] if position < len(node.args) else given
+        bound[name] = args[position] if position < len(args) else given
     return bound

@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 
-from qopt._builder import Builder
+from qopt._builder import Builder, Operand
 from qopt._converters import Converter, converts, with_in_place
-from qopt._native import Error
+from qopt._host_ops import apply_to_floats, division_converter
+from qopt._index_ops import broadcast
+from qopt._sizes import Unsupported, is_static
 from qopt._values import Value
 
 aten = torch.ops.aten
@@ -17,7 +19,7 @@ def _unary_converter(kind: str) -> Converter:
     return lambda b, input: b.op(kind, b.promote(input))
 
 
-for _kind in ("hardsigmoid", "hardswish", "sigmoid", "silu", "tanh"):
+for _kind in ("hardsigmoid", "hardswish", "rsqrt", "sigmoid", "silu", "tanh"):
     converts(*with_in_place(_kind))(_unary_converter(_kind))
 
 
@@ -51,17 +53,17 @@ def _leaky_relu(b: Builder, input: Value, negative_slope: float) -> Value:
 @converts(*with_in_place("elu"))
 def _elu(b: Builder, input: Value, alpha: float, scale: float, input_scale: float) -> Value:
     if (scale, input_scale) != (1, 1):
-        raise Error("a scaled elu is not supported")
+        raise Unsupported("a scaled elu is not supported")
     return b.op("elu", input, alpha=float(alpha))
 
 
 @converts(aten.hardtanh, aten.hardtanh_, aten.relu6, aten.relu6_)
 def _hardtanh(b: Builder, input: Value, min_val: float = 0, max_val: float = 6, **_: Any) -> Value:
     input = b.promote(input)
-    if b.dtype.is_floating_point:
+    if b.dtype.is_floating_point and is_static([min_val, max_val]):
         return b.op("hardtanh", input, min=float(min_val), max=float(max_val))
     for kind, bound in (("maximum", min_val), ("minimum", max_val)):
-        if math.isfinite(bound):
+        if bound not in (-math.inf, math.inf):
             input = b.op(kind, input, b.filled(bound))
     return input
 
@@ -69,7 +71,18 @@ def _hardtanh(b: Builder, input: Value, min_val: float = 0, max_val: float = 6, 
 @converts(aten.clamp.default, aten.clamp_.default, aten.clip.default, aten.clip_.default)
 def _clamp(b: Builder, input: Value, min: float | None, max: float | None) -> Value:
     low, high = -math.inf if min is None else min, math.inf if max is None else max
-    return _hardtanh(b, input, low if low <= high else high, high)
+    return _hardtanh(b, input, high if is_static([low, high]) and low > high else low, high)
+
+
+@converts(aten.clamp.Tensor, aten.clamp_min.Tensor, aten.clamp_max.Tensor)
+def _clamp_between_tensors(
+    b: Builder, input: Value, min: Value | None = None, max: Value | None = None
+) -> Value:
+    input = b.promote(input)
+    for kind, bound in (("maximum", min), ("minimum", max)):
+        if bound:
+            input = b.op(kind, input, b.promote(bound), shape=broadcast(input.shape, bound.shape))
+    return input
 
 
 @converts(aten.clamp_min.default, aten.clamp_min_.default)
@@ -85,13 +98,13 @@ def _clamp_max(b: Builder, input: Value, max: float) -> Value:
 def _binary_converter(kind: str, reverse: bool = False) -> Converter:
     def convert(
         b: Builder,
-        input: Value | float,
-        other: Value | float,
+        input: Operand,
+        other: Operand,
         alpha: float = 1,
         rounding_mode: str | None = None,
-    ) -> Value:
+    ) -> Value | list[Value]:
         if rounding_mode is not None:
-            raise Error("a rounding mode is not supported")
+            return division_converter(rounding_mode == "floor", False)(b, input, other)
         lhs, rhs = (other, input) if reverse else (input, other)
         if not isinstance(rhs, Value):
             rhs = b.filled(rhs * alpha)
@@ -110,11 +123,15 @@ converts(aten.max.other)(_binary_converter("maximum"))
 converts(aten.min.other)(_binary_converter("minimum"))
 
 
-@converts(aten.square, aten.square_, aten.pow.Tensor_Scalar, aten.pow_.Scalar)
-def _power(b: Builder, input: Value, exponent: float = 2) -> Value:
-    input = b.promote(input)
-    if exponent == 2:
-        return b.op("mul", input, input)
-    if not b.dtype.is_floating_point:
-        raise Error("it is supported only for floats")
-    return b.generic([input], lambda s, x: s.op("math.powf", x, s.number(exponent, x.dtype)))
+@converts(*with_in_place("square", "pow"))
+def _power(b: Builder, input: Operand, exponent: Operand = 2) -> Value:
+    if exponent in (1, 2, 3, 4):
+        result = base = b.promote(input)
+        for remaining in reversed(range(round(exponent) - 1)):  # type: ignore[arg-type]
+            result = b.op("mul", result, base, is_helper=remaining > 0)
+        return result
+    if exponent == -0.5:
+        return b.op("rsqrt", b.promote(input))
+    if exponent == 0.5:
+        return b.generic([input], lambda s, x: s.op("math.sqrt", s.cast(x, b.dtype)))
+    return apply_to_floats(b, "math.powf", input, exponent)

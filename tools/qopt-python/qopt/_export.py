@@ -1,13 +1,17 @@
 """Gets an exported program that can be read as if no op worked in place."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import copy
+import inspect
+import operator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
+import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 
 from qopt._converters import UNDECLARED_ALIASES, bind_arguments
 from qopt._native import Error
@@ -19,46 +23,82 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
 
 
+def _split_arguments(model: torch.nn.Module, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A mapping gives keywords if they fit `forward`, and is else its one argument."""
+    if isinstance(inputs, Mapping):
+        with suppress(TypeError):
+            inspect.signature(model.forward).bind(**inputs)
+            return (), dict(inputs)
+    return as_arguments(inputs), {}
+
+
 def export(
-    model: torch.nn.Module | ExportedProgram, example_inputs: Any, any_batch: bool = False
+    model: torch.nn.Module | ExportedProgram, example_inputs: Any, dynamic_shapes: Any = None
 ) -> ExportedProgram:
-    """With `any_batch`, the first dimension of each tensor is dynamic if the model allows it."""
-    program = (
-        model if isinstance(model, ExportedProgram) else _trace(model, example_inputs, any_batch)
-    )
+    if not isinstance(model, ExportedProgram):
+        program = trace(model, example_inputs, dynamic_shapes)
+    elif dynamic_shapes is None:
+        program = model
+    else:
+        raise Error("an exported program has its shapes; give dynamic_shapes to torch.export")
+    program = _inline_regions(program)
     _check_eval_mode(program)
     if _is_alias_read_after_write(program):
         # This takes seconds, so it is kept for the models that need it.
-        program = program.run_decompositions({})
-    for spec in program.graph_signature.output_specs:
-        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
-            raise _changes_state(spec.target)
+        program = _inline_regions(program.run_decompositions({}))
     return program
 
 
-def _trace(model: torch.nn.Module, example_inputs: Any, any_batch: bool) -> ExportedProgram:
+def trace(model: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgram:
     if not isinstance(model, torch.nn.Module):
         raise Error(f"expected an nn.Module or an ExportedProgram, not {type(model).__name__}")
     if example_inputs is None:
         raise Error("an nn.Module needs example_inputs, a tuple of its arguments")
-    # Export takes one tensor that is passed twice for a single input.
-    arguments = torch.utils._pytree.tree_map_only(
-        torch.Tensor, torch.Tensor.detach, as_arguments(example_inputs)
-    )
-    dynamic = torch.export.ShapesCollection()
-    for leaf in torch.utils._pytree.tree_leaves(arguments):
-        if isinstance(leaf, torch.Tensor) and leaf.dim() > 0:
-            dynamic[leaf] = {0: torch.export.Dim.AUTO}
+    given = _split_arguments(model, example_inputs)
     try:
+        if isinstance(dynamic_shapes, torch.export.ShapesCollection):
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *given)
+        # Export takes one tensor that is passed twice for a single input.
+        args, kwargs = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, given)
         with torch.no_grad(), restoring_attributes(model):
-            return torch.export.export(
-                model, arguments, dynamic_shapes=dynamic if any_batch else None
-            )
+            return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     except Exception as error:
-        shapes = [list(x.shape) if isinstance(x, torch.Tensor) else x for x in arguments]
+        leaves = pytree.tree_leaves(given)
+        shapes = [list(x.shape) if isinstance(x, torch.Tensor) else x for x in leaves]
         raise Error(
             f"torch.export cannot trace the model on example inputs {shapes}: {error}"
         ) from error
+
+
+def _find_region(graph: torch.fx.Graph) -> Node | None:
+    names = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
+    return next((node for node in graph.nodes if str(node.target) in names), None)
+
+
+def _inline_regions(program: ExportedProgram) -> ExportedProgram:
+    """Export outlines what runs under `no_grad` or `autocast`, neither of which matters here."""
+    if _find_region(program.graph) is None:
+        return program
+    graph, owners = copy.deepcopy(program.graph), {}
+    while call := _find_region(graph):
+        start = next(i for i, x in enumerate(call.args) if isinstance(x, Node))
+        holder, *arguments = call.all_input_nodes[0], *call.args[start + 1 :]
+        body = getattr(owners.get(holder, program.graph_module), str(holder.target))
+        copies: dict[Node, Any] = dict(
+            zip(body.graph.find_nodes(op="placeholder"), arguments, strict=True)
+        )
+        with graph.inserting_before(call):
+            results = graph.graph_copy(body.graph, copies)
+        owners |= {new: body for old, new in copies.items() if old.op == "get_attr"}
+        for item in list(call.users):
+            item.replace_all_uses_with(results[item.args[1]])  # type: ignore[index, arg-type]
+            graph.erase_node(item)
+        graph.erase_node(call)
+        if not holder.users:
+            graph.erase_node(holder)
+    inlined = copy.copy(program)
+    inlined._graph_module = GraphModule(program.graph_module, graph)
+    return inlined
 
 
 @contextmanager
@@ -91,37 +131,64 @@ def _check_eval_mode(program: ExportedProgram) -> None:
             )
 
 
-def _changes_state(name: str | None) -> Error:
-    return Error(f"the model changes '{name}' as it runs; mutable state is not supported")
+def _find_buffers(program: ExportedProgram) -> dict[Node, str]:
+    """The placeholders that belong to the model, and their names there."""
+    specs = program.graph_signature.input_specs
+    placeholders = program.graph.find_nodes(op="placeholder")
+    return {
+        node: spec.target or node.name
+        for node, spec in zip(placeholders, specs, strict=True)
+        if spec.kind != InputKind.USER_INPUT
+    }
+
+
+def find_state(program: ExportedProgram) -> dict[Node, Node]:
+    """The placeholder of each tensor that the model changes, and the node of its last value."""
+    buffers = _find_buffers(program)
+    by_latest = {node: node for node in buffers}
+    for node in _aten_nodes(program):
+        for tensor in _get_effects(node)[0]:
+            if tensor in by_latest:
+                by_latest[node] = by_latest.pop(tensor)
+    state = {first: latest for latest, first in by_latest.items() if latest is not first}
+
+    by_name = {name: node for node, name in buffers.items()}
+    returned: Any = program.graph.output_node().args[0]
+    for output, spec in zip(returned, program.graph_signature.output_specs, strict=True):
+        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
+            if spec.target not in by_name:
+                raise Error(f"a result of the kind {spec.kind.name} is not supported")
+            state[by_name[spec.target]] = output
+    return {node: state[node] for node in buffers if node in state}
 
 
 def _is_alias_read_after_write(program: ExportedProgram) -> bool:
-    """Whether some op reads a tensor that an in-place op has changed through another name."""
-    state = {
-        spec.arg.name: spec.target
-        for spec in program.graph_signature.input_specs
-        if spec.kind != InputKind.USER_INPUT
-    }
+    """Whether some op reads a tensor that an in-place op has changed through another name.
+
+    The next run reads all of the model's own tensors.
+    """
+    buffers = _find_buffers(program)
     aliases: dict[Node, list[Node]] = {}
-    stale: set[Node] = set()
-    found = False
+    whole, stale = set(buffers), set[Node]()
     for node in program.graph.nodes:
-        found |= not stale.isdisjoint(node.all_input_nodes)
+        if not stale.isdisjoint(node.all_input_nodes):
+            return True
         written, viewed = _get_effects(node)
         for tensor in written:
+            if aliases[tensor][0] in buffers and (tensor not in whole or tensor is not viewed):
+                return True
             stale.update(aliases[tensor])
-            if aliases[tensor][0].name in state:
-                raise _changes_state(state[aliases[tensor][0].name])
+            whole.add(node)
         aliases[node] = aliases[viewed] if viewed else []
         aliases[node].append(node)
-    return found
+    return False
 
 
 def _get_effects(node: Node) -> tuple[list[Node], Node | None]:
     """The tensors that `node` writes to, and one whose memory its result may share."""
     if not isinstance(node.target, torch._ops.OpOverload):
         # getitem picks one of the views that an op such as split returns.
-        return [], next(iter(node.all_input_nodes), None)
+        return [], node.all_input_nodes[0] if node.target is operator.getitem else None
     written: list[Node] = []
     viewed = None
     arguments = bind_arguments(node).values()

@@ -3,23 +3,35 @@
 import operator
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
-from qopt import _elementwise_ops, _host_ops, _layer_ops, _movement_ops  # noqa: F401
-from qopt._builder import Builder, Layer, add_constant, add_input
+from qopt import (  # noqa: F401
+    _elementwise_ops,
+    _host_ops,
+    _index_ops,
+    _layer_ops,
+    _movement_ops,
+    _reduction_ops,
+)
+from qopt._builder import Builder, Layer, add_constant, add_input, add_state
 from qopt._constants import Constants
 from qopt._converters import bind_arguments, find_converter
-from qopt._export import export
+from qopt._decompose import UnknownOp, decompose
+from qopt._export import export, find_state
 from qopt._native import Error, Graph
 from qopt._origins import Origin, describe_place, find_module_types, find_origins
-from qopt._signature import Signature, TensorSlot
-from qopt._sizes import SYMBOLIC, get_example
+from qopt._quantized_ops import dequantizes_bytes, get_stored_results, is_cast
+from qopt._signature import Signature, name_outputs
+from qopt._sizes import Like, Size, Symbols, Unsupported
 from qopt._values import Value
 
 aten = torch.ops.aten
@@ -29,27 +41,20 @@ _TRANSPOSES = {aten.t, aten.transpose, aten.permute, aten.numpy_T}
 
 
 def import_graph(
-    model: torch.nn.Module | ExportedProgram, example_inputs: Any
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any,
+    dynamic_shapes: Any = None,
+    borrows: bool = False,
 ) -> tuple[Graph, Signature]:
-    program = export(model, example_inputs)
-    check_shapes_are_static(program)
-    importer = Importer(program, find_module_types(program.graph, model))
+    """With `borrows`, the weights are not copied, and must not change while the graph lives."""
+    program = export(model, example_inputs, dynamic_shapes)
+    importer = Importer(program, find_module_types(program.graph, model), borrows=borrows)
     if isinstance(model, ExportedProgram) and example_inputs is not None:
         try:
-            importer.signature.accept(*importer.signature.unpack(example_inputs))
+            importer.check_fits(example_inputs)
         except Error as error:
             raise Error(f"example_inputs do not fit the exported program: {error}") from None
     return importer.graph, importer.signature
-
-
-def check_shapes_are_static(program: ExportedProgram) -> None:
-    for node in program.graph.find_nodes(op="placeholder"):
-        example = node.meta.get("val")
-        if isinstance(example, SYMBOLIC):
-            raise Error(f"input '{node.name}' is a dynamic number, which is not supported")
-        if isinstance(example, torch.Tensor) and not all(isinstance(n, int) for n in example.shape):
-            shape = list(example.shape)
-            raise Error(f"input '{node.name}': shape {shape} is dynamic, which is not supported")
 
 
 def _find_needed_nodes(program: ExportedProgram, outputs: list[Any]) -> list[Node]:
@@ -62,19 +67,29 @@ def _find_needed_nodes(program: ExportedProgram, outputs: list[Any]) -> list[Nod
     return [node for node in program.graph.nodes if node in needed and node.op == "call_function"]
 
 
-def _check_ops_are_known(nodes: list[Node]) -> None:
-    unknown: dict[str, dict[str, None]] = defaultdict(dict)
-    for node in nodes:
-        if find_converter(node.target) is None:
-            unknown[str(node.target)][describe_place(node)] = None
-    if not unknown:
-        return
-    lines = ["the model has ops that qopt does not support:"]
-    for target, places in unknown.items():
-        more = len(places) - _MAX_PLACES_SHOWN
-        shown = ", ".join(list(places)[:_MAX_PLACES_SHOWN])
-        lines.append(f"  {target} {shown}" + (f", and in {more} more" if more > 0 else ""))
-    raise Error("\n".join(lines))
+class _Refusals:
+    """Gathers all that cannot be imported, so that one error tells the user."""
+
+    def __init__(self) -> None:
+        self._places: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+
+    def add(self, node: Node, error: Error) -> None:
+        source = node.all_input_nodes[0] if node.target is operator.getitem else node
+        self._places[str(source.target), str(error)][describe_place(node)] = None
+
+    def check(self) -> None:
+        unknown, others = [], []
+        for (target, reason), places in self._places.items():
+            more = len(places) - _MAX_PLACES_SHOWN
+            shown = ", ".join(list(places)[:_MAX_PLACES_SHOWN])
+            shown += f", and in {more} more" if more > 0 else ""
+            if reason:
+                others.append(f"cannot import {target} {shown}: {reason}")
+            else:
+                unknown.append(f"  {target} {shown}")
+        heading = ["the model has ops that qopt does not support:"] if unknown else []
+        if self._places:
+            raise Error("\n".join(heading + unknown + others))
 
 
 class Emitted(NamedTuple):
@@ -87,7 +102,7 @@ class Emitted(NamedTuple):
 
 
 class Importer:
-    """Imports `program` with `sizes` for its symbols, and `tensors` in place of its own."""
+    """Imports `program` with `sizes` for some symbols, and `tensors` in place of its own."""
 
     def __init__(
         self,
@@ -95,54 +110,105 @@ class Importer:
         module_types: Mapping[str, str],
         sizes: Mapping[Any, int] | None = None,
         tensors: Mapping[str, torch.Tensor] | None = None,
+        borrows: bool = False,
     ) -> None:
         self.graph = Graph()
         self.ops: dict[str, Emitted] = {}
         # The first node whose result has the elements of each value.
         self.makers: dict[Value, Node] = {}
-        self._sizes = sizes or {}
-        self._module_types = module_types
+        self._symbols = Symbols(program, sizes)
+        self._module_types, self._borrows = module_types, borrows
         self._origins = find_origins(program.graph)
         self._constants = Constants(
             program, {**program.state_dict, **program.constants, **(tensors or {})}
         )
         self._values: dict[Node, Any] = {}
+        if self._symbols.declarations:
+            self.graph.set_symbols(self._symbols.declarations, self._symbols.write_conditions())
 
         returned = program.graph.output_node().args[0]
         assert isinstance(returned, tuple | list)
         specs = zip(returned, program.graph_signature.output_specs, strict=True)
         outputs = [output for output, spec in specs if spec.kind == OutputKind.USER_OUTPUT]
-        inputs = self._import_inputs(program)
-        nodes = _find_needed_nodes(program, outputs)
-        for node in nodes:
-            self._constants.fold(node, self._sizes)
-        nodes = [node for node in nodes if node not in self._constants.values]
-        _check_ops_are_known(nodes)
-        for node in nodes:
-            self._import_node(node)
+        self._inputs = self._import_inputs(program)
+        state = find_state(program)
+        names = [self._import_state(node) for node in state]
+        self._import_nodes(_find_needed_nodes(program, [*outputs, *state.values()]))
+        for name, latest in zip(names, state.values(), strict=True):
+            self.graph.store_state(name, self._get(latest).id)
+        self._finish(program, outputs)
 
-        results = [self._get(output) if isinstance(output, Node) else output for output in outputs]
-        self.graph.finish([result.id for result in results if isinstance(result, Value)])
-        slots = [TensorSlot(r.shape, r.dtype) if isinstance(r, Value) else r for r in results]
-        self.signature = Signature(program, inputs, slots)
+    def check_fits(self, inputs: Any) -> None:
+        arrays = self.signature.accept(*self.signature.unpack(inputs))
+        wanted = ((name, x) for name, x in self._inputs.items() if isinstance(x, Like))
+        for (name, like), given in zip(wanted, arrays, strict=True):
+            pairs = zip(like.shape, given.shape, strict=False)
+            if len(like.shape) != given.ndim or any(n != m for n, m in pairs if isinstance(n, int)):
+                shape = ", ".join(str(n) if isinstance(n, int) else "?" for n in like.shape)
+                raise Error(f"input '{name}' has shape {list(given.shape)}, and not [{shape}]")
 
     def _import_inputs(self, program: ExportedProgram) -> dict[str, Any]:
-        """Returns a slot for each tensor; any other input is fixed to its example's value."""
+        """Any input but a tensor is fixed to its example's value."""
         kinds = {spec.arg.name: spec.kind for spec in program.graph_signature.input_specs}
         inputs: dict[str, Any] = {}
         for node in program.graph.find_nodes(op="placeholder"):
-            example = get_example(node, self._sizes)
             if kinds[node.name] != InputKind.USER_INPUT:
                 self._constants.add_parameter(node)
-            elif not isinstance(example, torch.Tensor):
-                inputs[node.name] = self._values[node] = example
-            else:
-                try:
-                    value = self._values[node] = add_input(self.graph, example, node.name)
-                except Error as error:
-                    raise Error(f"input '{node.name}': {error}") from None
-                inputs[node.name] = TensorSlot(value.shape, value.dtype)
+                continue
+            example = inputs[node.name] = self._symbols.resolve(node.meta.get("val"))
+            try:
+                is_tensor = isinstance(example, Like)
+                self._values[node] = (
+                    add_input(self.graph, example, node.name) if is_tensor else example
+                )
+            except Error as error:
+                raise Error(f"input '{node.name}': {error}") from None
         return inputs
+
+    def _import_state(self, node: Node) -> str:
+        name = self._constants.sources.pop(node)
+        try:
+            self._values[node] = add_state(self.graph, self._constants.values.pop(node), name)
+        except Error as error:
+            raise Error(f"'{name}': {error}") from None
+        return name
+
+    def _import_nodes(self, nodes: list[Node]) -> None:
+        for node in nodes:
+            if not dequantizes_bytes(node):
+                self._constants.fold(node, self._symbols)
+        refusals, lost = _Refusals(), set[Node]()
+        for node in (node for node in nodes if node not in self._constants.values):
+            try:
+                if lost.isdisjoint(node.all_input_nodes):
+                    self._import_node(node)
+                    continue
+            except Error as error:
+                refusals.add(node, error)
+            # An input stands in for the result, so that the ops after it are tried too.
+            lost.add(node)
+            with suppress(Error):
+                if isinstance(like := self._symbols.resolve(node.meta.get("val")), Like):
+                    self._values[node] = add_input(self.graph, like, "")
+                    lost.remove(node)
+        refusals.check()
+
+    def _finish(self, program: ExportedProgram, outputs: list[Any]) -> None:
+        results, slots = {}, []
+        for name, output in zip(name_outputs(program), outputs, strict=True):
+            result = self._get(output) if isinstance(output, Node) else output
+            if isinstance(result, Size):
+                raise Error(f"the result '{name}' is a dynamic number; return it as a tensor")
+            if isinstance(result, Value):
+                results[len(slots)] = name, result
+            slots.append(output.meta["val"].dtype if isinstance(result, Value) else result)
+        self.graph.finish(
+            [value.id for _, value in results.values()],
+            [name for name, _ in results.values()],
+            [value.dtype == torch.bool for _, value in results.values()],
+        )
+        inputs = {name: x.dtype if isinstance(x, Like) else x for name, x in self._inputs.items()}
+        self.signature = Signature.of_program(program, inputs, slots)
 
     def _get(self, node: Node, reader: str | None = None) -> Any:
         """A constant enters the graph at its first use, so unused ones never do."""
@@ -150,16 +216,16 @@ class Importer:
             # The passes tell a linear layer by its transposed weight, and need no copy of it.
             self._import_node(node, reader)
         if node not in self._values:
-            name, tensor = (
-                self._constants.sources.get(node, node.name),
-                self._constants.values[node],
-            )
-            if isinstance(tensor, int | float):
+            if node not in self._constants.values:
+                raise UnknownOp
+            name = self._constants.sources.get(node, node.name)
+            tensor = self._constants.values[node]
+            if isinstance(tensor, int | float | Size):
                 return tensor
             try:
                 if not isinstance(tensor, torch.Tensor):
                     raise Error("only tensors are supported")
-                self._values[node] = add_constant(self.graph, tensor, name)
+                self._values[node] = add_constant(self.graph, tensor, name, self._borrows)
             except Error as error:
                 raise Error(f"'{name}': {error}") from None
 
@@ -171,37 +237,59 @@ class Importer:
             return replace(value, id=self.graph.set_owner(value.id, origin))
         return value
 
-    def _import_node(self, node: Node, reader: str | None = None) -> None:
-        converter = find_converter(node.target)
+    def _emit(
+        self,
+        node: Node,
+        read: dict[Value, tuple[Node, float]],
+        target: Any,
+        arguments: dict[str, Any],
+        example: Any,
+    ) -> Any:
+        """Converts `node` itself, or one op of its decomposition."""
+        converter, results = find_converter(target), self._symbols.resolve(example)
         assert converter is not None
-        origin = self._origins[node]
-        read: dict[Value, tuple[Node, float]] = {}
+        results = results if isinstance(results, tuple | list) else [results]
+        if not isinstance(results[0], Like):
+            raise Error("a number that depends on the data is not supported")
+        builder = Builder(self.graph, self._origins[node], get_stored_results(node, results))
+        if not is_cast(node):
+            arguments = pytree.tree_map_only(torch.Tensor, builder.constant, arguments)
+        result = converter(builder, **arguments)
 
-        def get(argument: Node) -> Any:
-            value = self._get(argument, origin.module if reader is None else reader)
-            if isinstance(value, Value):
-                read[value] = argument, 1
-            return value
-
-        try:
-            arguments = torch.fx.map_arg(bind_arguments(node), get)
-            results = get_example(node, self._sizes)
-            if not isinstance(results, tuple | list):
-                results = [results]
-            if not isinstance(results[0], torch.Tensor):
-                raise Error("a number that depends on the data is not supported")
-            builder = Builder(self.graph, origin, results)
-            self._values[node] = converter(builder, **arguments)
-        except Error as error:
-            source = node.all_input_nodes[0] if node.target is operator.getitem else node
-            raise Error(f"cannot import {source.target} {describe_place(node)}: {error}") from None
         for value, (first, factor) in builder.sources.items():
             if first in read:
                 read[value] = read[first][0], factor
         self.ops |= {layer.name: Emitted(layer, node, read) for layer in builder.layers}
-        if isinstance(result := self._values[node], Value) and isinstance(
-            node.meta["val"], torch.Tensor
-        ):
+        if example is node.meta["val"] and isinstance(example, torch.Tensor):
+            assert isinstance(result, Value)
             self.makers.setdefault(result, node)
             if result in builder.sources and result not in read:
                 self.makers.setdefault(builder.sources[result][0], node)
+        return result
+
+    def _import_node(self, node: Node, reader: str | None = None) -> None:
+        read: dict[Value, tuple[Node, float]] = {}
+
+        def get(argument: Node) -> Any:
+            if is_cast(node) and argument in self._constants.values:
+                return self._constants.values[argument]
+            value = self._get(argument, self._origins[node].module if reader is None else reader)
+            if isinstance(value, Value):
+                read[value] = argument, 1
+            return value
+
+        emit = partial(self._emit, node, read)
+        refusal: Error = UnknownOp()
+        if find_converter(node.target) is not None:
+            arguments: Any = torch.fx.map_arg(bind_arguments(node), get)
+            try:
+                self._values[node] = emit(node.target, dict(arguments), node.meta.get("val"))
+            except Unsupported as error:
+                refusal = error
+        if node not in self._values:
+            try:
+                result = self._values[node] = decompose(node, get, emit, self._symbols.resolve)
+            except UnknownOp:
+                raise refusal from None
+            if isinstance(result, Value):
+                self.makers.setdefault(result, node)

@@ -1,4 +1,4 @@
-"""Converters for layers with parameters, pools and reductions."""
+"""Converters for layers with parameters, attention, and pools."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ import torch
 
 from qopt._builder import Attribute, Builder
 from qopt._converters import Converter, converts
-from qopt._host_ops import sum_integers
+from qopt._index_ops import broadcast
 from qopt._native import Error
+from qopt._sizes import Unsupported, is_static
 from qopt._values import Value
 
 aten = torch.ops.aten
@@ -96,37 +97,16 @@ for _rank in (1, 2, 3):
 converts(aten._adaptive_avg_pool2d)(_pool_converter("adaptive_avg_pool", 2))
 
 
-def _reduction_converter(kind: str) -> Converter:
-    def convert(
-        b: Builder, input: Value, dim: list[int] | None = None, keepdim: bool = False, **_: Any
-    ) -> Value:
-        if input.rank == 0:
-            return b.promote(input)
-        axes = sorted(axis % input.rank for axis in dim or range(input.rank))
-        if not b.dtype.is_floating_point:
-            return sum_integers(b, input, axes)
-        return b.op(kind, b.promote(input), axes=axes, keep_dims=bool(keepdim))
-
-    return convert
-
-
-converts(aten.mean)(_reduction_converter("mean"))
-converts(aten.sum)(_reduction_converter("sum"))
-
-
-@converts(aten.softmax, aten._softmax)
-def _softmax(b: Builder, input: Value, dim: int, **_: Any) -> Value:
-    rows = b.reshape(b.promote(input), b.shape or (1,))
-    return b.reshape(b.op("softmax", rows, shape=rows.shape, axis=dim % rows.rank), b.shape)
-
-
 @converts(aten.upsample_bilinear2d.vec)
 def _resize_bilinear(
     b: Builder, input: Value, align_corners: bool, scale_factors: list[float] | None, **_: Any
 ) -> Value:
     attributes: dict[str, Attribute] = {"align_corners": bool(align_corners)}
     sizes = list(zip(input.shape[2:], b.shape[2:], scale_factors or (), strict=False))
-    if any(old * factor != new and old != new for old, new, factor in sizes):
+    if any(
+        old * (int(factor) if factor == int(factor) else factor) != new and old != new
+        for old, new, factor in sizes
+    ):
         # PyTorch leaves a dimension whose size stays the same as it is.
         attributes["steps"] = [1.0 if old == new else 1 / factor for old, new, factor in sizes]
     return _batched(b, "resize_bilinear", 2, input, **attributes)
@@ -153,7 +133,7 @@ def _matmul(b: Builder, input: Value, **given: Value) -> Value:
         return b.reshape(product, b.shape)
     if input.rank == 1:
         input = b.reshape(input, (1, *input.shape))
-    batch = torch.broadcast_shapes(input.shape[:-2], other.shape[:-2])
+    batch = broadcast(input.shape[:-2], other.shape[:-2])
     product = b.op("matmul", input, other, shape=(*batch, input.shape[-2], other.shape[-1]))
     return b.reshape(product, b.shape)
 
@@ -173,7 +153,7 @@ def _addmm(b: Builder, input: Value, mat1: Value, mat2: Value, beta: float, alph
 
 @converts(aten.embedding)
 def _embedding(b: Builder, weight: Value, indices: Value, **_: Any) -> Value:
-    b.check_indices(indices, 0, weight.shape[0] - 1)
+    b.check_indices(indices, weight, 0)
     return b.op("embedding", weight, indices)
 
 
@@ -189,7 +169,108 @@ def _batch_norm(
     **_: Any,
 ) -> Value:
     if running_mean is None:
-        raise Error("a batch norm without running statistics is not supported")
+        raise Unsupported("a batch norm without running statistics is not supported")
     weight = weight or b.filled(1, running_mean.shape)
     bias = bias or b.filled(0, running_mean.shape)
     return b.op("batch_norm", input, running_mean, running_var, weight, bias, epsilon=float(eps))
+
+
+def _normalize_rows(
+    b: Builder, kind: str, input: Value, rank: int, parameters: Sequence[Value], eps: float
+) -> Value:
+    """A row is made of the last `rank` dimensions."""
+    width = math.prod(input.shape[-rank:])
+    rows = b.reshape(input, (*input.shape[:-rank], width))
+    flat = (b.reshape(parameter, (width,)) for parameter in parameters)
+    return b.reshape(b.op(kind, rows, *flat, shape=rows.shape, epsilon=float(eps)), input.shape)
+
+
+@converts(aten.layer_norm, aten.native_layer_norm)
+def _layer_norm(
+    b: Builder,
+    input: Value,
+    normalized_shape: list[int],
+    weight: Value | None,
+    bias: Value | None,
+    eps: float,
+    **_: Any,
+) -> Value:
+    if bias and not weight:
+        weight = b.filled(1, bias.shape)
+    parameters = [parameter for parameter in (weight, bias) if parameter]
+    return _normalize_rows(b, "layer_norm", input, len(normalized_shape), parameters, eps)
+
+
+@converts(aten.rms_norm)
+def _rms_norm(
+    b: Builder, input: Value, normalized_shape: list[int], weight: Value | None, eps: float | None
+) -> Value:
+    eps = torch.finfo(torch.float32).eps if eps is None else eps
+    parameters = [weight] if weight else []
+    return _normalize_rows(b, "rms_norm", input, len(normalized_shape), parameters, eps)
+
+
+@converts(aten.group_norm, aten.native_group_norm)
+def _group_norm(
+    b: Builder, input: Value, weight: Value | None, bias: Value | None, eps: float, **given: Any
+) -> Value:
+    groups = given.get("num_groups") or given["group"]
+    width = input.shape[1] // groups * math.prod(input.shape[2:])
+    rows = b.reshape(input, (input.shape[0], groups, width))
+    result = b.reshape(_normalize_rows(b, "layer_norm", rows, 1, [], eps), b.shape)
+    for kind, parameter in (("mul", weight), ("add", bias)):
+        if parameter:
+            aligned = b.reshape(parameter, (*parameter.shape, *[1] * (input.rank - 2)))
+            result = b.op(kind, result, aligned, is_helper=True)
+    return result
+
+
+@converts(aten.instance_norm)
+def _instance_norm(b: Builder, input: Value, use_input_stats: bool, **given: Any) -> Value:
+    if not use_input_stats:
+        return _batch_norm(b, input, **given)
+    if given["running_mean"] is not None:
+        raise Error("it is in training mode; call model.eval() first")
+    return _group_norm(b, input, num_groups=input.shape[1], **given)
+
+
+@converts(aten.scaled_dot_product_attention, aten._scaled_dot_product_flash_attention_for_cpu)
+def _attention(
+    b: Builder,
+    query: Value,
+    key: Value,
+    value: Value,
+    attn_mask: Value | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+    **_: Any,
+) -> Value:
+    if dropout_p != 0:
+        raise Error("it drops weights at random; call model.eval() first")
+    full = (1,) * (4 - len(b.shape)) + b.shape
+
+    def arrange(x: Value, heads: Any, may_broadcast: bool = False) -> Value:
+        """Gives a tensor one dimension for the batch, and one for the heads."""
+        x = b.reshape(x, (1,) * (len(full) - x.rank) + x.shape)
+        wanted = (*full[:-3], heads, *x.shape[-2:])
+        if x.shape != wanted and not (may_broadcast and x.rank == 4):
+            x = b.op("expand", x, shape=wanted, is_helper=True)
+        return b.reshape(x, (math.prod(x.shape[:-3]), *x.shape[-3:]))
+
+    groups = broadcast(key.shape[-3:-2], value.shape[-3:-2], (1,))[0]
+    operands = [arrange(query, full[-3]), arrange(key, groups), arrange(value, groups)]
+    if attn_mask:
+        operands.append(arrange(attn_mask, full[-3], may_broadcast=True))
+    shape = (math.prod(full[:-3]), *full[-3:])
+    if not is_static([groups, full[-3]]):
+        # Without static heads, each is a batch of its own.
+        if groups != full[-3]:
+            raise Unsupported("it is not supported with a dynamic number of groups")
+        if attn_mask:
+            operands[3] = arrange(attn_mask, full[-3])
+        shape = (shape[0] * shape[1], 1, *shape[2:])
+        operands = [b.reshape(x, (shape[0], 1, *x.shape[2:])) for x in operands]
+    scale = float(query.shape[-1]) ** -0.5 if scale is None else float(scale)
+    result = b.op("attention", *operands, shape=shape, scale=scale, causal=bool(is_causal))
+    return b.reshape(result, b.shape)

@@ -29,8 +29,8 @@ class ImportedModel:
 
 
 def import_model(
-    model: torch.nn.Module | ExportedProgram, example_inputs: Any = None
+    model: torch.nn.Module | ExportedProgram, example_inputs: Any = None, dynamic_shapes: Any = None
 ) -> ImportedModel:
     """Converts `model` to MLIR. The arguments are those of `qopt.compile`."""
-    graph, _ = import_graph(model, example_inputs)
+    graph, _ = import_graph(model, example_inputs, dynamic_shapes)
     return ImportedModel(graph)

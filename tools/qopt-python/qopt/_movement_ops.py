@@ -1,7 +1,6 @@
 """Converters for ops that only move data."""
 
 import itertools
-import math
 import operator
 from typing import Any
 
@@ -9,8 +8,11 @@ import torch
 
 from qopt._builder import Builder
 from qopt._converters import UNDECLARED_ALIASES, converts
-from qopt._host_ops import expand, overlay, rearrange
+from qopt._host_ops import expand
+from qopt._index_ops import find_start, overlay, pad_with_own_elements, pick
 from qopt._native import Error
+from qopt._scalars import Body, Scalar
+from qopt._sizes import Dim, is_static
 from qopt._values import Value
 
 aten = torch.ops.aten
@@ -49,16 +51,23 @@ def _identity(b: Builder, input: Value, **_: Any) -> Value:
     return expand(b, input)
 
 
-def _slice_along(b: Builder, input: Value, dim: int, start: int, size: int, step: int = 1) -> Value:
+def _slice_along(b: Builder, input: Value, dim: int, start: Dim, size: Dim, step: int = 1) -> Value:
     shape, offsets, strides = list(input.shape), [0] * input.rank, [1] * input.rank
-    shape[dim], offsets[dim], strides[dim] = size, start, min(step, max(input.shape[dim], 1))
-    return b.op("slice", input, shape=shape, offsets=offsets, strides=strides)
+    shape[dim], offsets[dim], strides[dim] = size, start, 1 if size == 1 else step
+    if is_static([start, step]):
+        return b.op("slice", input, shape=shape, offsets=offsets, strides=strides)
+
+    def move(s: Body, axis: int, i: Scalar) -> Scalar:
+        first = s.op("arith.maxsi", s.integer(offsets[axis]), s.integer(0))
+        return s.add(s.mul(i, s.integer(strides[axis])), first)
+
+    return pick(b, input, move, shape)
 
 
 @converts(aten.slice.Tensor)
-def _slice(b: Builder, input: Value, dim: int, start: int | None, step: int, **_: Any) -> Value:
-    first = slice(start, None).indices(input.shape[dim])[0]
-    return _slice_along(b, input, dim, first, b.shape[dim], step)
+def _slice(b: Builder, input: Value, dim: int, start: Dim | None, step: int, **_: Any) -> Value:
+    first = find_start(start, input.shape[dim])
+    return _slice_along(b, input, dim, first, b.shape[dim], 1 if b.shape[dim] == 0 else step)
 
 
 @converts(aten.narrow.default)
@@ -67,8 +76,9 @@ def _narrow(b: Builder, input: Value, dim: int, start: int, length: int) -> Valu
 
 
 @converts(aten.select.int)
-def _select(b: Builder, input: Value, dim: int, index: int) -> Value:
-    return b.reshape(_slice_along(b, input, dim, index % input.shape[dim], 1), b.shape)
+def _select(b: Builder, input: Value, dim: int, index: Dim) -> Value:
+    first = find_start(index, input.shape[dim])
+    return b.reshape(_slice_along(b, input, dim, first, 1), b.shape)
 
 
 @converts(aten.unbind.int)
@@ -85,7 +95,7 @@ def _split(b: Builder, input: Value, dim: int, **_: Any) -> list[Value]:
 
 @converts(aten.cat, aten.concat, aten.concatenate)
 def _cat(b: Builder, tensors: list[Value], dim: int) -> Value:
-    parts = [b.promote(tensor) for tensor in tensors if math.prod(tensor.shape) != 0]
+    parts = [b.promote(tensor) for tensor in tensors if 0 not in tensor.shape]
     return b.op("cat", *parts, axis=dim % len(b.shape)) if parts else b.filled(0, b.shape)
 
 
@@ -104,13 +114,8 @@ def _pad(
     pad = [*pad, *[0] * (2 * input.rank - len(pad))]
     before, after = pad[-2::-2], pad[::-2]
     if mode != "constant":
-
-        def move(dim: int, places: torch.Tensor) -> torch.Tensor:
-            return torch.nn.functional.pad(places.double()[None], (before[dim], after[dim]), mode)
-
-        return rearrange(b, input, move)
-
-    if not b.dtype.is_floating_point:
+        return pad_with_own_elements(b, input, before, mode)
+    if not b.dtype.is_floating_point or not is_static(pad):
         return overlay(b, value or 0, input, before, [1] * input.rank)
     if min(pad, default=0) < 0:
         kept = [

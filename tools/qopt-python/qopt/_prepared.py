@@ -47,6 +47,7 @@ class PreparedModel(ImportedModel):
         self._signature = signature
         self._threads = threads
         self._executable: Executable | None = None
+        self._final: Statistics | None = None
         # The graph and its copies share an MLIR context.
         self._lock = threading.Lock()
 
@@ -59,8 +60,17 @@ class PreparedModel(ImportedModel):
         except Error as error:
             raise Error(f"calibration batch {self._executable.runs()}: {error}") from None
 
+    def reset(self) -> None:
+        """Returns the state, such as a KV cache, to what it was. The statistics stay."""
+        if self._executable is not None:
+            self._executable.reset()
+
+    def _end_calibration(self) -> None:
+        """Frees the float model's packed weights."""
+        self._final, self._executable = self.statistics, None
+
     def calibrate(self, batches: Iterable[Any]) -> Self:
-        """Calls the model on each of `batches`, which are like its example inputs."""
+        """Calls the model on each of `batches`, each like the example inputs, from its first state."""
         # Calling iter() would start a DataLoader's workers, and a Dataset only has __getitem__.
         is_iterable = hasattr(batches, "__iter__") or hasattr(batches, "__getitem__")
         if not is_iterable or isinstance(batches, str | bytes):
@@ -72,6 +82,7 @@ class PreparedModel(ImportedModel):
         with tqdm(batches, desc="Calibrating", unit="batch", leave=False) as progress:
             for batch in progress:
                 args, kwargs = self._signature.unpack(batch)
+                self.reset()
                 self(*args, **kwargs)
                 is_empty = False
         if is_empty:
@@ -81,6 +92,8 @@ class PreparedModel(ImportedModel):
     @property
     def statistics(self) -> Statistics:
         """What the observers have seen so far."""
+        if self._final is not None:
+            return self._final
         if self._executable is None or self._executable.runs() == 0:
             raise Error(
                 "the observers have seen no data, and a static recipe needs calibration data: "

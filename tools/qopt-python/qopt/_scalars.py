@@ -1,18 +1,29 @@
-"""Writes a `linalg.generic`, as MLIR text that holds nothing but numbers."""
+"""Writes the ops of the host, as MLIR text that holds nothing but numbers."""
 
 import struct
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any, NamedTuple
 
 import torch
 
-from qopt._values import ELEMENT_TYPES, Value
+from qopt._native import Error
+from qopt._sizes import Dim, Size, write_map
+from qopt._values import ELEMENT_TYPES, Value, tensor_type
 
 _INTEGER_PREDICATES = {"eq": "eq", "ne": "ne", "lt": "slt", "le": "sle", "gt": "sgt", "ge": "sge"}
-
-
-def tensor_type(shape: Sequence[int], dtype: torch.dtype) -> str:
-    return f"tensor<{''.join(f'{size}x' for size in shape)}{ELEMENT_TYPES[dtype]}>"
+# By the name of SymPy's function.
+_FLOAT_OPS = {
+    "Add": "arith.addf",
+    "Mul": "arith.mulf",
+    "IntTrueDiv": "arith.divf",
+    "FloatTrueDiv": "arith.divf",
+    "Pow": "math.powf",
+    "FloatPow": "math.powf",
+    "Max": "arith.maximumf",
+    "Min": "arith.minimumf",
+}
 
 
 class Scalar(NamedTuple):
@@ -35,12 +46,31 @@ class Body:
     def _convert(self, op: str, name: str, source: str, dtype: torch.dtype) -> Scalar:
         return Scalar(self._emit(f"arith.{op} {name} : {source} to {ELEMENT_TYPES[dtype]}"), dtype)
 
-    def number(self, value: float, dtype: torch.dtype) -> Scalar:
+    def number(self, value: float | Size, dtype: torch.dtype) -> Scalar:
+        if isinstance(value, Size):
+            return self.cast(self._compute(value), dtype)
         exact = torch.float64 if isinstance(value, float) else torch.int64
         rounded = torch.tensor(value, dtype=exact).to(dtype).item()
         is_float = dtype.is_floating_point
         text = "0x" + struct.pack(">f", rounded).hex() if is_float else int(rounded)
         return Scalar(self._emit(f"arith.constant {text} : {ELEMENT_TYPES[dtype]}"), dtype)
+
+    def integer(self, value: Dim) -> Scalar:
+        return self.number(value, torch.int64)
+
+    def _compute(self, size: Size) -> Scalar:
+        expression, name = size.expression, type(size.expression).__name__
+        if expression.is_integer:
+            index = self._emit(f"nn.size {write_map([size])}")
+            return self._convert("index_cast", index, "index", torch.int64)
+        parts = [self.number(size.symbols.make(x), torch.float32) for x in expression.args]
+        if name in _FLOAT_OPS:
+            return reduce(lambda x, y: self.op(_FLOAT_OPS[name], x, y), parts)
+        if name in ("OpaqueUnaryFn_sqrt", "OpaqueUnaryFn_log"):
+            return self.op(f"math.{name.partition('_')[2]}", *parts)
+        if name == "ToFloat":
+            return parts[0]
+        raise Error(f"the dynamic number {expression} is not supported")
 
     def op(self, name: str, *operands: Scalar) -> Scalar:
         """An op whose operands and result have one type."""
@@ -49,6 +79,21 @@ class Body:
 
     def add(self, x: Scalar, y: Scalar) -> Scalar:
         return self.op("arith.addf" if x.dtype.is_floating_point else "arith.addi", x, y)
+
+    def mul(self, x: Scalar, y: Scalar) -> Scalar:
+        return self.op("arith.mulf" if x.dtype.is_floating_point else "arith.muli", x, y)
+
+    def both(self, *conditions: Scalar) -> Scalar:
+        return reduce(lambda x, y: self.op("arith.andi", x, y), conditions)
+
+    def either(self, *conditions: Scalar) -> Scalar:
+        return reduce(lambda x, y: self.op("arith.ori", x, y), conditions)
+
+    def wrap(self, index: Scalar, size: Dim) -> Scalar:
+        """A negative index counts from the end."""
+        index = self.cast(index, torch.int64)
+        is_negative = self.compare("lt", index, self.integer(0))
+        return self.select(is_negative, self.add(index, self.integer(size)), index)
 
     def _test(self, predicate: str, x: Scalar, y: Scalar) -> str:
         if x.dtype.is_floating_point:
@@ -65,7 +110,7 @@ class Body:
         text = f"arith.select {holds}, {x.name}, {y.name} : {ELEMENT_TYPES[x.dtype]}"
         return Scalar(self._emit(text), x.dtype)
 
-    def cast(self, x: Scalar | float, dtype: torch.dtype) -> Scalar:
+    def cast(self, x: Scalar | float | Size, dtype: torch.dtype) -> Scalar:
         if not isinstance(x, Scalar):
             return self.number(x, dtype)
         if dtype == torch.bool and x.dtype != dtype:
@@ -87,58 +132,130 @@ class Body:
             "index_cast", self._emit(f"linalg.index {dim} : index"), "index", torch.int64
         )
 
-    def look_up(self, table: int, positions: Sequence[Scalar]) -> Scalar:
-        """An element of a table. A position outside it reads the nearest one."""
-        shape, dtype = self._tables[table].shape, self._tables[table].dtype
+    def _as_index(self, x: Scalar) -> str:
+        return self._emit(f"arith.index_cast {x.name} : i64 to index")
+
+    def _locate(self, name: str, like: Value, positions: Sequence[Scalar]) -> str:
+        """A position outside the tensor becomes the nearest one."""
         indices = []
-        for position, size in zip(positions, shape, strict=True):
+        for position, size in zip(positions, like.shape, strict=True):
             inside = self.op(
-                "arith.maxsi", self.cast(position, torch.int64), self.number(0, torch.int64)
+                "arith.minsi", self.cast(position, torch.int64), self.integer(size - 1)
             )
-            inside = self.op("arith.minsi", inside, self.number(size - 1, torch.int64))
-            indices.append(self._emit(f"arith.index_cast {inside.name} : i64 to index"))
-        text = f"tensor.extract %table{table}[{', '.join(indices)}] : {tensor_type(shape, dtype)}"
-        return Scalar(self._emit(text), dtype)
+            indices.append(self._as_index(self.op("arith.maxsi", inside, self.integer(0))))
+        return f"{name}[{', '.join(indices)}] : {tensor_type(like.shape, like.dtype)}"
+
+    def look_up(self, table: int, positions: Sequence[Scalar]) -> Scalar:
+        place = self._locate(f"%table{table}", self._tables[table], positions)
+        return Scalar(self._emit(f"tensor.extract {place}"), self._tables[table].dtype)
+
+
+class Loops(Body):
+    """Changes a tensor element by element, for what `linalg` cannot express."""
+
+    def __init__(self, base: Value, tables: Sequence[Value]) -> None:
+        super().__init__(tables)
+        self._base = base
+        self.latest = "%base"
+
+    def load(self, positions: Sequence[Scalar]) -> Scalar:
+        place = self._locate(self.latest, self._base, positions)
+        return Scalar(self._emit(f"tensor.extract {place}"), self._base.dtype)
+
+    def store(self, x: Scalar, positions: Sequence[Scalar]) -> None:
+        x, place = self.cast(x, self._base.dtype), self._locate(self.latest, self._base, positions)
+        self.latest = self._emit(f"tensor.insert {x.name} into {place}")
+
+    @contextmanager
+    def over(self, *counts: Dim | Scalar) -> Iterator[list[Scalar]]:
+        """A nest of loops. It gives their indices."""
+        tensor = tensor_type(self._base.shape, self._base.dtype)
+        results, indices = [], []
+        for count in counts:
+            bounds = (0, count, 1)
+            low, high, step = (self._as_index(self.cast(x, torch.int64)) for x in bounds)
+            name = f"%loop{len(self.lines)}"
+            results.append(
+                self._emit(
+                    f"scf.for {name}.i = {low} to {high} step {step} "
+                    f"iter_args({name}.t = {self.latest}) -> ({tensor}) {{"
+                )
+            )
+            self.latest = f"{name}.t"
+            indices.append(self._convert("index_cast", f"{name}.i", "index", torch.int64))
+        yield indices
+        for result in reversed(results):
+            self.lines.append(f"scf.yield {self.latest} : {tensor} }}")
+            self.latest = result
+
+
+def _write_function(arguments: dict[str, Value], result: str, body: str) -> str:
+    listed = (f"{name}: {tensor_type(x.shape, x.dtype)}" for name, x in arguments.items())
+    return f"func.func @f({', '.join(listed)}) -> {result} {{ {body} }}"
+
+
+def _name_tables(tables: Sequence[Value]) -> dict[str, Value]:
+    return {f"%table{i}": table for i, table in enumerate(tables)}
+
+
+def write_loops(base: Value, tables: Sequence[Value], build: Callable[[Loops], None]) -> str:
+    """A function of `base` and the tables."""
+    loops, tensor = Loops(base, tables), tensor_type(base.shape, base.dtype)
+    build(loops)
+    body = f"{' '.join(loops.lines)} return {loops.latest} : {tensor}"
+    return _write_function({"%base": base} | _name_tables(tables), tensor, body)
+
+
+def _write_init(shape: Sequence[Dim], dtype: torch.dtype, initial: float | None) -> str:
+    tensor, body = tensor_type(shape, dtype), Body(())
+    sizes = [body._emit(f"nn.size {write_map([n])}") for n in shape if isinstance(n, Size)]
+    empty = f"tensor.empty({', '.join(sizes)}) : {tensor}"
+    if initial is not None:
+        ins = f"{body.number(initial, dtype).name} : {ELEMENT_TYPES[dtype]}"
+        empty = f"linalg.fill ins({ins}) outs({body._emit(empty)} : {tensor}) -> {tensor}"
+    return f"{' '.join(body.lines)} %init = {empty}".replace("%s", "%init")
 
 
 def write_generic(
-    operands: Sequence[Value | float],
+    operands: Sequence[Any],
     tables: Sequence[Value],
     compute: Callable[..., Scalar],
-    shape: Sequence[int],
+    shape: Sequence[Dim],
     dtype: torch.dtype,
+    initial: float | None = None,
 ) -> str:
-    """A function of the operands that are tensors, and then of the tables."""
+    """A function of the operands that are tensors, and then of the tables.
+
+    With `initial`, it reduces the first operand to `shape`, and `compute` gets the result so far.
+    """
     inputs = {f"%in{i}": x for i, x in enumerate(operands) if isinstance(x, Value)}
-    arguments = inputs | {f"%table{i}": table for i, table in enumerate(tables)}
-    types = {name: tensor_type(x.shape, x.dtype) for name, x in arguments.items()}
     body = Body(tables)
     elements = [
         Scalar(f"%in{i}.x", x.dtype) if isinstance(x, Value) else x for i, x in enumerate(operands)
     ]
-    result = body.cast(compute(body, *elements), dtype)
+    so_far = [] if initial is None else [Scalar("%out", dtype)]
+    result = body.cast(compute(body, *elements, *so_far), dtype)
 
-    loops = [f"d{dim}" for dim in range(len(shape))]
+    trips = shape if initial is None else operands[0].shape
+    loops = [f"d{dim}" for dim in range(len(trips))]
 
-    def write_map(sizes: Sequence[int]) -> str:
-        first = len(shape) - len(sizes)
-        indices = (loops[d] if size == shape[d] else "0" for d, size in enumerate(sizes, first))
+    def write_indices(sizes: Sequence[Dim]) -> str:
+        aligned = enumerate(sizes, len(trips) - len(sizes))
+        indices = ("0" if size == 1 != trips[d] else loops[d] for d, size in aligned)
         return f"affine_map<({', '.join(loops)}) -> ({', '.join(indices)})>"
 
-    maps = ", ".join([*(write_map(x.shape) for x in inputs.values()), write_map(shape)])
-    iterators = ", ".join(['"parallel"'] * len(shape))
-    ins = (
-        f"ins({', '.join(inputs)} : {', '.join(map(types.__getitem__, inputs))})" if inputs else ""
-    )
+    maps = ", ".join(map(write_indices, [*(x.shape for x in inputs.values()), shape]))
+    kinds = ('"parallel"' if n == m else '"reduction"' for n, m in zip(shape, trips, strict=True))
+    types = ", ".join(tensor_type(x.shape, x.dtype) for x in inputs.values())
+    ins = f"ins({', '.join(inputs)} : {types})" if inputs else ""
     block = "".join(f"{name}.x: {ELEMENT_TYPES[x.dtype]}, " for name, x in inputs.items())
     element, tensor = ELEMENT_TYPES[dtype], tensor_type(shape, dtype)
-    return f"""func.func @f({", ".join(map(": ".join, types.items()))}) -> {tensor} {{
-      %init = tensor.empty() : {tensor}
-      %result = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}
+    text = f"""{_write_init(shape, dtype, initial)}
+      %result = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{", ".join(kinds)}]}}
           {ins} outs(%init : {tensor}) {{
-      ^bb0({block}%unused: {element}):
+      ^bb0({block}%out: {element}):
         {" ".join(body.lines)}
         linalg.yield {result.name} : {element}
       }} -> {tensor}
-      return %result : {tensor}
-    }}"""
+      return %result : {tensor}"""
+    return _write_function(inputs | _name_tables(tables), tensor, text)

@@ -1,29 +1,170 @@
-"""The sizes of an exported graph, which may be symbolic, at those of some inputs."""
+"""The sizes of an exported graph, which may depend on those of its inputs."""
 
-from collections.abc import Mapping
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
+import sympy
 import torch
 import torch.utils._pytree as pytree
-from torch._subclasses import FakeTensor
-from torch.fx import Node
+from torch.export import ExportedProgram
+from torch.utils._sympy.functions import FloorDiv, PythonMod
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
+from qopt._affine import write_condition, write_expression
 from qopt._native import Error
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_NO_LIMIT = 2**31 - 1
 
 
-def get_example(node: Node, sizes: Mapping[Any, int]) -> Any:
-    """The node's result, with `sizes` for the symbols. Its tensors have no data."""
+class Unsupported(Error):  # noqa: N818
+    """A converter cannot take this form of its op, which a decomposition may still do."""
 
-    def fix(value: Any) -> Any:
-        if isinstance(value, SYMBOLIC):
-            number = value.node.expr.subs(sizes)
-            if number.free_symbols:
-                raise Error("a size or a number that depends on the data is not supported")
-            return value.node.pytype(number)
-        if isinstance(value, FakeTensor) and any(isinstance(n, SYMBOLIC) for n in value.shape):
-            return torch.empty((), dtype=value.dtype).expand(list(map(fix, value.shape)))
-        return value
 
-    return pytree.tree_map(fix, node.meta.get("val"))
+def _arithmetic(combine: Callable[[Any, Any], Any], reverse: bool = False) -> Any:
+    def apply(self: "Size", other: "Dim | float") -> Any:
+        pair = self.expression, sympy.sympify(getattr(other, "expression", other))
+        return self.symbols.make(combine(*(pair[::-1] if reverse else pair)))
+
+    return apply
+
+
+def _comparison(holds: Callable[[Any, int], Any]) -> Any:
+    def compare(self: "Size", other: "Dim") -> bool:
+        difference = self.expression - getattr(other, "expression", other)
+        bounds = bound_sympy(difference, self.symbols.ranges)
+        if bool(holds(bounds.lower, 0)) != bool(holds(bounds.upper, 0)):
+            self.__index__()
+        return bool(holds(bounds.lower, 0))
+
+    return compare
+
+
+@dataclass(frozen=True)
+class Size:
+    """A number that is known only in a run. Two are equal if they are written the same."""
+
+    expression: Any
+    symbols: "Symbols" = field(compare=False)
+
+    __add__ = __radd__ = _arithmetic(operator.add)
+    __mul__ = __rmul__ = _arithmetic(operator.mul)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, reverse=True)
+    __floordiv__, __mod__ = _arithmetic(FloorDiv), _arithmetic(PythonMod)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __index__(self) -> NoReturn:
+        raise Unsupported("it is not supported with this dynamic size")
+
+    def write(self) -> str:
+        """As an affine expression."""
+        return write_expression(self.expression, self.symbols.indices)
+
+
+# A size is a number or a `Size`, on which the same arithmetic works.
+Dim = Any
+Shape = tuple[Dim, ...]
+
+
+def is_static(shape: Iterable[Dim]) -> bool:
+    return not any(isinstance(size, Size) for size in shape)
+
+
+def write_map(shape: Sequence[Dim]) -> str:
+    """The affine map of sizes, of which one at least is dynamic."""
+    dynamic = [size for size in shape if isinstance(size, Size)]
+    indices = dynamic[0].symbols.indices
+    count = 1 + max(indices.get(s, 0) for size in dynamic for s in size.expression.free_symbols)
+    results = (size.write() if isinstance(size, Size) else str(size) for size in shape)
+    return f"affine_map<(){_list_symbols(count)} -> ({', '.join(results)})>"
+
+
+def _list_symbols(count: int) -> str:
+    return f"[{', '.join(f's{index}' for index in range(count))}]"
+
+
+@dataclass(frozen=True)
+class Like:
+    """A tensor without its data."""
+
+    shape: Shape
+    dtype: torch.dtype
+    is_dense_on_cpu: bool = True
+
+
+class Symbols:
+    """The dynamic sizes of a program's inputs, but for those that `fixed` gives a value."""
+
+    def __init__(self, program: ExportedProgram, fixed: Mapping[Any, int] | None = None) -> None:
+        self._program, self._fixed = program, fixed or {}
+        self.indices: dict[Any, int] = {}
+        self.ranges: dict[Any, Any] = {}
+        # The name, the range and the example of each.
+        self.declarations: list[tuple[str, int, int, int]] = []
+        self._guards: list[Any] = []
+        for node in program.graph.find_nodes(op="placeholder"):
+            example = node.meta.get("val")
+            if isinstance(example, SYMBOLIC):
+                raise Error(f"input '{node.name}' is a dynamic number; pass it as a tensor")
+            for dim, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
+                if isinstance(size, torch.SymInt):
+                    self._declare(size.node, f"{node.name}.shape[{dim}]")
+
+    def _declare(self, size: Any, place: str) -> None:
+        environment = size.shape_env
+        self._guards = [guard.expr for guard in environment.guards]
+        for symbol in size.expr.free_symbols - self.indices.keys() - self._fixed.keys():
+            bounds = self._program.range_constraints.get(symbol) or environment.var_to_range[symbol]
+            sources = (source.name for source in environment.var_to_sources.get(symbol, ()))
+            name = next(filter(None, map(environment.source_name_to_debug_name.get, sources)), "")
+            low, high = max(int(bounds.lower), 1), int(min(bounds.upper, _NO_LIMIT))
+            # Export traces as if sizes were at least 2, and takes the result to hold for 1.
+            low = 1 if low == 2 and not name else low
+            example = min(max(int(environment.backed_var_to_val.get(symbol, low)), low), high)
+            if not name.isidentifier():
+                name = place if size.expr == symbol else str(symbol)
+            self.indices[symbol], self.ranges[symbol] = len(self.indices), ValueRanges(low, high)
+            self.declarations.append((name, low, high, example))
+
+    def make(self, expression: Any) -> Dim:
+        if not expression.free_symbols:
+            return int(expression) if expression.is_integer else float(expression)
+        if not expression.free_symbols <= self.indices.keys():
+            raise Error("a size or a number that depends on the data is not supported")
+        return Size(expression, self)
+
+    def resolve(self, example: Any) -> Any:
+        """Turns each tensor within `example` into a `Like`, and each symbolic number a `Dim`."""
+        if isinstance(example, torch.Tensor):
+            is_dense = example.is_cpu and example.layout == torch.strided
+            return Like(tuple(map(self.resolve, example.shape)), example.dtype, is_dense)
+        if isinstance(example, SYMBOLIC):
+            number = example.node.expr.subs(self._fixed) if self._fixed else example.node.expr
+            return self.make(number) if number.free_symbols else example.node.pytype(number)
+        return (
+            pytree.tree_map(self.resolve, example) if isinstance(example, tuple | list) else example
+        )
+
+    def write_conditions(self) -> str:
+        """What tracing assumed beyond the ranges, as an affine set; empty if nothing."""
+        asserts = self._program.graph.find_nodes(
+            op="call_function", target=torch.ops.aten._assert_scalar.default
+        )
+        asserted = (node.all_input_nodes[0].meta["val"] for node in asserts if node.all_input_nodes)
+        guards = [*self._guards, *(x.node.expr for x in asserted if isinstance(x, torch.SymBool))]
+        conditions: dict[str, None] = {}
+        for guard in (guard.subs(self._fixed) for guard in guards):
+            # That a size is not 0 or 1 only spares tracing from thinking of strides.
+            is_about_strides = isinstance(guard, sympy.Ne) and guard.rhs in (0, 1)
+            if guard.free_symbols and not is_about_strides:
+                with suppress(Error):  # It is about the data, or about floats.
+                    conditions[write_condition(guard, self.indices)] = None
+        head = _list_symbols(len(self.indices))
+        return f"affine_set<(){head} : ({', '.join(conditions)})>" if conditions else ""

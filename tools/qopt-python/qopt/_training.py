@@ -16,14 +16,14 @@ from torch.fx import GraphModule
 from qopt import _native
 from qopt._export import as_arguments, export
 from qopt._fake_quantize import Observer
-from qopt._importer import Importer, check_shapes_are_static
+from qopt._importer import Importer
 from qopt._modes import find_training_flags, follow_modes, in_mode
 from qopt._native import Backend, Error, Graph
 from qopt._origins import find_module_types
 from qopt._prepared import Statistics
 from qopt._signature import Signature
 from qopt._sites import Inserter
-from qopt._sizes import get_example
+from qopt._sizes import Symbols
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ def make_trainable(
     )
     with in_mode(model, training=False):
         program = export(model, example_inputs)
-        check_shapes_are_static(program)
+        if Symbols(program).declarations:
+            raise Error("a program with dynamic shapes cannot be trained; pass the module")
         program, sizes = _export_for_any_batch(model, grown, program)
     source = _Source(program, sizes, find_module_types(program.graph, model), config, backend)
 
@@ -90,10 +91,16 @@ def _export_for_any_batch(
             *program.graph.find_nodes(op="placeholder"),
             *program.graph.output_node().all_input_nodes,
         ]
-        return [getattr(get_example(node, sizes), "shape", None) for node in ends]
+        symbols = Symbols(program, sizes)
+        return [getattr(symbols.resolve(node.meta.get("val")), "shape", None) for node in ends]
+
+    dynamic = torch.export.ShapesCollection()
+    for leaf in pytree.tree_leaves(inputs):
+        if isinstance(leaf, torch.Tensor) and leaf.dim() > 0:
+            dynamic[leaf] = {0: torch.export.Dim.AUTO}
 
     with suppress(Error):
-        program, sizes = export(model, inputs, any_batch=True), {}
+        program, sizes = export(model, inputs, dynamic), {}
         for new, old in zip(
             *(p.graph.find_nodes(op="placeholder") for p in (program, fixed)), strict=False
         ):

@@ -1,8 +1,12 @@
 """The tensors of the graph that C++ holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+
+from qopt._native import Error
+from qopt._sizes import Dim, Like, Shape, Size, is_static, write_map
 
 # A boolean is a byte that holds 0 or 1, as it is in PyTorch.
 ELEMENT_TYPES = {
@@ -12,14 +16,36 @@ ELEMENT_TYPES = {
     torch.int32: "i32",
     torch.int64: "i64",
 }
+HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 @dataclass(frozen=True)
 class Value:
     id: int
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: torch.dtype
 
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+
+def describe_dtype(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def get_stored_type(like: Like) -> torch.dtype:
+    """A model in 16 bits computes in 32."""
+    dtype = torch.float32 if like.dtype in HALF_TYPES else like.dtype
+    if dtype not in ELEMENT_TYPES:
+        remedy = "; convert it with .float()" if dtype.is_floating_point else ""
+        raise Error(f"type {describe_dtype(dtype)} is not supported{remedy}")
+    if not like.is_dense_on_cpu:
+        raise Error("only dense tensors on the CPU are supported")
+    return dtype
+
+
+def tensor_type(shape: Sequence[Dim], dtype: torch.dtype) -> str:
+    dims = "".join("?x" if isinstance(size, Size) else f"{size}x" for size in shape)
+    sizes = "" if is_static(shape) else f", {write_map(shape)}"
+    return f"tensor<{dims}{ELEMENT_TYPES[dtype]}{sizes}>"

@@ -5,8 +5,11 @@
 #include "qopt/Support/Inlining.h"
 #include "qopt/Support/Verification.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/IntegerSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -33,11 +36,77 @@ void NNDialect::initialize() {
 
 LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
                                                   NamedAttribute attr) {
-  if (attr.getName() != getOriginAttrHelper().getName())
-    return op->emitError() << "unknown attribute " << attr.getName();
-  if (!isa<OriginAttr>(attr.getValue()))
-    return op->emitError() << attr.getName() << " must be a #nn.origin";
-  return success();
+  auto require = [&](bool holds, StringRef what) -> LogicalResult {
+    return holds ? success()
+                 : op->emitError() << attr.getName() << " must be " << what;
+  };
+  if (attr.getName() == getOriginAttrHelper().getName())
+    return require(isa<OriginAttr>(attr.getValue()), "a #nn.origin");
+  if (attr.getName() == getSymbolsAttrHelper().getName()) {
+    auto list = dyn_cast<ArrayAttr>(attr.getValue());
+    return require(list && llvm::all_of(list, llvm::IsaPred<SymbolAttr>),
+                   "a list of #nn.symbol");
+  }
+  if (attr.getName() == getConditionsAttrHelper().getName()) {
+    auto set = dyn_cast<IntegerSetAttr>(attr.getValue());
+    return require(set && set.getValue().getNumDims() == 0,
+                   "an affine set of symbols alone");
+  }
+  return op->emitError() << "unknown attribute " << attr.getName();
+}
+
+LogicalResult SymbolAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 StringAttr name, int64_t min, int64_t max,
+                                 int64_t example) {
+  if (0 <= min && min <= example && example <= max)
+    return success();
+  return emitError() << "symbol " << name
+                     << " must have 0 <= min <= example <= max";
+}
+
+SmallVector<SymbolAttr> nn::getSymbols(ModuleOp module) {
+  auto list = module->getAttrOfType<ArrayAttr>(
+      NNDialect::SymbolsAttrHelper::getNameStr());
+  return list ? llvm::to_vector(list.getAsRange<SymbolAttr>())
+              : SmallVector<SymbolAttr>();
+}
+
+std::optional<SymbolSource> nn::findSymbolSource(FunctionType signature,
+                                                 unsigned symbol) {
+  Size wanted(getAffineSymbolExpr(symbol, signature.getContext()));
+  for (auto [input, type] : llvm::enumerate(signature.getInputs())) {
+    for (auto [dim, size] :
+         llvm::enumerate(hasKnownSizes(type) ? getSizes(type) : Sizes())) {
+      std::optional<int64_t> at0 =
+          size.evaluate(SmallVector<int64_t>(symbol + 1, 0));
+      std::optional<int64_t> at1 =
+          size.evaluate(SmallVector<int64_t>(symbol + 1, 1));
+      if (at0 && at1 && *at1 > *at0 && size == wanted * (*at1 - *at0) + *at0)
+        return SymbolSource{input, dim, *at1 - *at0, *at0};
+    }
+  }
+  return std::nullopt;
+}
+
+int64_t nn::getExample(Operation *op, Size size) {
+  SmallVector<int64_t> examples;
+  if (auto module = size.isStatic() ? nullptr : op->getParentOfType<ModuleOp>())
+    for (SymbolAttr symbol : getSymbols(module))
+      examples.push_back(symbol.getExample());
+  return size.evaluate(examples).value_or(0);
+}
+
+Value nn::createSize(OpBuilder &builder, Location loc, Size size) {
+  if (size.isStatic())
+    return arith::ConstantIndexOp::create(builder, loc, size.getDim());
+  return SizeOp::create(builder, loc, size.getMap(builder.getContext()));
+}
+
+Size nn::matchSize(OpFoldResult index) {
+  if (std::optional<int64_t> number = getConstantIntValue(index))
+    return *number;
+  auto op = cast<Value>(index).getDefiningOp<SizeOp>();
+  return op ? Size(op.getMap().getResult(0)) : Size(ShapedType::kDynamic);
 }
 
 OriginAttr nn::getOrigin(Operation *op) {
@@ -119,10 +188,9 @@ std::string nn::describeSource(Value value) {
 
 int64_t nn::detail::countMultiplyAdds(Operation *op) {
   auto weighted = dyn_cast<WeightedOpInterface>(op);
-  auto type = cast<ShapedType>(op->getResult(0).getType());
-  return weighted && type.hasStaticShape()
-             ? type.getNumElements() * weighted.getReductionSize()
-             : 0;
+  return weighted ? getExample(op, countElements(getSizes(op->getResult(0))) *
+                                       weighted.getReductionSize())
+                  : 0;
 }
 
 int64_t WeightedOpInterface::getReductionSize() {

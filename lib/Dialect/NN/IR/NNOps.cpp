@@ -6,6 +6,7 @@
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Verification.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Builders.h"
 
 #include <cmath>
@@ -46,11 +47,9 @@ SmallVector<int64_t> ConvOp::getChannelBlocks() {
 
 int64_t ConvOp::countMultiplyAdds() {
   // The whole weight is applied at each position of this tensor.
-  RankedTensorType type = getTransposed() ? getInput().getType() : getType();
-  if (!type.hasStaticShape())
-    return 0;
-  return type.getDimSize(0) * llvm::product_of(type.getShape().drop_front(2)) *
-         getWeight().getType().getNumElements();
+  Sizes sizes = getSizes(getTransposed() ? getInput() : getResult());
+  sizes[1] = getWeight().getType().getNumElements();
+  return getExample(*this, countElements(sizes));
 }
 
 LogicalResult ConvOp::verify() {
@@ -112,9 +111,8 @@ LogicalResult MmOp::verify() { return verifyProduct(*this, 1); }
 LogicalResult AddmmOp::verify() { return verifyProduct(*this, 1); }
 
 int64_t MatmulOp::countMultiplyAdds() {
-  return getType().hasStaticShape() && getLhs().getType().hasStaticShape()
-             ? getType().getNumElements() * getShape(getLhs()).back()
-             : 0;
+  return getExample(*this, countElements(getSizes(getType())) *
+                               getSizes(getLhs()).back());
 }
 
 LogicalResult MatmulOp::verify() { return verifyMatmul(*this); }
@@ -195,7 +193,7 @@ static SmallVector<Window> getPoolWindows(PoolOp op,
                  op.getPadding());
   for (auto [window, size] :
        llvm::zip(windows, getShape(op.getInput()).drop_front(2)))
-    if (op.getCeilMode() && ShapedType::isStatic(size))
+    if (op.getCeilMode())
       window = window.roundedUp(size);
   return windows;
 }
@@ -257,18 +255,6 @@ LogicalResult AvgPoolOp::verify() {
   return failed(verifySpatialInput(*this)) ? failure() : verifyPool(*this);
 }
 
-SmallVector<Span> AdaptiveAvgPoolOp::getSpans(unsigned spatialDim) {
-  int64_t from = getShape(getInput())[2 + spatialDim];
-  int64_t to = getType().getDimSize(2 + spatialDim);
-  SmallVector<Span> spans;
-  for (int64_t i = 0; i < to; ++i) {
-    int64_t begin = i * from / to;
-    int64_t end = llvm::divideCeilSigned((i + 1) * from, to);
-    spans.push_back({begin, end, end - begin});
-  }
-  return spans;
-}
-
 bool AdaptiveAvgPoolOp::isGlobal() {
   return llvm::all_of(getType().getShape().drop_front(2),
                       [](int64_t size) { return size == 1; });
@@ -283,9 +269,8 @@ LogicalResult AdaptiveAvgPoolOp::verify() {
   if (failed(verifyResultShape(*this, shape)))
     return failure();
   if (llvm::is_contained(input.drop_front(2), 0) ||
-      llvm::any_of(getType().getShape().drop_front(2),
-                   [](int64_t size) { return size < 1; }))
-    return emitOpError("spatial sizes must not be 0, nor the result's dynamic");
+      llvm::is_contained(getType().getShape().drop_front(2), 0))
+    return emitOpError("spatial sizes must not be 0");
   return success();
 }
 
@@ -312,6 +297,34 @@ LogicalResult ResizeBilinearOp::verify() {
 
 LogicalResult ReshapeOp::verify() { return verifyReshape(*this); }
 
+/// Whether `from`, aligned at the end, can be repeated to `to`.
+static bool broadcastsTo(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+  return from.size() <= to.size() &&
+         llvm::all_of_zip(
+             from, to.take_back(from.size()), [](int64_t x, int64_t y) {
+               return x == 1 || x == y || ShapedType::isDynamicShape({x, y});
+             });
+}
+
+static LogicalResult verifyBroadcastsTo(Operation *op, StringRef what,
+                                        Value value, ArrayRef<int64_t> shape) {
+  if (broadcastsTo(getShape(value), shape))
+    return success();
+  return op->emitOpError() << what << " of shape "
+                           << formatShape(getShape(value))
+                           << " does not broadcast to " << formatShape(shape);
+}
+
+LogicalResult ExpandOp::verify() {
+  return verifyBroadcastsTo(*this, "input", getInput(), getType().getShape());
+}
+
+LogicalResult SizeOp::verify() {
+  if (getMap().getNumDims() != 0 || getMap().getNumResults() != 1)
+    return emitOpError("needs a map of symbols alone, with one result");
+  return success();
+}
+
 LogicalResult PermuteOp::verify() {
   return verifyPermutation(*this, getPermutation());
 }
@@ -326,4 +339,84 @@ LogicalResult PadOp::verify() {
 
 LogicalResult SliceOp::verify() {
   return verifySlice(*this, getOffsets(), getStrides());
+}
+
+//===----------------------------------------------------------------------===//
+// Norms and attention
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyRowNorm(Operation *op) {
+  ArrayRef<int64_t> shape = getShape(op->getOperand(0));
+  if (shape.empty() || op->getNumOperands() > 3)
+    return op->emitOpError("needs rank 1 or more, and at most 2 parameters");
+  for (Value parameter : op->getOperands().drop_front())
+    if (failed(verifyShape(op, "each parameter", parameter, shape.back())))
+      return failure();
+  return verifyResultShape(op, shape);
+}
+
+LogicalResult LayerNormOp::verify() { return verifyRowNorm(*this); }
+LogicalResult RmsNormOp::verify() { return verifyRowNorm(*this); }
+
+LogicalResult RotaryOp::verify() {
+  ArrayRef<int64_t> shape = getShape(getInput());
+  if (shape.empty() || shape.back() < 0 || shape.back() % 2 != 0)
+    return emitOpError("input must end in a static, even dimension");
+  for (Value table : {getCos(), getSin()}) {
+    if (getShape(table).size() != shape.size() ||
+        getShape(table).back() != shape.back())
+      return emitOpError(
+          "cos and sin must have the input's rank and last dimension");
+    if (failed(verifyBroadcastsTo(*this, "a table", table, shape)))
+      return failure();
+  }
+  return verifyResultShape(*this, shape);
+}
+
+SmallVector<int64_t> AttentionOp::getOrder(int64_t tensor) {
+  if (llvm::is_contained(getTokensFirst(), tensor))
+    return {0, 2, 1, 3};
+  return {0, 1, 2, 3};
+}
+
+Sizes AttentionOp::getHeadsFirstSizes(int64_t tensor) {
+  Sizes sizes = getSizes(tensor == 3 ? getResult() : getOperand(tensor));
+  return Sizes(applyPermutation(ArrayRef(sizes), getOrder(tensor)));
+}
+
+int64_t AttentionOp::countMultiplyAdds() {
+  Sizes sizes = getHeadsFirstSizes(0), value = getHeadsFirstSizes(2);
+  sizes.back() = (sizes.back() + value[3]) * value[2];
+  return getExample(*this, countElements(sizes));
+}
+
+LogicalResult AttentionOp::verify() {
+  auto hasRank4 = [](Type type) {
+    return cast<ShapedType>(type).getRank() == 4;
+  };
+  if (!llvm::all_of(getOperandTypes(), hasRank4) || !hasRank4(getType()))
+    return emitOpError("needs tensors of rank 4");
+  if (llvm::any_of(getTokensFirst(), [](int64_t i) { return i < 0 || i > 3; }))
+    return emitOpError("tokens_first must hold numbers from 0 to 3");
+
+  auto query = applyPermutation(getShape(getQuery()), getOrder(0));
+  auto key = applyPermutation(getShape(getKey()), getOrder(1));
+  int64_t depth = getShape(getValue()).back();
+  if (query[1] < 1 || key[1] < 1 || query[1] % key[1] != 0)
+    return emitOpError(
+        "the query's heads must be a static multiple of the key's");
+  auto arrange = [&](int64_t tensor, ArrayRef<int64_t> shape) {
+    return applyPermutation(shape, getOrder(tensor));
+  };
+  return success(
+      succeeded(
+          verifyShape(*this, "key", getKey(),
+                      arrange(1, {query[0], key[1], key[2], query[3]}))) &&
+      succeeded(verifyShape(*this, "value", getValue(),
+                            arrange(2, {query[0], key[1], key[2], depth}))) &&
+      succeeded(verifyResultShape(
+          *this, arrange(3, {query[0], query[1], query[2], depth}))) &&
+      (!getMask() ||
+       succeeded(verifyBroadcastsTo(*this, "mask", getMask(),
+                                    {query[0], query[1], query[2], key[2]}))));
 }

@@ -13,9 +13,9 @@ static constexpr size_t maxKernelRank = 6;
 
 /// The type of the result of `layer` on `input`.
 static RankedTensorType getResultType(WeightedOpInterface layer, Value input) {
-  SmallVector<int64_t> shape(getShape(input));
-  shape.back() = getShape(layer->getResult(0)).back();
-  return cast<RankedTensorType>(input.getType()).clone(shape);
+  Sizes sizes = getSizes(input);
+  sizes.back() = getSizes(layer->getResult(0)).back();
+  return withSizes(input.getType(), sizes);
 }
 
 static void setInput(RewriterBase &rewriter, WeightedOpInterface layer,
@@ -71,19 +71,19 @@ void nn::flattenDeepLinears(Operation *root) {
     auto type = cast<RankedTensorType>(layer.getInput().getType());
     Value result = layer->getResult(0);
     auto resultType = cast<RankedTensorType>(result.getType());
-    if (type.getShape().size() <= maxKernelRank || !type.hasStaticShape() ||
-        !resultType.hasStaticShape())
+    if (type.getShape().size() <= maxKernelRank || !hasKnownSizes(type) ||
+        !hasKnownSizes(resultType))
       return;
     OriginAttr origin =
         renameOrigin(getOrigin(layer),
                      rewriter.getStringAttr(getLayerName(layer) + ".reshape"));
+    Sizes rows = getSizes(type);
+    Size width = rows.pop_back_val();
     rewriter.setInsertionPoint(layer);
     setInput(rewriter, layer,
-             ReshapeOp::create(
-                 rewriter, layer.getLoc(),
-                 type.clone({llvm::product_of(type.getShape().drop_back()),
-                             type.getShape().back()}),
-                 layer.getInput(), origin));
+             ReshapeOp::create(rewriter, layer.getLoc(),
+                               withSizes(type, {countElements(rows), width}),
+                               layer.getInput(), origin));
     rewriter.setInsertionPointAfter(layer);
     auto after =
         ReshapeOp::create(rewriter, layer.getLoc(), resultType, result, origin);

@@ -83,10 +83,10 @@ ElementsAttr nn::evaluate(Operation *op) {
 }
 
 static bool changesNothing(Operation *op) {
-  return isa<AdaptiveAvgPoolOp, CatOp, ReshapeOp, SliceOp>(op) &&
+  return isa<AdaptiveAvgPoolOp, CatOp, ExpandOp, ReshapeOp, SliceOp>(op) &&
          op->getNumOperands() == 1 &&
          op->getOperand(0).getType() == op->getResult(0).getType() &&
-         ShapedType::isStaticShape(getShape(op->getResult(0)));
+         hasKnownSizes(op->getResult(0).getType());
 }
 
 void nn::simplify(Operation *root) {
@@ -100,15 +100,22 @@ void nn::simplify(Operation *root) {
   } listener;
   IRRewriter rewriter(root->getContext(), &listener);
   recomposeLinears(rewriter, root);
+  SmallVector<AttentionOp> attentions;
   root->walk([&](LayerOpInterface layer) {
     rewriter.setInsertionPoint(layer);
+    if (auto attention = dyn_cast<AttentionOp>(*layer))
+      return attentions.push_back(attention);
     if (changesNothing(layer))
       rewriter.replaceOp(layer, layer->getOperands());
     else if (ElementsAttr value = evaluate(layer))
       rewriter.replaceOp(layer,
                          deriveConstant(rewriter, layer->getOperand(0), value));
+    else
+      recomposeTransformerOp(rewriter, layer);
   });
-  if (listener.hasErased)
+  for (AttentionOp attention : attentions)
+    absorbDataMovement(rewriter, attention);
+  if (listener.hasErased || !attentions.empty())
     eraseDeadOps(root);
 }
 

@@ -29,8 +29,9 @@ LogicalResult DelegateOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError() << getCalleeAttr() << " is no delegate";
   auto holds = [](Type buffer, Type tensor) {
     auto type = cast<MemRefType>(buffer);
-    return tensor ==
-           RankedTensorType::get(type.getShape(), type.getElementType());
+    auto held = dyn_cast<RankedTensorType>(tensor);
+    return held && held.getShape() == type.getShape() &&
+           held.getElementType() == type.getElementType();
   };
   if (!llvm::all_of_zip(getInputs().getTypes(), callee.getArgumentTypes(),
                         holds) ||

@@ -3,6 +3,7 @@
 #include "Limits.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Packing.h"
 #include "qopt/Support/Verification.h"
 
 #include <cmath>
@@ -70,9 +71,7 @@ static Error checkDynamic(Value filter, const FilterScales &scales) {
     return makeError("XNNPACK takes weights in groups only in 4 bits");
   if (int64_t size = getShape(filter).back() / scales.groups; size % 32 != 0)
     return makeError("XNNPACK needs groups of a multiple of 32, not {0}", size);
-  if (llvm::any_of(scales.scales, [](float scale) {
-        return llvm::bit_cast<uint32_t>(scale) & 0xffff;
-      }))
+  if (!llvm::all_of(scales.scales, isBrainFloat))
     return makeError("XNNPACK needs the scales of groups in bfloat16");
   return Error::success();
 }
@@ -128,7 +127,8 @@ Error DeconvolutionOp::checkOwnLimits() {
       return makeError("XNNPACK needs an output padding below the stride");
     // It would write outside the result for the phases of the stride that have
     // no element.
-    if (size < window.stride)
+    if ((ShapedType::isStatic(size) ? size : window.getTransposedSize(1)) <
+        window.stride)
       return makeError("XNNPACK needs a result of at least the stride's size");
   }
   return checkWeighted(*this);

@@ -25,9 +25,10 @@ static Error checkShape(Value value) {
   auto type = cast<RankedTensorType>(value.getType());
   if (type.getRank() > maxRank)
     return makeError("rank {0} exceeds XNNPACK's {1}", type.getRank(), maxRank);
-  if (!type.hasStaticShape())
-    return makeError("shape {0} is not static", formatShape(type.getShape()));
-  if (type.getNumElements() == 0)
+  if (!hasKnownSizes(type))
+    return makeError("shape {0} has sizes of unknown origin",
+                     formatShape(type.getShape()));
+  if (llvm::is_contained(type.getShape(), 0))
     return makeError("shape {0} is empty", formatShape(type.getShape()));
   return Error::success();
 }
@@ -211,10 +212,16 @@ Error AveragePoolingOp::checkOwnLimits() {
   return Error::success();
 }
 
-static Error checkReduction(Operation *op) {
+static Error checkReduction(Operation *op, ArrayRef<int64_t> axes) {
   Value input = op->getOperand(0);
-  int64_t count = llvm::product_of(getShape(input)) /
-                  llvm::product_of(getShape(op->getResult(0)));
+  Size size = 1;
+  for (int64_t axis : axes)
+    size = size * getShape(input)[axis];
+  // The runtime checks the bound for integers, which no real image reaches.
+  if (!size.isStatic() && !isQuantized(input))
+    return makeError(
+        "XNNPACK may lose precision in a float sum of dynamic length");
+  int64_t count = size.getDim();
   if (isQuantized(input) && count >= (1 << 23))
     return makeError("a sum of {0} elements may overflow 32 bits", count);
   // Equal values are the worst case: 2^16 of them lose 0.06%, and 2^20 lose 1%.
@@ -224,12 +231,12 @@ static Error checkReduction(Operation *op) {
   return Error::success();
 }
 
-Error MeanOp::checkOwnLimits() { return checkReduction(*this); }
+Error MeanOp::checkOwnLimits() { return checkReduction(*this, getAxes()); }
 
 Error SumOp::checkOwnLimits() {
   if (Error error = checkIsFloat(*this, "sum"))
     return error;
-  return checkReduction(*this);
+  return checkReduction(*this, getAxes());
 }
 
 Error SoftmaxOp::checkOwnLimits() {

@@ -179,19 +179,19 @@ LogicalResult ResizeBilinearOp::verify() {
 }
 
 void ReshapeOp::build(OpBuilder &builder, OperationState &state, Value input,
-                      ArrayRef<int64_t> shape) {
-  build(builder, state, cast<RankedTensorType>(input.getType()).clone(shape),
-        input);
+                      ArrayRef<Size> sizes) {
+  build(builder, state, withSizes(input.getType(), sizes), input);
 }
 
 LogicalResult ReshapeOp::verify() { return verifyReshape(*this); }
 
 void TransposeOp::build(OpBuilder &builder, OperationState &state, Value input,
                         ArrayRef<int64_t> permutation) {
-  auto type = cast<RankedTensorType>(input.getType());
+  Sizes sizes = getSizes(input);
   build(builder, state,
-        type.clone(applyPermutation(type.getShape(), permutation)), input,
-        permutation);
+        withSizes(input.getType(),
+                  applyPermutation(ArrayRef(sizes), permutation)),
+        input, permutation);
 }
 
 LogicalResult TransposeOp::verify() {

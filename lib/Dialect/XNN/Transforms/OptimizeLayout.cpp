@@ -27,32 +27,31 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::xnn;
 
-static RankedTensorType withShape(Value value, ArrayRef<int64_t> shape) {
-  return RankedTensorType::get(shape, getElementTypeOrSelf(value));
-}
-
 /// Returns a constant with `data`, or null if there was an error in reading
 /// them, which code generation will report.
 static Value createConstantLike(OpBuilder &builder, ConstantOp like,
                                 llvm::Expected<ElementsAttr> data) {
   if (llvm::errorToBool(data.takeError()))
     return nullptr;
-  return ConstantOp::create(builder, like.getLoc(),
-                            withShape(like, data->getShapedType().getShape()),
-                            *data);
+  return ConstantOp::create(
+      builder, like.getLoc(),
+      withSizes(like.getType(), getSizes(data->getType())), *data);
 }
 
 /// Reshapes `value`, merging with the op that makes it where that is possible.
-static Value reshape(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
+static Value reshape(OpBuilder &builder, Value value, const Sizes &sizes) {
   if (auto previous = value.getDefiningOp<ReshapeOp>())
     value = previous.getInput();
-  if (getShape(value) == shape)
+  if (getSizes(value) == sizes)
     return value;
-  if (auto constant = value.getDefiningOp<ConstantOp>())
+  RankedTensorType type = withSizes(value.getType(), sizes);
+  if (auto constant = value.getDefiningOp<ConstantOp>();
+      constant && type.hasStaticShape())
     if (Value folded = createConstantLike(
-            builder, constant, reshapeElements(constant.getValue(), shape)))
+            builder, constant,
+            reshapeElements(constant.getValue(), type.getShape())))
       return folded;
-  return ReshapeOp::create(builder, value.getLoc(), value, shape);
+  return ReshapeOp::create(builder, value.getLoc(), type, value);
 }
 
 /// Transposes `value`, merging with the op that makes it where that is
@@ -124,18 +123,19 @@ static void sinkTranspose(RewriterBase &rewriter, Operation *op,
   SmallVector<int64_t> inverse = invertPermutationVector(permutation);
   SmallVector<Value> operands;
   for (Value operand : op->getOperands()) {
-    SmallVector<int64_t> shape(getShape(operand));
-    shape.insert(shape.begin(), inverse.size() - shape.size(), 1);
+    Sizes sizes = getSizes(operand);
+    sizes.insert(sizes.begin(), inverse.size() - sizes.size(), 1);
     operands.push_back(
-        transpose(rewriter, reshape(rewriter, operand, shape), inverse));
+        transpose(rewriter, reshape(rewriter, operand, sizes), inverse));
   }
 
   Value old = op->getResult(0);
+  Sizes sizes = getSizes(old);
+  applyPermutationToVector(sizes, inverse);
   Operation *moved = rewriter.clone(*op);
   rewriter.modifyOpInPlace(moved, [&] {
     moved->setOperands(operands);
-    moved->getResult(0).setType(
-        withShape(old, applyPermutation(getShape(old), inverse)));
+    moved->getResult(0).setType(withSizes(old.getType(), sizes));
     permuteAttributes(moved, permutation);
   });
   rewriter.replaceOp(op, transpose(rewriter, moved->getResult(0), permutation));
@@ -199,7 +199,7 @@ static void sinkTransposes(RewriterBase &rewriter, Block &body) {
       rewriter.replaceOp(
           old, transpose(rewriter, old.getInput(), old.getPermutation()));
     else if (auto old = dyn_cast<ReshapeOp>(op))
-      rewriter.replaceOp(old, reshape(rewriter, old.getInput(), getShape(old)));
+      rewriter.replaceOp(old, reshape(rewriter, old.getInput(), getSizes(old)));
     else if (TransposeOp before = findTransposeToSink(&op))
       sinkTranspose(rewriter, &op, before.getPermutation());
   }
@@ -214,7 +214,7 @@ static void replaceTrivialTransposes(RewriterBase &rewriter, Block &body) {
          keepsElementOrder(getShape(old.getInput()), old.getPermutation()))) {
       rewriter.setInsertionPoint(&op);
       rewriter.replaceOp(
-          &op, reshape(rewriter, op.getOperand(0), getShape(op.getResult(0))));
+          &op, reshape(rewriter, op.getOperand(0), getSizes(op.getResult(0))));
     }
   }
 }

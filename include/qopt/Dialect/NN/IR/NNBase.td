@@ -16,11 +16,29 @@ def NN_Dialect : Dialect {
     Weights are `arith.constant`s. Any other computation may stand beside these
     ops as `linalg`, `tensor`, `arith` or `math`.
 
+    A type with dynamic dimensions gives its whole shape in its encoding, as an
+    affine map of symbols. The module lists those in `nn.symbols`, and each must
+    follow from a dimension of an argument. `nn.conditions`, an affine set, holds
+    what else they must meet. Only a static 1 broadcasts.
+
+    ```mlir
+    module attributes {nn.symbols = [#nn.symbol<"batch", 1, 8, example 2>]} {
+      func.func private @f(tensor<?x4xf32, affine_map<()[s0] -> (s0 * 2, 4)>>)
+    }
+    ```
+
+    State is an `ml_program.global`. An argument may have an `nn.name`, and an
+    argument or a result of `i8` that holds 0 or 1 is marked `nn.boolean`.
+
     The importer makes these ops. `--convert-nn-to-xnn` removes them from
     delegates, and `--convert-nn-to-linalg` from everywhere else.
   }];
   let useDefaultAttributePrinterParser = 1;
-  let discardableAttrs = (ins "::mlir::qopt::nn::OriginAttr":$origin);
+  let discardableAttrs = (ins "::mlir::qopt::nn::OriginAttr":$origin,
+                              "::mlir::ArrayAttr":$symbols,
+                              "::mlir::IntegerSetAttr":$conditions,
+                              "::mlir::StringAttr":$name,
+                              "::mlir::UnitAttr":$boolean);
   let hasOperationAttrVerify = 1;
 }
 
@@ -50,6 +68,19 @@ def NN_OriginAttr : AttrDef<NN_Dialect, "Origin"> {
     OptionalParameter<"::mlir::StringAttr">:$call,
     DefaultValuedParameter<"unsigned", "0">:$index);
   let assemblyFormat = "`<` $name (`,` struct($module, $type, $call, $index)^)? `>`";
+}
+
+def NN_SymbolAttr : AttrDef<NN_Dialect, "Symbol"> {
+  let mnemonic = "symbol";
+  let summary = "A size that may differ from run to run";
+  let description = [{
+    It lies from `min` to `max`. Errors use its `name`, and the report counts
+    multiply-adds at its `example`.
+  }];
+  let parameters = (ins "::mlir::StringAttr":$name, "int64_t":$min,
+                        "int64_t":$max, "int64_t":$example);
+  let assemblyFormat = "`<` $name `,` $min `,` $max `,` `example` $example `>`";
+  let genVerifyDecl = 1;
 }
 
 #endif // QOPT_DIALECT_NN_IR_NNBASE_TD

@@ -58,6 +58,7 @@ def NN_TanhOp : NN_UnaryOp<"tanh", "tanh(x)">;
 
 def NN_AbsOp : NN_UnaryOp<"abs", "abs(x)">;
 def NN_NegOp : NN_UnaryOp<"neg", "-x">;
+def NN_RsqrtOp : NN_UnaryOp<"rsqrt", "1 / sqrt(x)">;
 
 class NN_BinaryOp<string mnemonic, string what, Type type = NN_Tensor>
     : NN_Op<mnemonic, (ins type:$lhs, type:$rhs), "$lhs `,` $rhs", [], type> {

@@ -148,15 +148,18 @@ def NN_EmbeddingOp : NN_BaseOp<"embedding", [
 def NN_CheckIndicesOp : NN_BaseOp<"check_indices", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stops the run if an index is out of range";
   let description = [{
-    Each index must be from `min` to `max`. The error names `layer`.
+    Each index must be below `size`, and not negative. With `wraps`, it may count
+    from the end. The error names `layer`.
 
     ```mlir
-    nn.check_indices "embed" %ids from 0 to 95 : tensor<5xi64>
+    nn.check_indices "embed" %ids below %rows : tensor<5xi64>
     ```
   }];
   let arguments = (ins StrAttr:$layer, RankedTensorOf<[I32, I64]>:$input,
-                       I64Attr:$min, I64Attr:$max);
-  let assemblyFormat = "$layer $input `from` $min `to` $max attr-dict `:` type($input)";
+                       Index:$size, UnitAttr:$wraps);
+  let assemblyFormat = [{
+    $layer $input `below` $size (`wraps` $wraps^)? attr-dict `:` type($input)
+  }];
 }
 
 def NN_BatchNormOp : NN_Op<"batch_norm",

@@ -9,8 +9,30 @@ def NN_ReshapeOp : NN_Op<"reshape", (ins NN_Tensor:$input), "$input",
     [NN_DataMovement], NN_Tensor> {
   let summary = "The same elements in the result's shape";
   let description = [{
-    Flatten, view, squeeze and unsqueeze are all this op. Both shapes are static.
+    Flatten, view, squeeze and unsqueeze are all this op. Both types have known
+    sizes.
   }];
+}
+
+def NN_ExpandOp : NN_Op<"expand", (ins NN_Tensor:$input), "$input",
+    [NN_DataMovement], NN_Tensor> {
+  let summary = "Repeats a tensor until it has the result's shape";
+  let description = "The input broadcasts as in NumPy.";
+}
+
+def NN_SizeOp : NN_BaseOp<"size", [Pure]> {
+  let summary = "A size in the current run";
+  let description = [{
+    The map has one result, an expression of the module's `nn.symbols`.
+
+    ```mlir
+    %n = nn.size affine_map<()[s0, s1] -> (s0 * s1)>
+    ```
+  }];
+  let arguments = (ins AffineMapAttr:$map);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$map attr-dict";
+  let hasVerifier = 1;
 }
 
 def NN_PermuteOp : NN_Op<"permute",

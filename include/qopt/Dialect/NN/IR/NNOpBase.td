@@ -24,9 +24,10 @@ class NN_BaseOp<string mnemonic, list<Trait> traits>
 // `operands` are the op's arguments, and `format` how they are written. The
 // origin and the types follow them.
 class NN_Op<string mnemonic, dag operands, string format,
-            list<Trait> traits = [], Type resultType = NN_FloatTensor>
-    : NN_BaseOp<mnemonic, traits # [
-        Pure, NN_LayerOpInterface, SameOperandsAndResultElementType]> {
+            list<Trait> traits = [], Type resultType = NN_FloatTensor,
+            bit sameElementType = 1>
+    : NN_BaseOp<mnemonic, traits # [Pure, NN_LayerOpInterface] #
+        !if(sameElementType, [SameOperandsAndResultElementType], []<Trait>)> {
   let arguments = !con(operands, (ins OptionalAttr<NN_OriginAttr>:$origin));
   let results = (outs resultType:$result);
   let assemblyFormat = !strconcat(format, NN_OriginAndTypes);

@@ -4,6 +4,7 @@
 #define QOPT_DIALECT_NN_IR_NNOPS_H
 
 #include "qopt/Support/NamedProperties.h"
+#include "qopt/Support/Sizes.h"
 #include "qopt/Support/Windows.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -12,6 +13,7 @@
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/Support/Error.h"
 
@@ -62,6 +64,27 @@ MutableArrayRef<OpOperand> getDataUses(Operation *op);
 
 /// Says what keeps `value` from being a constant: "depends on input 1".
 std::string describeSource(Value value);
+
+/// The `nn.symbols` of `module`.
+SmallVector<SymbolAttr> getSymbols(ModuleOp module);
+
+/// A dimension of an argument that is `factor * symbol + offset`.
+struct SymbolSource {
+  size_t input, dim;
+  int64_t factor, offset;
+};
+
+std::optional<SymbolSource> findSymbolSource(FunctionType signature,
+                                             unsigned symbol);
+
+/// `size` at the examples of the symbols around `op`; 0 if it is unknown.
+int64_t getExample(Operation *op, Size size);
+
+/// Creates a constant or an `nn.size`. `size` must be known.
+Value createSize(OpBuilder &builder, Location loc, Size size);
+
+/// What a constant or an `nn.size` stands for; unknown for any other value.
+Size matchSize(OpFoldResult index);
 
 /// A factor and an offset for each channel.
 struct ChannelAffine {

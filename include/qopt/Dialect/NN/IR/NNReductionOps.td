@@ -61,8 +61,6 @@ def NN_AdaptiveAvgPoolOp : NN_Op<"adaptive_avg_pool",
     ```
   }];
   let extraClassDeclaration = [{
-    /// What each position along a static spatial dimension averages.
-    SmallVector<Span> getSpans(unsigned spatialDim);
     bool isGlobal();
     StringRef getKind() {
       return isGlobal() ? "global_avg_pool" : "adaptive_avg_pool";

@@ -9,6 +9,8 @@
 
 namespace mlir::qopt::nn {
 
+class AttentionOp;
+
 /// Erases the ops within `root` whose results are unused, in linear time.
 void eraseDeadOps(Operation *root);
 
@@ -24,6 +26,14 @@ void simplify(Operation *root);
 /// Takes each `mm` and `addmm` together with the reshapes around it, and makes
 /// one with a transposed weight a `linear`.
 void recomposeLinears(RewriterBase &rewriter, Operation *root);
+
+/// If `last` ends the primitives of an RMS norm, a tanh-GELU or a rotary
+/// embedding, replaces it by that op.
+void recomposeTransformerOp(RewriterBase &rewriter, Operation *last);
+
+/// Makes attention read and write its tensors where they lie, without the
+/// transposes of heads, and the repeats of keys, values and masks around it.
+void absorbDataMovement(RewriterBase &rewriter, AttentionOp op);
 
 /// Reshapes the input of each fully connected layer to a matrix, where its rank
 /// is more than kernels take.

@@ -14,14 +14,21 @@ def Plan_Dialect : Dialect {
   let summary = "The steps that the runtime takes";
   let description = [{
     The last form of a model: its entry function is a straight list of these
-    steps, on buffers of fixed size. `--convert-linalg-to-plan` makes them, and
-    code generation writes them into a plan.
+    steps, on contiguous buffers. `--convert-linalg-to-plan` makes them, and code
+    generation writes them into a plan. The function keeps its type on tensors,
+    which has the dynamic sizes, in `plan.signature`. State is a `memref.global`
+    that is not constant.
   }];
+  let discardableAttrs = (ins "::mlir::TypeAttr":$signature);
 }
 
-def Plan_Buffer : Type<And<[AnyStaticShapeMemRef.predicate,
+def Plan_Buffer : Type<And<[AnyMemRef.predicate,
     CPred<"::llvm::cast<::mlir::MemRefType>($_self).getLayout().isIdentity()">]>,
-    "contiguous memref of static shape", "::mlir::MemRefType">;
+    "contiguous memref", "::mlir::MemRefType">;
+
+class Plan_BufferOf<list<Type> elements, string what> : ConfinedType<Plan_Buffer,
+    [MemRefOf<elements>.predicate], "contiguous " # what # " memref">;
+def Plan_Floats : Plan_BufferOf<[F32], "f32">;
 
 class Plan_Op<string mnemonic, list<Trait> traits = []>
     : Op<Plan_Dialect, mnemonic, traits # [Qopt_NamedProperties]> {
@@ -51,27 +58,39 @@ def Plan_KernelOp : Plan_Op<"kernel",
   let description = [{
     The callee takes the buffers, which do not overlap, and then two indices:
     the first task to do and the one after the last. The runtime deals the
-    `tasks` out among its threads.
+    `tasks` out among its threads, at least `grain` at a time.
 
     ```mlir
-    plan.kernel @kernel_0(%x, %y : memref<64x8xf32>, memref<64x8xf32>) tasks 64
+    plan.kernel @kernel_0(%x, %y : memref<64x8xf32>, memref<64x8xf32>) tasks %n grain 16
     ```
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee,
                        Arg<Variadic<Plan_Buffer>, "", [MemRead, MemWrite]>:$buffers,
-                       ConfinedAttr<I64Attr, [IntPositive]>:$tasks);
+                       Index:$tasks, ConfinedAttr<I64Attr, [IntPositive]>:$grain);
   let assemblyFormat = [{
-    $callee `(` ($buffers^ `:` type($buffers))? `)` `tasks` $tasks attr-dict
+    $callee `(` ($buffers^ `:` type($buffers))? `)` `tasks` $tasks `grain` $grain
+    attr-dict
   }];
+}
+
+def Plan_AttentionOp : Plan_Op<"attention"> {
+  let summary = "`nn.attention` on buffers, in the runtime's own kernel";
+  let arguments = (ins
+      Arg<Plan_Floats, "", [MemRead]>:$query, Arg<Plan_Floats, "", [MemRead]>:$key,
+      Arg<Plan_Floats, "", [MemRead]>:$value, Arg<Plan_Floats, "", [MemWrite]>:$output,
+      Arg<Optional<Plan_BufferOf<[F32, I8], "f32 or i8">>, "", [MemRead]>:$mask,
+      F32Attr:$scale, UnitAttr:$causal, DenseI64ArrayAttr:$tokens_first);
+  let assemblyFormat = "operands attr-dict `:` type(operands)";
 }
 
 def Plan_CheckIndicesOp : Plan_Op<"check_indices", [MemoryEffects<[MemWrite]>]> {
   let summary = "`nn.check_indices` on a buffer";
   let arguments = (ins StrAttr:$layer,
-      Arg<ConfinedType<Plan_Buffer, [MemRefOf<[I32, I64]>.predicate],
-                       "contiguous integer memref of static shape">, "", [MemRead]>:$buffer,
-      I64Attr:$min, I64Attr:$max);
-  let assemblyFormat = "$layer $buffer `from` $min `to` $max attr-dict `:` type($buffer)";
+      Arg<Plan_BufferOf<[I32, I64], "integer">, "", [MemRead]>:$buffer,
+      Index:$size, UnitAttr:$wraps);
+  let assemblyFormat = [{
+    $layer $buffer `below` $size (`wraps` $wraps^)? attr-dict `:` type($buffer)
+  }];
 }
 
 def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
@@ -82,8 +101,7 @@ def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
     ```
   }];
   let arguments = (ins StrAttr:$observer, OptionalAttr<F32Attr>:$rate,
-      Arg<ConfinedType<Plan_Buffer, [MemRefOf<[F32]>.predicate],
-                       "contiguous f32 memref of static shape">, "", [MemRead]>:$buffer);
+      Arg<Plan_Floats, "", [MemRead]>:$buffer);
   let assemblyFormat = "$observer $buffer (`rate` $rate^)? attr-dict `:` type($buffer)";
 }
 

@@ -4,6 +4,7 @@
 #define QOPT_DIALECT_XNN_IR_XNNOPS_H
 
 #include "qopt/Support/NamedProperties.h"
+#include "qopt/Support/Sizes.h"
 #include "qopt/Support/Windows.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"

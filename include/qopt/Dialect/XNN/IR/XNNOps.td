@@ -19,7 +19,7 @@ def XNN_Dialect : Dialect {
     element type. The verifiers are XNNPACK's limits, those that it checks and
     those that it only assumes, so what verifies will load and be right.
 
-    Every tensor has a static shape of rank 6 at most and is not empty. An
+    Every tensor has known sizes, is of rank 6 at most and is not empty. An
     activation is `f32`, or signed 8-bit over the full range with one scale.
 
     These ops live in *delegates*: private, `no_inline` functions with the unit
@@ -274,7 +274,7 @@ def XNN_ResizeBilinearOp : XNN_NodeOp<"resize_bilinear",
 def XNN_ReshapeOp : XNN_NodeOp<"reshape", (ins AnyRankedTensor:$input), "$input"> {
   let summary = "The same elements in the result's shape";
   let description = "Input and result have the same element type.";
-  let builders = [OpBuilder<(ins "Value":$input, "ArrayRef<int64_t>":$shape)>];
+  let builders = [OpBuilder<(ins "Value":$input, "ArrayRef<Size>":$sizes)>];
 }
 
 def XNN_TransposeOp : XNN_NodeOp<"transpose",

@@ -2,20 +2,18 @@
 
 #include "ArenaLayout.h"
 
-#include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/Sequence.h"
-#include "llvm/ADT/SmallVector.h"
-
+#include <algorithm>
 #include <map>
+#include <numeric>
 
-using namespace mlir;
-using namespace mlir::qopt;
+using namespace qopt_runtime;
 
 /// Goes through the buffers in the order they are first used, and puts each
 /// into the first gap between those that are alive.
-ArenaLayout qopt::layOutArena(ArrayRef<Lifetime> lifetimes) {
-  auto order = llvm::to_vector(llvm::seq(lifetimes.size()));
-  llvm::stable_sort(order, [&](size_t a, size_t b) {
+ArenaLayout qopt_runtime::layOutArena(const std::vector<Lifetime> &lifetimes) {
+  std::vector<size_t> order(lifetimes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
     return lifetimes[a].first < lifetimes[b].first;
   });
 
@@ -23,6 +21,8 @@ ArenaLayout qopt::layOutArena(ArrayRef<Lifetime> lifetimes) {
   std::multimap<uint64_t, const Lifetime *> byOffset;
   for (size_t index : order) {
     const Lifetime &buffer = lifetimes[index];
+    if (buffer.size == 0)
+      continue;
     uint64_t offset = 0;
     for (auto it = byOffset.begin(); it != byOffset.end();) {
       auto [otherOffset, other] = *it;

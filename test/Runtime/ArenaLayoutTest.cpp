@@ -1,12 +1,12 @@
 //===- ArenaLayoutTest.cpp - Tests of buffer planning ---------------------===//
 
-#include "CodeGen/ArenaLayout.h"
+#include "Runtime/ArenaLayout.h"
 
 #include "gtest/gtest.h"
 
 #include <random>
 
-using namespace mlir::qopt;
+using namespace qopt_runtime;
 
 TEST(ArenaLayout, AChainNeedsTwoBuffers) {
   std::vector<Lifetime> chain(100);

@@ -1,14 +1,13 @@
 //===- ArenaLayout.h - Place buffers in one block of memory ---------------===//
 
-#ifndef QOPT_LIB_CODEGEN_ARENALAYOUT_H
-#define QOPT_LIB_CODEGEN_ARENALAYOUT_H
+#ifndef QOPT_LIB_RUNTIME_ARENALAYOUT_H
+#define QOPT_LIB_RUNTIME_ARENALAYOUT_H
 
-#include "mlir/Support/LLVM.h"
-#include "llvm/ADT/ArrayRef.h"
-
+#include <cstddef>
+#include <cstdint>
 #include <vector>
 
-namespace mlir::qopt {
+namespace qopt_runtime {
 
 /// A buffer that is in use from one step to another, both included.
 struct Lifetime {
@@ -22,8 +21,8 @@ struct ArenaLayout {
   uint64_t size = 0;
 };
 
-ArenaLayout layOutArena(ArrayRef<Lifetime> lifetimes);
+ArenaLayout layOutArena(const std::vector<Lifetime> &lifetimes);
 
-} // namespace mlir::qopt
+} // namespace qopt_runtime
 
-#endif // QOPT_LIB_CODEGEN_ARENALAYOUT_H
+#endif // QOPT_LIB_RUNTIME_ARENALAYOUT_H

@@ -1,0 +1,211 @@
+//===- SavedModel.cpp - Load a saved model --------------------------------===//
+
+#include "Model.h"
+
+#include <cpuinfo.h>
+#include <cstring>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <system_error>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+using namespace qopt_runtime;
+using std::string;
+
+uint32_t qopt_runtime::getProcessorLevel() {
+#ifdef __x86_64__
+  if (!cpuinfo_initialize() || !cpuinfo_has_x86_sse4_2() ||
+      !cpuinfo_has_x86_popcnt())
+    return 1;
+  if (!cpuinfo_has_x86_avx2() || !cpuinfo_has_x86_fma3() ||
+      !cpuinfo_has_x86_f16c() || !cpuinfo_has_x86_bmi2() ||
+      !cpuinfo_has_x86_movbe())
+    return 2;
+  return cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() &&
+                 cpuinfo_has_x86_avx512cd() && cpuinfo_has_x86_avx512dq() &&
+                 cpuinfo_has_x86_avx512vl()
+             ? 4
+             : 3;
+#else
+  return 0;
+#endif
+}
+
+static void checkCall(bool succeeded, const string &what) {
+  if (!succeeded)
+    throw std::system_error(errno, std::generic_category(), what);
+}
+
+namespace {
+
+struct Descriptor {
+  Descriptor(int number, const string &what) : number(number) {
+    checkCall(number >= 0, what);
+  }
+  Descriptor(const Descriptor &) = delete;
+  Descriptor &operator=(const Descriptor &) = delete;
+  ~Descriptor() { close(number); }
+
+  int number;
+};
+
+class MappedFile {
+public:
+  MappedFile(const Descriptor &folder, const char *name) {
+    Descriptor file(
+        openat(folder.number, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK), name);
+    struct stat status{};
+    checkCall(fstat(file.number, &status) == 0, name);
+    if (!S_ISREG(status.st_mode))
+      throw std::runtime_error(string(name) + " is no file");
+    if (status.st_size == 0)
+      return;
+    void *start =
+        mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
+    checkCall(start != MAP_FAILED, name);
+    bytes = {static_cast<const char *>(start),
+             static_cast<size_t>(status.st_size)};
+  }
+  MappedFile(const MappedFile &) = delete;
+  MappedFile &operator=(const MappedFile &) = delete;
+  ~MappedFile() { munmap(const_cast<char *>(bytes.data()), bytes.size()); }
+
+  std::string_view bytes;
+};
+
+/// Loaded from a copy in memory. By its path, the loader would hand out an
+/// older library that is still open.
+class Library {
+public:
+  explicit Library(std::string_view bytes)
+      : copy(memfd_create("qopt-kernels", MFD_CLOEXEC), kernelsFile) {
+    checkCall(write(copy.number, bytes.data(), bytes.size()) ==
+                  static_cast<ssize_t>(bytes.size()),
+              kernelsFile);
+    handle.reset(
+        dlopen(("/proc/self/fd/" + std::to_string(copy.number)).c_str(),
+               RTLD_NOW | RTLD_LOCAL));
+    if (!handle)
+      throw std::runtime_error(string(kernelsFile) + ": " + dlerror());
+  }
+
+  std::vector<Kernel> getKernels() const {
+    const auto *table =
+        static_cast<const Kernel *>(dlsym(handle.get(), kernelsSymbol));
+    std::vector<Kernel> kernels;
+    for (; table && *table; ++table)
+      kernels.push_back(*table);
+    return kernels;
+  }
+
+private:
+  Descriptor copy;
+  std::unique_ptr<void, int (*)(void *)> handle{nullptr, dlclose};
+};
+
+struct Files {
+  std::unique_ptr<MappedFile> plan, weights;
+  std::unique_ptr<Library> library;
+};
+
+} // namespace
+
+static void requireIntact(bool condition, const char *file) {
+  if (!condition)
+    throw std::runtime_error(string(file) +
+                             " is truncated, damaged or from another save");
+}
+
+static SavedHeader readHeader(std::string_view file) {
+  SavedHeader header;
+  requireIntact(file.size() >= sizeof(header), planFile);
+  std::memcpy(&header, file.data(), sizeof(header));
+  requireIntact(header.magic == SavedHeader::expectedMagic &&
+                    header.version != 0,
+                planFile);
+  if (header.version > SavedHeader::latestVersion)
+    throw std::runtime_error(
+        "it has format version " + std::to_string(header.version) +
+        ", and this runtime reads up to version " +
+        std::to_string(SavedHeader::latestVersion) + "; upgrade qopt");
+  string blanked(file);
+  blanked.replace(offsetof(SavedHeader, digest), sizeof(uint64_t),
+                  sizeof(uint64_t), '\0');
+  requireIntact(XXH3_64bits(blanked.data(), blanked.size()) == header.digest &&
+                    header.planBytes <= file.size() - sizeof(header),
+                planFile);
+  if (header.level > getProcessorLevel())
+    throw std::runtime_error("it needs an x86-64-v" +
+                             std::to_string(header.level) +
+                             " processor; save it again for an older one");
+  return header;
+}
+
+static std::vector<const void *> readWeights(const SavedHeader &header,
+                                             const qopt_plan::Plan &plan,
+                                             std::string_view file) {
+  requireIntact(file.size() == header.weightsBytes, weightsFile);
+  std::vector<const void *> constants;
+  std::vector<uint64_t> digests;
+  size_t end = 0;
+  for (size_t i = 0; plan.constants() && i < plan.constants()->size(); ++i) {
+    const qopt_plan::Constant &constant = *plan.constants()->Get(i);
+    requireIntact(constant.offset() == end && constant.bytes() < file.size() &&
+                      getPaddedSize(constant.bytes()) <= file.size() - end,
+                  weightsFile);
+    constants.push_back(&file[end]);
+    digests.push_back(XXH3_64bits(&file[end], constant.bytes()));
+    end += getPaddedSize(constant.bytes());
+    requireIntact(file.substr(0, end).find_first_not_of(
+                      '\0', constant.offset() + constant.bytes()) ==
+                      std::string_view::npos,
+                  weightsFile);
+  }
+  requireIntact(
+      XXH3_64bits(digests.data(), digests.size() * sizeof(uint64_t)) ==
+          header.weightsDigest,
+      weightsFile);
+  return constants;
+}
+
+static std::shared_ptr<Model> load(const string &path) {
+  // One descriptor keeps all the files from one save, if another replaces it.
+  Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                    "the folder");
+  auto files = std::make_shared<Files>();
+  files->plan = std::make_unique<MappedFile>(folder, planFile);
+  SavedHeader header = readHeader(files->plan->bytes);
+  std::string_view rest = files->plan->bytes.substr(sizeof(header));
+  std::string_view plan = rest.substr(0, header.planBytes);
+  files->weights = std::make_unique<MappedFile>(folder, weightsFile);
+  std::vector<const void *> constants =
+      readWeights(header, verifyPlan(plan), files->weights->bytes);
+
+  std::vector<Kernel> kernels;
+  if (header.level != 0) {
+    MappedFile code(folder, kernelsFile);
+    requireIntact(XXH3_64bits(code.bytes.data(), code.bytes.size()) ==
+                      header.kernelsDigest,
+                  kernelsFile);
+    files->library = std::make_unique<Library>(code.bytes);
+    kernels = files->library->getKernels();
+  }
+  auto model =
+      std::make_shared<Model>(plan, std::move(constants), std::move(kernels));
+  model->notes = rest.substr(header.planBytes);
+  model->files = std::move(files);
+  return model;
+}
+
+std::shared_ptr<Model> qopt_runtime::loadModel(const string &folder) {
+  try {
+    return load(folder);
+  } catch (const std::runtime_error &error) {
+    throw std::runtime_error("cannot load the model in '" + folder +
+                             "': " + error.what());
+  }
+}

@@ -1,0 +1,44 @@
+//===- Bindings.h - What the bindings share -------------------------------===//
+
+#ifndef QOPT_TOOLS_QOPT_PYTHON_BINDINGS_H
+#define QOPT_TOOLS_QOPT_PYTHON_BINDINGS_H
+
+#include "mlir/Support/LLVM.h"
+#include "llvm/Support/Error.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+namespace mlir::qopt {
+
+namespace nb = nanobind;
+
+/// Becomes `qopt.Error`.
+struct Refusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using WithoutGIL = nb::call_guard<nb::gil_scoped_release>;
+
+inline void check(llvm::Error error) {
+  if (error)
+    throw Refusal(llvm::toString(std::move(error)));
+}
+
+template <typename T>
+T check(llvm::Expected<T> value) {
+  check(value.takeError());
+  return std::move(*value);
+}
+
+/// A path need not be UTF-8.
+inline StringRef getPath(const nb::bytes &path) {
+  return {path.c_str(), path.size()};
+}
+
+void bindExecutable(nb::module_ &module);
+
+} // namespace mlir::qopt
+
+#endif // QOPT_TOOLS_QOPT_PYTHON_BINDINGS_H

@@ -1,0 +1,64 @@
+//===- qopt-compile.cpp - Save a model for deployment ---------------------===//
+
+#include "LoadModule.h"
+
+#include "qopt/CodeGen/Executable.h"
+#include "qopt/Dialect/XNN/IR/XNNOps.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+namespace cl = llvm::cl;
+
+static cl::OptionCategory category("qopt-compile options");
+static cl::opt<std::string> modelPath(cl::Positional, cl::Required,
+                                      cl::desc("<model.mlir or .mlirbc>"),
+                                      cl::cat(category));
+static cl::opt<std::string> folder("o", cl::Required, cl::value_desc("folder"),
+                                   cl::desc("Where to save the model"),
+                                   cl::cat(category));
+static cl::opt<std::string>
+    cpu("cpu", cl::init(Executable::portableCPU.str()), cl::cat(category),
+        cl::desc("The oldest processor to run on: x86-64, x86-64-v2, x86-64-v3 "
+                 "(the default), x86-64-v4 or native"));
+
+static constexpr const char *overview =
+    R"(Saves a model for qopt-run, qopt.load and the C API.
+
+  qopt-compile quantized.mlirbc -o saved/
+)";
+
+static llvm::Error run() {
+  LoadedModule source;
+  if (llvm::Error error = source.load(modelPath))
+    return error;
+  if (hasObservers(*source.module))
+    return makeError("the model is prepared but not converted; run qopt-opt "
+                     "--quant-convert first");
+  if (llvm::none_of(source.module->getOps<func::FuncOp>(), xnn::isDelegate))
+    llvm::WithColor::warning(llvm::errs(), "qopt-compile")
+        << "nothing will run on XNNPACK; did --xnn-partition run?\n";
+  auto executable = Executable::compile(
+      *source.module, Executable::Mode::AsItStands, /*threads=*/1);
+  if (!executable)
+    return executable.takeError();
+  return (*executable)->save(folder, cpu, /*notes=*/"");
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  cl::HideUnrelatedOptions(category);
+  cl::SetVersionPrinter(
+      [](raw_ostream &os) { os << "qopt " QOPT_VERSION "\n"; });
+  cl::ParseCommandLineOptions(argc, argv, overview);
+  if (llvm::Error error = run()) {
+    llvm::WithColor::error(llvm::errs(), "qopt-compile")
+        << toString(std::move(error)) << '\n';
+    return 1;
+  }
+  return 0;
+}

@@ -147,7 +147,11 @@ Graph::addFunction(StringRef text, ArrayRef<ValueId> operands,
   Value result = mapping.lookup(body.getTerminator()->getOperand(0));
   if (origin)
     nn::setOrigin(result.getDefiningOp(), getOrigin(*origin));
-  return remember(result);
+  // Further results take the next ids.
+  ValueId first = remember(result);
+  for (Value other : body.getTerminator()->getOperands().drop_front())
+    remember(mapping.lookup(other));
+  return first;
 }
 
 Graph::ValueId Graph::setOwner(ValueId constant, const Origin &origin) {

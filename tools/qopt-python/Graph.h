@@ -46,7 +46,7 @@ public:
   addOp(StringRef name, ArrayRef<ValueId> operands,
         const std::map<std::string, AttributeValue> &attributes,
         RankedTensorType type, const Origin &origin);
-  /// Inlines a function with one result, whose op gets the origin.
+  /// Inlines a function; the op of its first result gets the origin.
   llvm::Expected<ValueId> addFunction(StringRef text,
                                       ArrayRef<ValueId> operands,
                                       const std::optional<Origin> &origin);

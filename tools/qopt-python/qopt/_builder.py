@@ -139,6 +139,10 @@ class Builder:
     def check_indices(self, indices: Value, least: int, greatest: int) -> None:
         self._graph.check_indices(self._origin.name, indices.id, least, greatest)
 
+    def inline(self, function: str, *operands: Value) -> int:
+        """Adds the ops of a function in MLIR's text. Its results have ids from the one returned."""
+        return self._graph.add_function(function, [x.id for x in operands], None)
+
     def generic(
         self,
         operands: Sequence[Value | float],

@@ -43,7 +43,9 @@ def with_in_place(*names: str) -> list[Any]:
 
 
 def find_converter(target: Any) -> Converter | None:
-    return _CONVERTERS.get(target) or _CONVERTERS.get(getattr(target, "overloadpacket", None))
+    packet = getattr(target, "overloadpacket", None)
+    # The ops of a library that qopt does not import are registered by name.
+    return _CONVERTERS.get(target) or _CONVERTERS.get(packet) or _CONVERTERS.get(str(packet))
 
 
 def bind_arguments(node: Node) -> dict[str, Any]:

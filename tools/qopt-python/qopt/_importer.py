@@ -18,6 +18,7 @@ from qopt._converters import bind_arguments, find_converter
 from qopt._export import export
 from qopt._native import Error, Graph
 from qopt._origins import Origin, describe_place, find_module_types, find_origins
+from qopt._quantized_ops import dequantizes_bytes, get_stored_results, is_cast
 from qopt._signature import Signature, TensorSlot
 from qopt._sizes import SYMBOLIC, get_example
 from qopt._values import Value
@@ -115,7 +116,8 @@ class Importer:
         inputs = self._import_inputs(program)
         nodes = _find_needed_nodes(program, outputs)
         for node in nodes:
-            self._constants.fold(node, self._sizes)
+            if not dequantizes_bytes(node):
+                self._constants.fold(node, self._sizes)
         nodes = [node for node in nodes if node not in self._constants.values]
         _check_ops_are_known(nodes)
         for node in nodes:
@@ -178,6 +180,8 @@ class Importer:
         read: dict[Value, tuple[Node, float]] = {}
 
         def get(argument: Node) -> Any:
+            if is_cast(node) and argument in self._constants.values:
+                return self._constants.values[argument]
             value = self._get(argument, origin.module if reader is None else reader)
             if isinstance(value, Value):
                 read[value] = argument, 1
@@ -190,7 +194,7 @@ class Importer:
                 results = [results]
             if not isinstance(results[0], torch.Tensor):
                 raise Error("a number that depends on the data is not supported")
-            builder = Builder(self.graph, origin, results)
+            builder = Builder(self.graph, origin, get_stored_results(node, results))
             self._values[node] = converter(builder, **arguments)
         except Error as error:
             source = node.all_input_nodes[0] if node.target is operator.getitem else node

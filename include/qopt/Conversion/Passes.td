@@ -14,12 +14,16 @@ def RaiseToNN : Pass<"raise-to-nn", "::mlir::ModuleOp"> {
     body, whatever its name. `--quant-prepare` and `--xnn-partition` do this
     themselves.
 
+    `quant.qcast`, `quant.dcast` and linalg ops that only quantize or dequantize
+    become `quant_pattern` ops.
+
     An op that is not raised stays as it is, and gets a remark in the category
     `raise-to-nn`.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::qopt::nn::NNDialect",
+    "::mlir::qopt::quant_pattern::QuantPatternDialect",
   ];
 }
 

@@ -7,8 +7,9 @@
 
 namespace mlir::qopt {
 
-/// Does what `--raise-to-nn` does, within `root`.
-void raiseToNN(Operation *root);
+/// Does what `--raise-to-nn` does, within `root`. Fails if the data of a
+/// weight is missing.
+LogicalResult raiseToNN(Operation *root);
 
 } // namespace mlir::qopt
 

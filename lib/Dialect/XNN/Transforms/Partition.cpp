@@ -5,6 +5,7 @@
 #include "qopt/Conversion/RaiseToNN.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Dialect/XNN/Transforms/Passes.h"
 #include "qopt/Support/Error.h"
@@ -122,7 +123,8 @@ struct XNNPartitionPass : xnn::impl::XNNPartitionBase<XNNPartitionPass> {
     llvm::erase_if(hosts, isDelegate);
     SymbolTable symbols(module);
     for (func::FuncOp function : hosts) {
-      raiseToNN(function);
+      if (failed(raiseToNN(function)))
+        return signalPassFailure();
       nn::simplify(function);
       normalizeCasts(function);
       nn::eraseDeadOps(function);

@@ -32,6 +32,7 @@ def XNNPartition : Pass<"xnn-partition", "::mlir::ModuleOp"> {
     "::mlir::arith::ArithDialect",
     "::mlir::func::FuncDialect",
     "::mlir::qopt::nn::NNDialect",
+    "::mlir::qopt::quant_pattern::QuantPatternDialect",
     "::mlir::qopt::xnn::XNNDialect",
   ];
 }

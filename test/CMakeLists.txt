@@ -6,6 +6,18 @@ if(NOT QOPT_LIT)
   return()
 endif()
 
+# A test builds this example against the installed package. Here it only gets
+# the compile command and the generated headers that clang-tidy needs.
+set(LLVM_TARGET_DEFINITIONS Install/Inputs/Downstream/Acme.td)
+mlir_tablegen(AcmeDialect.h.inc -gen-dialect-decls -dialect=acme)
+mlir_tablegen(AcmeDialect.cpp.inc -gen-dialect-defs -dialect=acme)
+mlir_tablegen(AcmeOps.h.inc -gen-op-decls)
+mlir_tablegen(AcmeOps.cpp.inc -gen-op-defs)
+add_custom_target(qopt-example-headers ALL DEPENDS ${TABLEGEN_OUTPUT})
+add_library(qopt-example OBJECT EXCLUDE_FROM_ALL Install/Inputs/Downstream/Acme.cpp)
+target_include_directories(qopt-example SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(qopt-example qopt-headers qopt-example-headers)
+
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 set(commands COMMAND ${QOPT_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_BINARY_DIR})
 set(tested qopt-opt QoptPlugin)

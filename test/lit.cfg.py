@@ -17,4 +17,6 @@ config.substitutions += [
     ("%plugin", f'"{config.qopt_build_dir}/lib/QoptPlugin.so"'),
     ("%{source}", f'"{config.qopt_source_dir}"'),
     ("%{build}", f'"{config.qopt_build_dir}"'),
+    ("%{cmake}", f'"{config.cmake}"'),
+    ("%{toolchain}", " ".join(f'"{option}"' for option in config.toolchain)),
 ]

@@ -1,0 +1,38 @@
+// The installed package works from another folder than it was installed in.
+// RUN: rm -rf %t
+// RUN: %{cmake} --install %{build} --component compiler --prefix %t/first
+// RUN: mv %t/first %t/qopt
+// RUN: %{cmake} -S %S/Inputs/Downstream -B %t/acme -DCMAKE_PREFIX_PATH=%t/qopt %{toolchain}
+// RUN: %{cmake} --build %t/acme
+
+// DEFINE: %{acme} = --load-dialect-plugin=%t/acme/libAcme.so \
+// DEFINE:   --pass-pipeline='builtin.module(quant-prepare)' %s
+// RUN: %t/qopt/bin/qopt-opt %{acme} -o %t/expected --remarks-filter=quant-prepare 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=REMARK
+// RUN: FileCheck %s < %t/expected
+// RUN: find %t/qopt -name QoptPlugin.so \
+// RUN:   -exec mlir-opt --load-dialect-plugin={} %{acme} -o %t/actual ';'
+// RUN: diff %t/expected %t/actual
+
+// Nothing that is installed leads back to the build.
+// RUN: llvm-readelf -d %t/qopt/bin/qopt-opt | not grep -F %{build}
+// RUN: not grep -r -F --include=*.cmake %{source} %t/qopt
+
+// M1: the plugin's fusion takes the relu, and its pattern places the observers.
+// REMARK: Quantized {{.*}}Kind=mix, Layer=mixer, Rule=global
+// CHECK-LABEL: func.func @main
+// CHECK:       quant_pattern.qparams @input0 :
+// CHECK:       %[[X:.*]] = quant_pattern.dequantize
+// CHECK:       quant_pattern.qparams @mixer.weight : tensor<2x1xf32>
+// CHECK:       %[[W:.*]] = quant_pattern.dequantize
+// CHECK-NEXT:  %[[Y:.*]] = acme.mix %[[X]], %[[W]] {origin = #nn.origin<"mixer">, relu}
+// CHECK-NEXT:  quant_pattern.qparams @mixer.out
+// CHECK-NEXT:  quant_pattern.quantize %[[Y]]
+// CHECK-NOT:   nn.relu
+!t = tensor<2x2xf32>
+func.func @main(%x: !t) -> !t {
+  %w = arith.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : !t
+  %0 = acme.mix %x, %w : (!t, !t) -> !t loc("mixer")
+  %1 = nn.relu %0 : (!t) -> !t
+  return %1 : !t
+}

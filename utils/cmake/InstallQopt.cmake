@@ -1,0 +1,38 @@
+# The install component `compiler`: libQopt, qopt-opt, the plugin, the headers
+# that extending qopt needs, and the package for find_package(Qopt). Whatever is
+# listed here is public, and later versions must keep it working.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(TARGET qopt-opt APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_property(TARGET QoptPlugin APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+set_target_properties(Qopt qopt-opt QoptPlugin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+target_compile_features(Qopt INTERFACE cxx_std_17)
+install(TARGETS Qopt qopt-opt QoptPlugin EXPORT QoptTargets
+  RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT compiler
+  LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT compiler
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
+set(headers ${CMAKE_INSTALL_INCLUDEDIR}/qopt)
+foreach(header
+    InitAll.h
+    Config/Backend.h Config/OpPattern.h Config/QConfig.h
+    Dialect/NN/IR/NNOps.h Dialect/QuantPattern/IR/QuantPatternOps.h
+    Support/NamedProperties.h Support/NamedProperties.td Support/Windows.h)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES include/qopt/${header} DESTINATION ${headers}/${folder} COMPONENT compiler)
+endforeach()
+foreach(folder Dialect/NN/IR Dialect/QuantPattern/IR)
+  install(DIRECTORY include/qopt/${folder}/ ${PROJECT_BINARY_DIR}/include/qopt/${folder}/
+    DESTINATION ${headers}/${folder} COMPONENT compiler
+    FILES_MATCHING PATTERN *.td PATTERN *.h.inc)
+endforeach()
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Qopt)
+install(EXPORT QoptTargets NAMESPACE Qopt:: DESTINATION ${package} COMPONENT compiler)
+configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/QoptConfig.cmake.in
+  package/QoptConfig.cmake INSTALL_DESTINATION ${package} PATH_VARS CMAKE_INSTALL_INCLUDEDIR)
+write_basic_package_version_file(package/QoptConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package} COMPONENT compiler)

@@ -10,12 +10,13 @@ import torch.nn.functional as F
 from torch import nn
 from torch_mlir import fx
 from torchvision import models
+from transformers import AutoModel, AutoTokenizer
 
 import qopt
-from harness import BIN, FLOAT_DB, assert_close_db, draw, run_ir, run_tool
+from harness import BIN, FLOAT_DB, Net, assert_close_db, draw, run_ir, run_tool
 from measure import sqnr_db
 from samples import load_samples
-from test_ops import ALL, layer
+from test_ops import ALL
 from vision import load_resnet18, make_untrained
 
 DIALECTS = ["linalg-on-tensors", "tosa"]
@@ -188,28 +189,35 @@ def test_named_ops_in_any_layout(name, tmp_path):
     assert_close_db(expected + c, run_ir(tmp_path, raised, (a, b, c)), FLOAT_DB)
 
 
-def quantize_with_the_plugin(folder, text, batches, between=""):
-    """Returns the path of the result. `between` names passes to run after each of qopt's."""
+def calibrate(path, batches):
+    """Writes the file `statistics` beside `path`."""
+    paths = [path.parent / f"batch{index}.npy" for index in range(len(batches))]
+    for batch_path, x in zip(paths, batches, strict=True):
+        np.save(batch_path, x.numpy())
+    run_tool("qopt-run", path, *paths, "--calibrate", path.parent / "statistics")
+
+
+def quantize_with_the_plugin(folder, text, batches):
+    """Returns the path of the result."""
 
     def run(source, target, pipeline):
         plugin = f"--load-dialect-plugin={BIN.parent}/lib/QoptPlugin.so"
-        passes = ",".join(name + between for name in pipeline)
+        passes = ",".join(pipeline)
         options = [plugin, f"--pass-pipeline=builtin.module({passes})", "--emit-bytecode"]
         subprocess.run(["mlir-opt-22", *options, source, "-o", target], cwd=folder, check=True)
 
     (folder / "float.mlir").write_text(text)
     run("float.mlir", "prepared.mlirbc", ["quant-prepare", "xnn-partition"])
-    paths = [folder / f"batch{index}.npy" for index in range(len(batches))]
-    for path, x in zip(paths, batches, strict=True):
-        np.save(path, x.numpy())
-    run_tool("qopt-run", folder / "prepared.mlirbc", *paths, "--calibrate", folder / "statistics")
+    calibrate(folder / "prepared.mlirbc", batches)
     run("prepared.mlirbc", "quantized.mlirbc", ["quant-convert{statistics=statistics}"])
     return folder / "quantized.mlirbc"
 
 
-def run_file(path, x):
-    np.save(path.parent / "x.npy", x.numpy())
-    run_tool("qopt-run", path, path.parent / "x.npy", "-o", path.parent / "y.npy")
+def run_file(path, *inputs):
+    paths = [path.parent / f"x{index}.npy" for index in range(len(inputs))]
+    for input_path, x in zip(paths, inputs, strict=True):
+        np.save(input_path, x.numpy())
+    run_tool("qopt-run", path, *paths, "-o", path.parent / "y.npy")
     return torch.from_numpy(np.load(path.parent / "y.npy"))
 
 
@@ -234,13 +242,96 @@ def test_real_models_through_stock_mlir_opt(name, dialect, tmp_path):
     assert sqnr_db(expected, raised) > sqnr_db(expected, direct) - 1
 
 
-@pytest.mark.parametrize("between", [",canonicalize", ",cse", ",inline"])
-def test_upstream_passes_in_between_change_no_result(between, tmp_path):
-    block = nn.Sequential(nn.Conv2d(6, 6, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Softmax(1))
-    model, shapes = layer(lambda: nn.Sequential(block, nn.Flatten(), nn.Linear(72, 5)))()
-    batches = [draw(*shapes)[0] for _ in range(4)]
-    text = lower(model, batches[:1], DIALECTS[0])
-    expected = run_file(quantize_with_the_plugin(tmp_path, text, batches), batches[0])
-    actual = run_file(quantize_with_the_plugin(tmp_path, text, batches, between), batches[0])
-    assert torch.equal(actual, expected)
-    assert_close_db(model(batches[0]), actual, 30)
+def test_minilms_linalg(tmp_path):
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    bert = AutoModel.from_pretrained(name)
+    # torch-mlir finds only the buffers that are persistent.
+    for key, buffer in list(bert.embeddings.named_buffers()):
+        bert.embeddings.register_buffer(key, buffer.contiguous())
+    model = Net(lambda m, ids, mask: m.bert(ids, mask).last_hidden_state, bert=bert)
+    sentences = ["A cat sleeps in the sun.", "Compilers turn programs into faster programs."]
+    tokens = AutoTokenizer.from_pretrained(name)(sentences, padding=True, return_tensors="pt")
+    inputs = tokens["input_ids"], tokens["attention_mask"]
+    (tmp_path / "float.mlir").write_text(lower(model, inputs, DIALECTS[0]))
+    run_tool(
+        "qopt-opt", tmp_path / "float.mlir", "--emit-bytecode", "-o", tmp_path / "float.mlirbc"
+    )
+
+    # ExecuTorch's dynamic int8 reaches 23.5 dB on this model.
+    for recipe, floor in ("fp32", FLOAT_DB), ("int8-dynamic", 23):
+        path = tmp_path / f"{recipe}.mlirbc"
+        passes = f"--quant-prepare=recipe={recipe}", "--quant-convert", "--xnn-partition"
+        options = "--remarks-filter=xnn-partition", "--emit-bytecode", "-o", path
+        remarks = run_tool("qopt-opt", tmp_path / "float.mlirbc", *passes, *options).stderr
+        linears = re.findall(r"\] (\w+) .* Kind=linear, .* Precision=([\w-]+)", remarks)
+        assert linears == [("Delegated", recipe)] * 36
+        assert_close_db(model(*inputs), run_file(path, *inputs), floor)
+
+
+def test_an_index_outside_a_table_is_an_error(tmp_path):
+    model, ids = nn.Embedding(9, 4), torch.tensor([[8, 0, 3]])
+    raised = run_passes(tmp_path, lower(model, (ids,), DIALECTS[0]), "--raise-to-nn")
+    assert find_layers(raised) == ["embedding"]
+    assert torch.equal(run_ir(tmp_path, raised, (ids,))[0], model(ids))
+    np.save(tmp_path / "outside.npy", (ids + 1).numpy())
+    result = run_tool("qopt-run", tmp_path / "model.mlir", tmp_path / "outside.npy", check=False)
+    assert re.search(r"embedding.* 9\b|\b9 .*embedding", result.stderr), result.stderr
+
+
+def make_tempting_model():
+    """It has equal ops, equal constants and shared casts to merge, and ops for the host."""
+
+    def body(m, x):
+        y = F.max_pool2d(F.relu(m.conv(x)) + F.relu(m.conv(x)), 2).flatten(1)
+        return m.left(y.softmax(1)) + m.right(y).exp() + m.left(y)
+
+    parts = {"conv": nn.Conv2d(6, 6, 3), "left": nn.Linear(96, 5), "right": nn.Linear(96, 5)}
+    parts["right"].bias.copy_(parts["left"].bias)
+    return Net(body, **parts)
+
+
+LOWERINGS = [
+    "--convert-nn-to-xnn",
+    "--xnn-optimize-layout",
+    "--convert-quant-pattern-to-linalg",
+    "--convert-nn-to-linalg",
+]
+PIPELINES = {
+    "static": ["--quant-prepare", "--xnn-partition", "--quant-convert", *LOWERINGS],
+    "dynamic": [
+        "--quant-prepare=recipe=int8-dynamic",
+        "--quant-convert",
+        "--xnn-partition",
+        *LOWERINGS,
+    ],
+    "groups": [
+        "--quant-prepare=recipe=int4-dynamic",
+        "--xnn-partition",
+        "--quant-convert",
+        *LOWERINGS,
+    ],
+    "annotated": ["--quant-prepare", "--quant-convert", "--quant-annotate", "--quant-annotate"],
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_upstream_passes_in_between_change_no_result(name, tmp_path):
+    model, batches = make_tempting_model(), [draw((2, 6, 10, 10))[0] for _ in range(4)]
+    source = lower(model, batches[:1], DIALECTS[0])
+
+    def run(*between):
+        """Each of qopt's passes runs in a process of its own, with `between` after it."""
+        path = tmp_path / "model"
+        path.write_text(source)
+        for flag in "--raise-to-nn", *PIPELINES[name]:
+            if flag == "--quant-convert" and "--quant-prepare" in PIPELINES[name]:
+                calibrate(path, batches)
+                flag += f"=statistics={tmp_path / 'statistics'}"
+            run_tool("qopt-opt", path, flag, *between, "-o", tmp_path / "next")
+            (tmp_path / "next").replace(path)
+        return run_file(path, batches[0])
+
+    expected = run()
+    assert_close_db(model(batches[0]), expected, 20)
+    for between in "--canonicalize", "--cse", "--inline", "--emit-bytecode":
+        assert torch.equal(run(between), expected), between

@@ -50,6 +50,9 @@ public:
   /// is replaced in its place.
   void addRules(const Config &other);
 
+  /// The global one is first.
+  ArrayRef<Rule> getRules() const { return rules; }
+
   /// The rule that decides the qconfig of `op`.
   const Rule &resolve(Operation *op) const;
 

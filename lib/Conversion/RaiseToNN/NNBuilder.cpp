@@ -2,6 +2,8 @@
 
 #include "NNBuilder.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
+#include "qopt/Dialect/QuantPattern/Transforms/MoveCasts.h"
 #include "qopt/Support/Constants.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -38,10 +40,12 @@ SmallVector<int64_t> NNBuilder::getBroadcastShape(ArrayRef<int64_t> lhs,
 
 Value NNBuilder::fold(Operation *op) {
   ElementsAttr value = evaluate(op);
-  if (!value)
+  Value folded = value ? createConstant(*this, getLoc(), value)
+                       : quant_pattern::moveBeforeDequantize(*this, op);
+  if (!folded)
     return op->getResult(0);
   IRRewriter(*this).eraseOp(op);
-  return createConstant(*this, getLoc(), value);
+  return folded;
 }
 
 Value NNBuilder::number(float value) {
@@ -138,7 +142,8 @@ Value NNBuilder::product(Value lhs, Value rhs) {
     return llvm::product_of(getShape(value).drop_back(2)) == 1;
   };
 
-  if (isOneMatrix(lhs) && matchConstant(lhs) && !matchConstant(rhs)) {
+  using quant_pattern::isConstantData;
+  if (isOneMatrix(lhs) && isConstantData(lhs) && !isConstantData(rhs)) {
     SmallVector<int64_t> swapped =
         llvm::to_vector(llvm::seq<int64_t>(shape.size()));
     std::swap(swapped.back(), swapped[swapped.size() - 2]);
@@ -148,7 +153,7 @@ Value NNBuilder::product(Value lhs, Value rhs) {
   if (!isOneMatrix(rhs))
     return make<MatmulOp>(shape, lhs, rhs);
   Value matrix = reshape(rhs, right.take_back(2));
-  if (!matchConstant(matrix))
+  if (!isConstantData(matrix))
     return make<MmOp>(shape, lhs, matrix);
   return make<LinearOp>(shape, lhs, permute(matrix, {1, 0}), Value());
 }

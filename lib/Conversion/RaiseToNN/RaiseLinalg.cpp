@@ -176,7 +176,8 @@ Value StructuredRaiser::restore(Value value, ArrayRef<Loops> groups) {
 /// Combines `value` with the result's initial value, which may be a bias.
 Value StructuredRaiser::accumulate(Value value, ArrayRef<Loops> groups,
                                    bool isMaximum) {
-  Value init = arrange(accesses.back(), groups);
+  std::optional<float> number = matchNumber(accesses.back().value);
+  Value init = number ? b.number(*number) : arrange(accesses.back(), groups);
   if (isMaximum)
     value = b.extremum(value, init, isMaximum);
   else if (matchNumber(init) != 0)
@@ -361,6 +362,8 @@ Expected<Value> qopt::raiseLinalg(NNBuilder &b, Operation *op,
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
     return b.make<nn::SoftmaxOp>(getShape(softmax.getInput()),
                                  softmax.getInput(), softmax.getDimension());
+  if (Value rows = raiseEmbedding(b, op))
+    return rows;
   if (auto structured = dyn_cast<linalg::LinalgOp>(op))
     return StructuredRaiser(b, structured, repeats).raise();
   return makeError("nn has nothing like it");

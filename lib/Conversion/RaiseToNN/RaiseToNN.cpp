@@ -1,12 +1,17 @@
 //===- RaiseToNN.cpp - The --raise-to-nn pass -----------------------------===//
 
 #include "qopt/Conversion/RaiseToNN.h"
+#include "Casts.h"
 #include "Raising.h"
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Conversion/RaiseCasts.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/QuantPattern/Transforms/MoveCasts.h"
+#include "qopt/Support/Constants.h"
+#include "qopt/Support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/Remarks.h"
+
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/StringSwitch.h"
 
@@ -64,7 +69,7 @@ struct RaisedOps : RewriterBase::Listener {
 };
 } // namespace
 
-void qopt::raiseToNN(Operation *root) {
+static void raiseLayers(Operation *root) {
   SmallVector<Operation *> candidates;
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (!isCandidate(op))
@@ -100,11 +105,7 @@ void qopt::raiseToNN(Operation *root) {
       byRegion[op->getParentRegion()].push_back(op);
     else if (auto found = refusals.find(op);
              found != refusals.end() && isCandidate(op))
-      remark::missed(
-          op->getLoc(),
-          remark::RemarkOpts::name("NotRaised").category("raise-to-nn"))
-          << remark::metric("Op", op->getName().getStringRef())
-          << remark::metric("Reason", StringRef(found->second));
+      explainNotRaised(op, found->second);
   });
 
   RewritePatternSet patterns(root->getContext());
@@ -125,8 +126,39 @@ void qopt::raiseToNN(Operation *root) {
   nn::eraseDeadOps(root);
 }
 
+/// Without its data, a weight would not fold and seem to be no constant.
+static LogicalResult checkWeightsArePresent(Operation *root) {
+  WalkResult result = root->walk([](Operation *op) -> WalkResult {
+    if (!isCandidate(op))
+      return WalkResult::advance();
+    for (Value operand : op->getOperands()) {
+      ElementsAttr attr = matchConstant(operand);
+      if (isa_and_present<DenseResourceElementsAttr>(attr) &&
+          getElementSize(attr.getElementType()) != 0 &&
+          failed(
+              diagnose(operand.getLoc(), ConstantData::read(attr).takeError())))
+        return WalkResult::interrupt();
+    }
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
+LogicalResult qopt::raiseToNN(Operation *root) {
+  if (failed(checkWeightsArePresent(root)))
+    return failure();
+  bool hasCasts = raiseCasts(root);
+  raiseLayers(root);
+  if (hasCasts)
+    quant_pattern::bringCastsToLayers(root);
+  return success();
+}
+
 namespace {
 struct RaiseToNNPass : qopt::impl::RaiseToNNBase<RaiseToNNPass> {
-  void runOnOperation() override { raiseToNN(getOperation()); }
+  void runOnOperation() override {
+    if (failed(raiseToNN(getOperation())))
+      signalPassFailure();
+  }
 };
 } // namespace

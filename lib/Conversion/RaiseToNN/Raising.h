@@ -31,6 +31,9 @@ llvm::Expected<Value> raiseTensor(NNBuilder &b, Operation *op,
 llvm::Expected<Value> raiseTosa(NNBuilder &b, Operation *op,
                                 const Repeats &repeats);
 
+/// Null unless `op` only looks up rows of a table.
+Value raiseEmbedding(NNBuilder &b, Operation *op);
+
 /// Computes on whole tensors what `scalar` computes in the body of a linalg op.
 /// `tensors` has those of the block's arguments, and gains the others.
 llvm::Expected<Value> raiseScalar(NNBuilder &b, Value scalar,

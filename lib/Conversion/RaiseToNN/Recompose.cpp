@@ -189,7 +189,10 @@ static Value foldIntoLayer(NNBuilder &b, Operation *op) {
 
   Value weight = layer.getWeight();
   auto factors = readFloats(constant, channels);
-  auto weights = readFloats(weight, getShape(weight));
+  // A quantized weight keeps its parameters, and can only gain a bias.
+  bool scales = isa<MulOp, DivOp>(op);
+  auto weights =
+      scales ? readFloats(weight, getShape(weight)) : std::vector<float>();
   auto bias = layer.getBias() ? readFloats(layer.getBias(), shape[axis])
                               : std::vector<float>(shape[axis]);
   if (!factors || !weights || !bias)
@@ -204,7 +207,7 @@ static Value foldIntoLayer(NNBuilder &b, Operation *op) {
     apply(value, factor);
   if (llvm::any_of(*bias, [](float value) { return !std::isfinite(value); }))
     return nullptr;
-  if (isa<MulOp, DivOp>(op)) {
+  if (scales) {
     forEachRun(getShape(weight), layer.getChannelBlocks(),
                [&](int64_t channel, int64_t begin, int64_t end) {
                  for (float &value :

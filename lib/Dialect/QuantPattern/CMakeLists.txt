@@ -1,11 +1,15 @@
 target_sources(Qopt PRIVATE
+  IR/Annotations.cpp
   IR/Numerics.cpp
   IR/QuantPatternDialect.cpp
   IR/QuantPatternOps.cpp
+  Transforms/Annotate.cpp
   Transforms/Binding.cpp
   Transforms/Convert.cpp
+  Transforms/Imported.cpp
   Transforms/Instrument.cpp
   Transforms/Matching.cpp
+  Transforms/MoveCasts.cpp
   Transforms/Operands.cpp
   Transforms/Pairs.cpp
   Transforms/Placement.cpp

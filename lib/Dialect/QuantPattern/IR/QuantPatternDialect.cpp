@@ -1,10 +1,12 @@
 //===- QuantPatternDialect.cpp - Dialect and attributes -------------------===//
 
+#include "Annotations.h"
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 #include "qopt/Support/Inlining.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -31,18 +33,31 @@ void QuantPatternDialect::initialize() {
 LogicalResult
 QuantPatternDialect::verifyOperationAttribute(Operation *op,
                                               NamedAttribute attr) {
+  if (attr.getName() == getEncodingsAttrHelper().getName() ||
+      attr.getName() == getRequantizeAttrHelper().getName())
+    return verifyAnnotation(op, attr, op->getResultTypes());
   if (attr.getName() == getKeepFloatAttrHelper().getName())
     return isa<UnitAttr>(attr.getValue())
                ? success()
                : op->emitError() << attr.getName() << " takes no value";
-  if (!llvm::is_contained({getModelAttrHelper().getName(),
-                           getConfigAttrHelper().getName(),
-                           getBackendAttrHelper().getName()},
-                          attr.getName()))
+  if (!llvm::is_contained(
+          {getModelAttrHelper().getName(), getConfigAttrHelper().getName(),
+           getBackendAttrHelper().getName(), getUserAttrHelper().getName()},
+          attr.getName()))
     return op->emitError() << "unknown attribute " << attr.getName();
   if (!isa<StringAttr>(attr.getValue()))
     return op->emitError() << attr.getName() << " must be a string";
   return success();
+}
+
+LogicalResult QuantPatternDialect::verifyRegionArgAttribute(
+    Operation *op, unsigned, unsigned argIndex, NamedAttribute attr) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (!function || (attr.getName() != getEncodingsAttrHelper().getName() &&
+                    attr.getName() != getRequantizeAttrHelper().getName()))
+    return op->emitError() << "an argument cannot have " << attr.getName();
+  return verifyAnnotation(op, attr,
+                          function.getArgumentTypes().slice(argIndex, 1));
 }
 
 std::pair<int32_t, int32_t> StorageAttr::getFullRange(StorageKind kind) {

@@ -1,5 +1,6 @@
 //===- Prepare.cpp - The --quant-prepare pass -----------------------------===//
 
+#include "Imported.h"
 #include "Pairs.h"
 
 #include "qopt/Conversion/RaiseToNN.h"
@@ -22,12 +23,11 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 
-static LogicalResult checkIsFloatModel(ModuleOp module) {
+static LogicalResult checkIsUnprepared(ModuleOp module) {
   WalkResult result = module.walk([](Operation *op) -> WalkResult {
-    if (isa<ObserverOp, QuantizeOp, DequantizeOp>(op))
-      return emitError(op->getLoc(), "the model is already quantized or "
-                                     "prepared; --quant-prepare takes a float "
-                                     "model");
+    if (isa<ObserverOp>(op))
+      return emitError(op->getLoc(), "the model is already prepared; "
+                                     "--quant-convert comes next");
     if (xnn::isDelegate(op))
       return emitError(op->getLoc(), "the model is already partitioned; run "
                                      "--quant-prepare before --xnn-partition");
@@ -101,13 +101,11 @@ struct QuantPreparePass
   }
 
   LogicalResult prepare(ModuleOp module) {
-
     if (!module.getOps<ModuleOp>().empty())
       return emitError(module.getLoc(), "the module holds other modules; run "
                                         "--quant-prepare on each of those");
-    if (failed(checkIsFloatModel(module)))
+    if (failed(checkIsUnprepared(module)) || failed(raiseToNN(module)))
       return failure();
-    raiseToNN(module);
     FailureOr<StringAttr> digest = digestModel(module);
     if (failed(digest))
       return failure();
@@ -118,6 +116,9 @@ struct QuantPreparePass
     nn::simplify(module);
     nn::flattenDeepLinears(module);
     nn::nameLayers(module);
+
+    if (hasCasts(module))
+      return adoptCasts(module, *config);
 
     ValueNames names;
     FailureOr<std::vector<Match>> matches =

@@ -1,10 +1,13 @@
 //===- PrintConfig.cpp - The --quant-print-config pass --------------------===//
 
 #include "qopt/Config/Config.h"
+#include "qopt/Conversion/RaiseToNN.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
 #include "qopt/Support/Error.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace mlir::qopt::quant_pattern {
 #define GEN_PASS_DEF_QUANTPRINTCONFIG
@@ -21,6 +24,8 @@ struct QuantPrintConfigPass
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (failed(raiseToNN(module)))
+      return signalPassFailure();
     nn::nameLayers(module);
     llvm::Expected<Config> config = Config::load(configPath);
     if (failed(diagnose(module.getLoc(), config

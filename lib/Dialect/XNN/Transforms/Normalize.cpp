@@ -3,8 +3,8 @@
 #include "Normalize.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
+#include "qopt/Dialect/QuantPattern/Transforms/MoveCasts.h"
 #include "qopt/Support/Constants.h"
-#include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -68,23 +68,10 @@ static void makeSigned(CastOp op) {
   rewriter.replaceOp(op, isQuantize ? flipSignBits(rewriter, result) : result);
 }
 
-static void permuteBeforeDequantizing(nn::PermuteOp op) {
-  auto dequantize = op.getInput().getDefiningOp<DequantizeOp>();
-  if (!dequantize || !llvm::all_of(dequantize.getOperands(), matchConstant))
-    return;
+static void moveConstant(Operation *op) {
   IRRewriter rewriter(op);
-  SmallVector<Value> operands;
-  for (Value operand : dequantize.getOperands()) {
-    llvm::Expected<ElementsAttr> moved = permuteElements(
-        matchConstant(operand),
-        op.getPermutation().take_front(getShape(operand).size()));
-    if (llvm::errorToBool(moved.takeError()))
-      return;
-    operands.push_back(createConstant(rewriter, operand.getLoc(), *moved));
-  }
-  rewriter.replaceOpWithNewOp<DequantizeOp>(op, op.getType(), operands[0],
-                                            operands[1], operands[2],
-                                            dequantize.getStorage());
+  if (Value moved = moveBeforeDequantize(rewriter, op))
+    rewriter.replaceOp(op, moved);
 }
 
 void xnn::normalizeCasts(Operation *root) {
@@ -93,7 +80,7 @@ void xnn::normalizeCasts(Operation *root) {
       makeSigned(quantize);
     else if (auto dequantize = dyn_cast<DequantizeOp>(op))
       makeSigned(dequantize);
-    else if (auto permute = dyn_cast<nn::PermuteOp>(op))
-      permuteBeforeDequantizing(permute);
+    else if (isa<nn::PermuteOp, nn::ReshapeOp>(op))
+      moveConstant(op);
   });
 }

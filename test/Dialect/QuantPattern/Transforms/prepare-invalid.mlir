@@ -2,7 +2,7 @@
 // RUN: not qopt-opt %S/../../../Inputs/block.mlir --quant-prepare=recipe=int9 2>&1 | FileCheck %s
 // CHECK: unknown recipe 'int9'; expected 'int8-static', 'int8-dynamic'
 
-// expected-error @below {{the model is already quantized or prepared}}
+// expected-error @below {{the model is already prepared}}
 quant_pattern.observer @x min_max storage<i8>
 
 // -----

@@ -33,13 +33,22 @@ def QuantPattern_Dialect : Dialect {
     the module has three attributes: `quant_pattern.model`, a digest of the
     float model that ties statistics to it, and `quant_pattern.config` and
     `quant_pattern.backend`, with which observers can be placed again.
+
+    `--quant-annotate` writes three more. `quant_pattern.encodings` has an
+    encoding, or `unit`, for each result of an op, or one for an argument of a
+    function. `quant_pattern.requantize` beside it lists the users that want
+    other parameters, and `quant_pattern.user` gives each of those its name.
   }];
   let useDefaultAttributePrinterParser = 1;
   let discardableAttrs = (ins "::mlir::StringAttr":$model,
                               "::mlir::StringAttr":$config,
                               "::mlir::StringAttr":$backend,
-                              "::mlir::UnitAttr":$keep_float);
+                              "::mlir::UnitAttr":$keep_float,
+                              "::mlir::ArrayAttr":$encodings,
+                              "::mlir::ArrayAttr":$requantize,
+                              "::mlir::StringAttr":$user);
   let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
 }
 
 class QuantPattern_Enum<string name, string summary, list<EnumCase> cases>

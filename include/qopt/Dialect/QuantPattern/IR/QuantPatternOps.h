@@ -27,6 +27,13 @@ namespace mlir::qopt::quant_pattern {
 /// Says what `method` takes instead of `given`; empty if it takes those.
 StringRef checkObserverArguments(ObserverMethod method, ArrayRef<float> given);
 
+/// The encoding that `--quant-annotate` has given an op's result or a
+/// function's argument; null if it has none.
+EncodingAttr getEncoding(Value value);
+
+/// The users of `value` that want it in another encoding.
+SmallVector<RequantizeAttr> getRequantizations(Value value);
+
 } // namespace mlir::qopt::quant_pattern
 
 #endif // QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H

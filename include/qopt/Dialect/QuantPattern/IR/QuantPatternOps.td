@@ -6,6 +6,7 @@
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qopt/Dialect/QuantPattern/IR/QuantPatternBase.td"
+include "qopt/Dialect/QuantPattern/IR/QuantPatternAnnotations.td"
 include "qopt/Support/NamedProperties.td"
 
 class QuantPattern_Op<string mnemonic, list<Trait> traits = []>

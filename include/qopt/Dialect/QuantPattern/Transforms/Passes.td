@@ -14,6 +14,9 @@ def QuantPrepare : Pass<"quant-prepare", "::mlir::ModuleOp"> {
     qconfig says. Their parameters come from observers, which are not bound yet,
     so the result still computes what the input did.
 
+    A model that is already quantized keeps its casts and gets no new ones, whatever
+    the recipe. Its layers have the rule `imported`.
+
     Every layer gets a remark in the category `quant-prepare`, with the rule
     that chose its qconfig and, if it stays in float, the reason.
   }];
@@ -37,13 +40,17 @@ def QuantPrintConfig : Pass<"quant-print-config", "::mlir::ModuleOp"> {
   let summary = "Print the qconfig of each op, with the rule that decides it";
   let description = [{
     Prints comments to standard output: the config as one table, and then each
-    op on its own, before any fusion.
+    op on its own, before any fusion. It raises linalg and TOSA first.
   }];
   let options = [
     Option<"configPath", "config", "std::string", [{"int8-static"}],
            "A YAML or JSON file with rules, or a recipe">,
   ];
-  let dependentDialects = ["::mlir::qopt::nn::NNDialect"];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::qopt::nn::NNDialect",
+    "::mlir::qopt::quant_pattern::QuantPatternDialect",
+  ];
 }
 
 def QuantInstrument : Pass<"quant-instrument", "::mlir::ModuleOp"> {
@@ -86,6 +93,30 @@ def QuantConvert : Pass<"quant-convert", "::mlir::ModuleOp"> {
     "::mlir::qopt::nn::NNDialect",
     "::mlir::qopt::quant_pattern::QuantPatternDialect",
     "::mlir::qopt::xnn::XNNDialect",
+  ];
+}
+
+def QuantAnnotate : Pass<"quant-annotate", "::mlir::ModuleOp"> {
+  let summary = "Write encodings on ops, for back ends that read attributes";
+  let description = [{
+    Gives the producer of each quantized value its `#quant_pattern.encoding`, and
+    a `#quant_pattern.requantize` for each user that reads it in other parameters.
+    A `dequantize` of a constant becomes a float constant with an encoding. A value
+    that has an encoding keeps it, so a second run changes nothing.
+
+    Observers must be bound. Delegates are inlined first, and `quant.qcast` and
+    `quant.dcast` are raised. Casts that no annotation can describe stay, with a
+    remark in the category `quant-annotate`.
+  }];
+  let options = [
+    Option<"skipAdvancedRequant", "skip-advanced-requant", "bool", "false",
+           "Ask to requantize only where the storage type changes">,
+    Option<"removeCasts", "remove-casts", "bool", "false",
+           "Remove the quantize and dequantize pairs, which leaves a float graph">,
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::qopt::quant_pattern::QuantPatternDialect",
   ];
 }
 

@@ -21,6 +21,7 @@ from qopt._modes import find_training_flags, follow_modes, in_mode
 from qopt._native import Backend, Error, Graph
 from qopt._origins import find_module_types
 from qopt._prepared import Statistics
+from qopt._quantized_ops import is_cast
 from qopt._signature import Signature
 from qopt._sites import Inserter
 from qopt._sizes import get_example
@@ -65,6 +66,8 @@ def make_trainable(
     with in_mode(model, training=False):
         program = export(model, example_inputs)
         check_shapes_are_static(program)
+        if any(map(is_cast, program.graph.nodes)):
+            raise Error("the model is already quantized; training needs the float model")
         program, sizes = _export_for_any_batch(model, grown, program)
     source = _Source(program, sizes, find_module_types(program.graph, model), config, backend)
 

@@ -24,6 +24,7 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
     monkeypatch.setenv("QOPT", str(BIN.parent))
+    monkeypatch.setenv("QOPT_SOURCE", str(ROOT))
     for language, text in get_blocks(page):
         if language == "python":
             exec(text, {})

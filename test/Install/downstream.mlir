@@ -14,6 +14,11 @@
 // RUN:   -exec mlir-opt --load-dialect-plugin={} %{acme} -o %t/actual ';'
 // RUN: diff %t/expected %t/actual
 
+// The later passes take the op as it is.
+// RUN: %t/qopt/bin/qopt-opt --load-dialect-plugin=%t/acme/libAcme.so %s --quant-convert \
+// RUN:   --xnn-partition --remarks-filter=xnn-partition 2>&1 | FileCheck %s --check-prefix=HOST
+// HOST: OnHost {{.*}}Layer=mixer, {{.*}}qopt does not delegate mix
+
 // Nothing that is installed leads back to the build.
 // RUN: llvm-readelf -d %t/qopt/bin/qopt-opt | not grep -F %{build}
 // RUN: not grep -r -F --include=*.cmake %{source} %t/qopt

@@ -16,7 +16,8 @@ from harness import FLOAT_DB, Net, assert_close_db, draw, function, run_ir, run_
 from pt2e import ops, quantize, round_trip
 
 ENCODING = (
-    r"<(\w+), storage = <(\w+)(?:, (-?\d+):(\d+))?>, scale = dense<(.*?)> : tensor<(?:(\d+)x)?f32>, "
+    r"<(\w+), storage = <(\w+)(?:, (-?\d+):(\d+))?>, "
+    r"scale = dense<(.*?)> : tensor<(?:(\d+)x)?f32>, "
     r"zero_point = dense<(.*?)> : \S+?i32>(?:, axis = (\d+))?>"
 )
 RANGES = {"i8": (-128, 127), "u8": (0, 255)}

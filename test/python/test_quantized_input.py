@@ -137,8 +137,7 @@ def test_4_bit_groups_from_torchao():
     model, batches = make_linears(), draw_batches(2, 9, 64)
     config = Int8DynamicActivationIntxWeightConfig(torch.int4, weight_granularity=PerGroup(32))
     quantize_(model, config)
-    program = torch.export.export(model, batches[0]).run_decompositions({})
-    fast = qopt.compile(program)
+    fast = qopt.compile(model, batches[0])
     assert get_fates(fast, ["linear"]) == {("int4-dynamic", 0)}
     assert "rounded to bfloat16" in column(fast, "reason")["0"]
     assert_close_db(model(*batches[0]), fast(*batches[0]), 40)
@@ -275,11 +274,14 @@ def test_refusals(message):
         qopt.compile(function(REFUSED[message]), draw((2, 4)))
 
 
-def test_a_rule_cannot_quantize_again():
+def test_neither_a_rule_nor_training_quantizes_again():
     batches = draw_batches(2, 64)
+    quantized = quantize(make_linears(), batches)
     config = qopt.Config("int8-static").set_module_name("2", None)
     with pytest.raises(qopt.Error, match="already quantized, so the rule 'module_name: 2' cannot"):
-        qopt.compile(quantize(make_linears(), batches), batches[0], config)
+        qopt.compile(quantized, batches[0], config)
+    with pytest.raises(qopt.Error, match="already quantized; training needs the float model"):
+        qopt.prepare_qat(quantized, batches[0])
 
 
 def partition(folder, text):

@@ -118,7 +118,8 @@ def matmul(maps):
 
 
 def windowed(name, rank=2):
-    return f"linalg.{name} {{strides = dense<2> : vector<{rank}xi64>, dilations = dense<1> : vector<{rank}xi64>}}"
+    vector = f"vector<{rank}xi64>"
+    return f"linalg.{name} {{strides = dense<2> : {vector}, dilations = dense<1> : {vector}}}"
 
 
 def conv(x, w, groups=1):

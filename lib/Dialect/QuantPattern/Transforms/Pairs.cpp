@@ -18,7 +18,10 @@ static void insertPair(const Placement::Site &site, const QuantSpec &spec,
   ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
   b.setInsertionPointAfterValue(value);
   auto type = cast<RankedTensorType>(value.getType());
-  RankedTensorType scaleType = type.clone(site.scaleShape);
+  Sizes blocks = getSizes(site.scaleShape);
+  for (auto [count, size] : llvm::zip(blocks, getSizes(type)))
+    count = count.isStatic() ? count : size;
+  RankedTensorType scaleType = withSizes(type, blocks);
   Type zeroPointType = scaleType.clone(b.getI32Type());
   StorageAttr storage = spec.getStorage(b.getContext());
 

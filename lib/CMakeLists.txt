@@ -25,6 +25,7 @@ add_library(Qopt SHARED
   Conversion/NNToXNN/WeightLowering.cpp
   Conversion/QuantPatternToLinalg/QuantPatternToLinalg.cpp
   Conversion/QuantPatternToLinalg/Tables.cpp
+  Conversion/RestToUpstream/RestToUpstream.cpp
   Dialect/NN/IR/NNDialect.cpp
   Dialect/NN/IR/NNOps.cpp
   Dialect/NN/Transforms/Decisions.cpp

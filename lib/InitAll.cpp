@@ -35,4 +35,8 @@ void qopt::registerPasses() {
       "qopt-lower-to-plan",
       "Lower delegates to xnn and the host function to a list of steps",
       buildLowerToPlanPipeline);
+  PassPipelineRegistration<>(
+      "qopt-lower-to-reference",
+      "Lower to the reference computation, in upstream's dialects",
+      buildLowerToUpstreamPipeline);
 }

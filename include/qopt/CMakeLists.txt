@@ -37,6 +37,9 @@ qopt_tablegen(Dialect/XNN/Transforms/Passes.td
 qopt_tablegen(Conversion/Passes.td
   Conversion/Passes.h.inc "-gen-pass-decls -name=QoptConversion"
   conversion-passes.md -gen-pass-doc)
+qopt_tablegen(CodeGen/Passes.td
+  CodeGen/Passes.h.inc "-gen-pass-decls -name=QoptCodeGen"
+  codegen-passes.md -gen-pass-doc)
 
 if(QOPT_ENABLE_RUNTIME)
   add_custom_command(OUTPUT Runtime/Plan_generated.h DEPENDS Runtime/Plan.fbs

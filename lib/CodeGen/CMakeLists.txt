@@ -3,6 +3,7 @@ add_library(QoptCodeGen SHARED
   CompileKernels.cpp
   Executable.cpp
   ExpandMath.cpp
+  RuntimeCalls.cpp
   SaveModel.cpp
   SizeTable.cpp
   TranslateKernels.cpp

@@ -79,6 +79,25 @@ static StringRef asBytes(ArrayRef<T> values) {
           values.size() * sizeof(T)};
 }
 
+void qopt::writeWeightsFile(raw_ostream &os, const Program &program, SavedHeader &header) {
+  std::vector<uint64_t> digests;
+  for (auto [bytes, digest] : program.weights.getEntries()) {
+    os << llvm::toStringRef(bytes);
+    os.write_zeros(getPaddedSize(bytes.size()) - bytes.size());
+    header.weightsBytes += getPaddedSize(bytes.size());
+    digests.push_back(digest);
+  }
+  header.weightsDigest = llvm::xxh3_64bits(asBytes<uint64_t>(digests));
+}
+
+std::string qopt::makePlanFile(const Program &program, SavedHeader header, StringRef notes) {
+  StringRef plan = asBytes<uint8_t>({program.plan.data(), program.plan.size()});
+  header.planBytes = plan.size();
+  auto join = [&] { return (asBytes<SavedHeader>(header) + plan + notes).str(); };
+  header.digest = llvm::xxh3_64bits(join());
+  return join();
+}
+
 static Error writeFiles(const std::string &folder, const Program &program,
                         StringRef bitcode, uint32_t level, StringRef notes) {
   SavedHeader header;
@@ -89,26 +108,12 @@ static Error writeFiles(const std::string &folder, const Program &program,
       return error;
   }
 
-  std::vector<uint64_t> digests;
   if (Error error = writeFile(folder + "/" + weightsFile, [&](raw_ostream &os) {
-        for (auto [bytes, digest] : program.weights.getEntries()) {
-          os << llvm::toStringRef(bytes);
-          os.write_zeros(getPaddedSize(bytes.size()) - bytes.size());
-          header.weightsBytes += getPaddedSize(bytes.size());
-          digests.push_back(digest);
-        }
+        writeWeightsFile(os, program, header);
         return Error::success();
       }))
     return error;
-  header.weightsDigest = llvm::xxh3_64bits(asBytes<uint64_t>(digests));
-
-  StringRef plan = asBytes<uint8_t>({program.plan.data(), program.plan.size()});
-  header.planBytes = plan.size();
-  auto join = [&] {
-    return (asBytes<SavedHeader>(header) + plan + notes).str();
-  };
-  header.digest = llvm::xxh3_64bits(join());
-  return writeBytes(folder + "/" + planFile, join());
+  return writeBytes(folder + "/" + planFile, makePlanFile(program, header, notes));
 }
 
 /// Replacing a folder must lose nothing but an older save.

@@ -5,7 +5,14 @@
 
 #include "WritePlan.h"
 
+#include "qopt/Runtime/Internal.h"
+
 namespace mlir::qopt {
+
+/// Also fills in what `header` says of the weights.
+void writeWeightsFile(raw_ostream &os, const Program &program, qopt_runtime::SavedHeader &header);
+
+std::string makePlanFile(const Program &program, qopt_runtime::SavedHeader header, StringRef notes);
 
 /// Makes or replaces `folder` at one stroke, or leaves it as it was. `bitcode`
 /// holds the kernels, and is empty if there are none.

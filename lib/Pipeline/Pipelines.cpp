@@ -40,6 +40,13 @@ void qopt::buildReferencePipeline(OpPassManager &pm) {
   lowerHostToLinalg(pm, /*keepAttention=*/false);
 }
 
+void qopt::buildLowerToUpstreamPipeline(OpPassManager &pm) {
+  pm.addPass(xnn::createXNNInlineDelegates());
+  pm.addPass(createConvertQuantPatternToLinalg());
+  pm.addPass(createConvertNNToLinalg());
+  pm.addPass(createConvertRestToUpstream());
+}
+
 void qopt::buildFloatPipeline(OpPassManager &pm, bool observe) {
   pm.addPass(quant_pattern::createQuantInstrument({observe}));
   pm.addPass(xnn::createXNNPartition());

@@ -5,6 +5,7 @@ add_library(QoptRuntime SHARED
   DefineNodes.cpp
   DefineValues.cpp
   Layout.cpp
+  MlirCalls.cpp
   Model.cpp
   Observer.cpp
   PackedWeights.cpp

@@ -60,6 +60,10 @@ private:
 
 std::shared_ptr<Model> loadModel(const std::string &folder);
 
+/// A saved model without kernels, from the contents of its files. It reads the
+/// weights where they lie.
+std::shared_ptr<Model> openModel(std::string_view planFile, std::string_view weightsFile);
+
 } // namespace qopt_runtime
 
 #endif // QOPT_LIB_RUNTIME_MODEL_H

@@ -172,6 +172,19 @@ static std::vector<const void *> readWeights(const SavedHeader &header,
   return constants;
 }
 
+static std::shared_ptr<Model> assemble(const SavedHeader &header, std::string_view planFile,
+                                       std::string_view weights, std::vector<Kernel> kernels) {
+  std::string_view plan = planFile.substr(sizeof(header), header.planBytes);
+  auto model = std::make_shared<Model>(plan, readWeights(header, verifyPlan(plan), weights),
+                                       std::move(kernels));
+  model->notes = planFile.substr(sizeof(header) + plan.size());
+  return model;
+}
+
+std::shared_ptr<Model> qopt_runtime::openModel(std::string_view plan, std::string_view weights) {
+  return assemble(readHeader(plan), plan, weights, {});
+}
+
 static std::shared_ptr<Model> load(const string &path) {
   // One descriptor keeps all the files from one save, if another replaces it.
   Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
@@ -179,12 +192,7 @@ static std::shared_ptr<Model> load(const string &path) {
   auto files = std::make_shared<Files>();
   files->plan = std::make_unique<MappedFile>(folder, planFile);
   SavedHeader header = readHeader(files->plan->bytes);
-  std::string_view rest = files->plan->bytes.substr(sizeof(header));
-  std::string_view plan = rest.substr(0, header.planBytes);
   files->weights = std::make_unique<MappedFile>(folder, weightsFile);
-  std::vector<const void *> constants =
-      readWeights(header, verifyPlan(plan), files->weights->bytes);
-
   std::vector<Kernel> kernels;
   if (header.level != 0) {
     MappedFile code(folder, kernelsFile);
@@ -194,9 +202,7 @@ static std::shared_ptr<Model> load(const string &path) {
     files->library = std::make_unique<Library>(code.bytes);
     kernels = files->library->getKernels();
   }
-  auto model =
-      std::make_shared<Model>(plan, std::move(constants), std::move(kernels));
-  model->notes = rest.substr(header.planBytes);
+  auto model = assemble(header, files->plan->bytes, files->weights->bytes, std::move(kernels));
   model->files = std::move(files);
   return model;
 }

@@ -1,5 +1,6 @@
 //===- qopt-opt.cpp - mlir-opt with qopt's dialects and passes ------------===//
 
+#include "qopt/CodeGen/Passes.h"
 #include "qopt/InitAll.h"
 
 #include "mlir/IR/DialectRegistry.h"
@@ -12,6 +13,9 @@ int main(int argc, char **argv) {
   mlir::qopt::registerDialects(registry);
   mlir::registerAllPasses();
   mlir::qopt::registerPasses();
+#ifdef QOPT_HAS_RUNTIME
+  mlir::qopt::registerCodeGenPasses();
+#endif
   return mlir::asMainReturnCode(mlir::MlirOptMain(
       argc, argv, "Quantizes models and partitions them for XNNPACK\n",
       registry));

@@ -1,5 +1,6 @@
 //===- QoptPlugin.cpp - qopt as a plugin for mlir-opt ---------------------===//
 
+#include "qopt/CodeGen/Passes.h"
 #include "qopt/InitAll.h"
 
 #include "mlir/Tools/Plugins/DialectPlugin.h"
@@ -12,7 +13,12 @@ using namespace mlir;
 /// Users may load the library as both kinds of plugin.
 static void registerPassesOnce() {
   static std::once_flag once;
-  std::call_once(once, qopt::registerPasses);
+  std::call_once(once, [] {
+    qopt::registerPasses();
+#ifdef QOPT_HAS_RUNTIME
+    qopt::registerCodeGenPasses();
+#endif
+  });
 }
 
 extern "C" DialectPluginLibraryInfo mlirGetDialectPluginInfo() {

@@ -8,7 +8,7 @@ include(GNUInstallDirs)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(TARGET qopt-opt APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 set_property(TARGET QoptPlugin APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
-set_target_properties(Qopt qopt-opt QoptPlugin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_property(TARGET Qopt qopt-opt QoptPlugin APPEND PROPERTY INSTALL_RPATH ${LLVM_LIBRARY_DIR})
 target_compile_features(Qopt INTERFACE cxx_std_17)
 install(TARGETS Qopt qopt-opt QoptPlugin EXPORT QoptTargets
   RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT compiler
@@ -20,7 +20,8 @@ foreach(header
     InitAll.h
     Config/Backend.h Config/OpPattern.h Config/QConfig.h
     Dialect/NN/IR/NNOps.h Dialect/QuantPattern/IR/QuantPatternOps.h
-    Support/NamedProperties.h Support/NamedProperties.td Support/Windows.h)
+    Support/NamedProperties.h Support/NamedProperties.td Support/Sizes.h
+    Support/Windows.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES include/qopt/${header} DESTINATION ${headers}/${folder} COMPONENT compiler)
 endforeach()

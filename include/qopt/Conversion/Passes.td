@@ -68,6 +68,20 @@ def ConvertQuantPatternToLinalg
   let dependentDialects = linalgDialects;
 }
 
+def ConvertRestToUpstream : Pass<"convert-rest-to-upstream", "::mlir::ModuleOp"> {
+  let summary = "Remove what the lowerings to linalg leave of qopt";
+  let description = [{
+    `nn.size` becomes arithmetic on the dimensions of its function's arguments.
+    `nn.check_indices`, the symbols' ranges and `nn.conditions` become
+    `cf.assert`s. Types lose their sizes, and ops the attributes of qopt's
+    dialects. Any other op of those dialects is an error.
+  }];
+  let dependentDialects = !listconcat(linalgDialects, [
+    "::mlir::cf::ControlFlowDialect",
+    "::mlir::scf::SCFDialect",
+  ]);
+}
+
 def ConvertLinalgToPlan : Pass<"convert-linalg-to-plan", "::mlir::ModuleOp"> {
   let summary = "Turn the host function into a list of steps on buffers";
   let description = [{
@@ -89,3 +103,5 @@ def ConvertLinalgToPlan : Pass<"convert-linalg-to-plan", "::mlir::ModuleOp"> {
 }
 
 #endif // QOPT_CONVERSION_PASSES_TD
+
+

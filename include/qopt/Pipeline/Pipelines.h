@@ -15,6 +15,9 @@ void buildLowerToPlanPipeline(OpPassManager &pm);
 /// From a model with bound observers to its reference computation in linalg.
 void buildReferencePipeline(OpPassManager &pm);
 
+/// The same in upstream's dialects alone, with all else left as it is.
+void buildLowerToUpstreamPipeline(OpPassManager &pm);
+
 /// From a prepared model to a partitioned float model, which gathers statistics
 /// if `observe` is set.
 void buildFloatPipeline(OpPassManager &pm, bool observe);

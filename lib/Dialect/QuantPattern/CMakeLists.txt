@@ -6,6 +6,7 @@ target_sources(Qopt PRIVATE
   Transforms/Annotate.cpp
   Transforms/Binding.cpp
   Transforms/Convert.cpp
+  Transforms/Heads.cpp
   Transforms/Imported.cpp
   Transforms/Instrument.cpp
   Transforms/Matching.cpp

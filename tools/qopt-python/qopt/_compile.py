@@ -54,7 +54,7 @@ def compile(
     prepared = _prepare(model, example_inputs, recipe, dynamic_shapes, threads, backend, True)
     if prepared._graph.needs_calibration():
         prepared.calibrate(calibration)  # type: ignore[arg-type]
-    prepared._end_calibration()
+        prepared._end_calibration()
     return _convert(prepared, None, None, threads, options)
 
 

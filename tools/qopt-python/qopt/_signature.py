@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.utils._pytree as pytree
@@ -78,6 +78,13 @@ def _load_slot(slot: dict[str, Any]) -> Any:
     return getattr(torch, slot["dtype"]) if "dtype" in slot else slot["value"]
 
 
+class Call(NamedTuple):
+    """A batch with both kinds of arguments."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
 class Signature:
     """Each leaf of the arguments and of the result is a tensor's type, or else a fixed value."""
 
@@ -128,6 +135,8 @@ class Signature:
 
     def unpack(self, batch: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """A mapping of the parameters' names gives keywords, and anything else positions."""
+        if isinstance(batch, Call):
+            return batch
         if isinstance(batch, Mapping) and set(batch) == set(self._names):
             return (), dict(batch)
         return as_arguments(batch), {}

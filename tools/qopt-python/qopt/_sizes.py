@@ -14,6 +14,7 @@ from torch.utils._sympy.functions import FloorDiv, PythonMod
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from qopt._affine import write_condition, write_expression
+from qopt._guards import find_guards
 from qopt._native import Error
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -108,7 +109,7 @@ class Symbols:
         self.ranges: dict[Any, Any] = {}
         # The name, the range and the example of each.
         self.declarations: list[tuple[str, int, int, int]] = []
-        self._guards: list[Any] = []
+        self._environment: Any = None
         for node in program.graph.find_nodes(op="placeholder"):
             example = node.meta.get("val")
             if isinstance(example, SYMBOLIC):
@@ -118,8 +119,7 @@ class Symbols:
                     self._declare(size.node, f"{node.name}.shape[{dim}]")
 
     def _declare(self, size: Any, place: str) -> None:
-        environment = size.shape_env
-        self._guards = [guard.expr for guard in environment.guards]
+        environment = self._environment = size.shape_env
         for symbol in size.expr.free_symbols - self.indices.keys() - self._fixed.keys():
             bounds = self._program.range_constraints.get(symbol) or environment.var_to_range[symbol]
             sources = (source.name for source in environment.var_to_sources.get(symbol, ()))
@@ -154,11 +154,7 @@ class Symbols:
 
     def write_conditions(self) -> str:
         """What tracing assumed beyond the ranges, as an affine set; empty if nothing."""
-        asserts = self._program.graph.find_nodes(
-            op="call_function", target=torch.ops.aten._assert_scalar.default
-        )
-        asserted = (node.all_input_nodes[0].meta["val"] for node in asserts if node.all_input_nodes)
-        guards = [*self._guards, *(x.node.expr for x in asserted if isinstance(x, torch.SymBool))]
+        guards = find_guards(self._program, self._environment)
         conditions: dict[str, None] = {}
         for guard in (guard.subs(self._fixed) for guard in guards):
             # That a size is not 0 or 1 only spares tracing from thinking of strides.

@@ -1,6 +1,7 @@
 //===- Placement.cpp - Where observers go ---------------------------------===//
 
 #include "Placement.h"
+#include "Heads.h"
 #include "Operands.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 #include "qopt/Support/Constants.h"
@@ -19,8 +20,8 @@ using Site = Placement::Site;
 namespace {
 class Placer {
 public:
-  Placer(const Backend &backend, const ValueNames &names)
-      : backend(backend), names(names) {}
+  Placer(const Backend &backend, const ValueNames &names, DenseSet<Operation *> heads)
+      : backend(backend), names(names), heads(std::move(heads)) {}
 
   void place(const Match &match);
   FailureOr<Placement> finish();
@@ -28,6 +29,7 @@ public:
 private:
   nn::Quantization decide(const Match &match);
   std::string describeMisfit(const Match &match);
+  std::optional<QConfig> findQConfigForHead(const Match &match) const;
   std::string nameValue(Value value, OpOperand *reader) const;
 
   unsigned addObserver(const Twine &name, const QuantSpec &spec);
@@ -42,6 +44,7 @@ private:
 
   const Backend &backend;
   const ValueNames &names;
+  DenseSet<Operation *> heads;
   Placement placement;
   /// Observers that must be one.
   llvm::IntEqClasses shared;
@@ -180,8 +183,22 @@ std::string Placer::describeMisfit(const Match &match) {
   return reason;
 }
 
+/// A few channels of a head's input dwarf the others, so rounding that input
+/// costs a language model much of its skill, and so do weights of 4 bits.
+std::optional<QConfig> Placer::findQConfigForHead(const Match &match) const {
+  const QConfig &asked = match.rule->qconfig;
+  if (!heads.contains(match.ops.front()) || !match.pattern || !asked.weight.isInteger())
+    return std::nullopt;
+  std::optional<QConfig> precise = QConfig::lookUpRecipe("int8-weight-only");
+  bool fits = llvm::any_of(match.pattern->dtypeConfigs, [&](const auto &types) {
+    return types.fits(*precise, /*hasWeight=*/true, !Operands(match).inputs.empty());
+  });
+  return fits && precise != asked ? precise : std::nullopt;
+}
+
 nn::Quantization Placer::decide(const Match &match) {
-  const QConfig &qconfig = match.rule->qconfig;
+  std::optional<QConfig> forHead = findQConfigForHead(match);
+  const QConfig &qconfig = forHead ? *forHead : match.rule->qconfig;
   std::string rule = match.rule->str();
   auto keepInFloat = [&](std::string reason) {
     return nn::Quantization{rule, false, std::move(reason)};
@@ -225,6 +242,8 @@ nn::Quantization Placer::decide(const Match &match) {
   // Each use of a weight has its own observer, since the scale also depends on
   // that layer's bias.
   std::string note;
+  if (forHead && !operands.inputs.empty())
+    note = "a language model's head keeps a float input and 8-bit weights, unless a rule names it";
   for (OpOperand *use : operands.weights) {
     QuantSpec spec = qconfig.weight;
     if (spec.type == DType::F32)
@@ -276,7 +295,13 @@ FailureOr<Placement> Placer::finish() {
 FailureOr<Placement> quant_pattern::placeObservers(ArrayRef<Match> matches,
                                                    const Backend &backend,
                                                    const ValueNames &names) {
-  Placer placer(backend, names);
+  DenseSet<Operation *> heads = findHeadsAndTiedTables(matches);
+  // A tied table follows its head, so that it is stored once.
+  if (llvm::any_of(matches, [&](const Match &match) {
+        return heads.contains(match.ops.front()) && match.rule->level != Rule::Level::Global;
+      }))
+    heads.clear();
+  Placer placer(backend, names, std::move(heads));
   for (const Match &match : matches)
     placer.place(match);
   return placer.finish();

@@ -1,0 +1,147 @@
+//===- RestToUpstream.cpp - Leave no trace of qopt ------------------------===//
+
+#include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/NN/IR/NNOps.h"
+
+#include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/IntegerSet.h"
+
+namespace mlir::qopt {
+#define GEN_PASS_DEF_CONVERTRESTTOUPSTREAM
+#include "qopt/Conversion/Passes.h.inc"
+} // namespace mlir::qopt
+
+using namespace mlir;
+using namespace mlir::qopt;
+using arith::CmpIPredicate;
+
+static bool isOurs(StringRef name) {
+  return llvm::is_contained({"nn", "plan", "quant_pattern", "xnn"}, name.split('.').first);
+}
+
+static void createAssert(ImplicitLocOpBuilder &b, CmpIPredicate predicate, Value lhs,
+                         Value rhs, const Twine &message) {
+  cf::AssertOp::create(b, arith::CmpIOp::create(b, predicate, lhs, rhs), message.str());
+}
+
+static void lowerCheck(nn::CheckIndicesOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value zero = arith::ConstantIndexOp::create(b, 0), one = arith::ConstantIndexOp::create(b, 1);
+  Value least = op.getWraps() ? arith::SubIOp::create(b, zero, op.getSize()) : zero;
+  SmallVector<Value> place;
+  for (int64_t dim : llvm::seq(op.getInput().getType().getRank())) {
+    auto loop = scf::ForOp::create(b, zero, b.createOrFold<tensor::DimOp>(op.getInput(), dim), one);
+    b.setInsertionPointToStart(loop.getBody());
+    place.push_back(loop.getInductionVar());
+  }
+  Value index = arith::IndexCastOp::create(b, b.getIndexType(),
+                                           tensor::ExtractOp::create(b, op.getInput(), place));
+  std::string message = ("'" + op.getLayer() + "' got an index outside its range").str();
+  createAssert(b, CmpIPredicate::sge, index, least, message);
+  createAssert(b, CmpIPredicate::slt, index, op.getSize(), message);
+  op.erase();
+}
+
+static LogicalResult lowerSizes(func::FuncOp function) {
+  SmallVector<nn::SizeOp> uses;
+  function.walk([&](nn::SizeOp op) { uses.push_back(op); });
+  if (uses.empty())
+    return success();
+  auto module = function->getParentOfType<ModuleOp>();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  auto number = [&](int64_t value) { return arith::ConstantIndexOp::create(b, value); };
+  SmallVector<Value> symbols;
+  for (auto [index, symbol] : llvm::enumerate(nn::getSymbols(module))) {
+    std::optional<nn::SymbolSource> source = nn::findSymbolSource(function.getFunctionType(), index);
+    if (!source)
+      return function.emitError() << "no dimension of an argument gives the size " << symbol.getName();
+    Value size = tensor::DimOp::create(b, function.getArgument(source->input), source->dim);
+    size = b.createOrFold<arith::SubIOp>(size, number(source->offset));
+    symbols.push_back(b.createOrFold<arith::DivSIOp>(size, number(source->factor)));
+    std::string message = (symbol.getName().getValue() + " is out of its range").str();
+    createAssert(b, CmpIPredicate::sge, symbols.back(), number(symbol.getMin()), message);
+    createAssert(b, CmpIPredicate::sle, symbols.back(), number(symbol.getMax()), message);
+  }
+
+  bool isComplete = true;
+  auto expand = [&](AffineExpr expression) -> Value {
+    Value value = countSymbols(expression) <= symbols.size()
+                      ? affine::expandAffineExpr(b, b.getLoc(), expression, {}, symbols)
+                      : nullptr;
+    isComplete &= value != nullptr;
+    return value ? value : number(0);
+  };
+  for (Value argument : function.getArguments())
+    if (hasKnownSizes(argument.getType()))
+      for (auto [dim, size] : llvm::enumerate(getSizes(argument)))
+        if (!size.isStatic()) {
+          Value given = tensor::DimOp::create(b, argument, dim);
+          createAssert(b, CmpIPredicate::eq, given, expand(size.getExpr(b.getContext())),
+                       "the shapes of the arguments do not fit together");
+        }
+  if (IntegerSetAttr set = nn::NNDialect::ConditionsAttrHelper(b.getContext()).getAttr(module))
+    for (auto [expression, isEquality] :
+         llvm::zip(set.getValue().getConstraints(), set.getValue().getEqFlags())) {
+      Value value = expand(expression);
+      createAssert(b, isEquality ? CmpIPredicate::eq : CmpIPredicate::sge, value, number(0),
+                   "the model does not take these sizes");
+    }
+  for (nn::SizeOp op : uses)
+    op.replaceAllUsesWith(expand(op.getMap().getResult(0)));
+  for (nn::SizeOp op : uses)
+    op.erase();
+  return isComplete ? success()
+                    : function.emitError("a size uses a symbol that nn.symbols does not list");
+}
+
+static void removeAttributes(Operation *op) {
+  auto keepOthers = [&](DictionaryAttr attributes) {
+    return DictionaryAttr::get(op->getContext(), llvm::filter_to_vector(attributes, [](NamedAttribute x) {
+                                 return !isOurs(x.getName());
+                               }));
+  };
+  op->setDiscardableAttrs(keepOthers(op->getDiscardableAttrDictionary()));
+  auto function = dyn_cast<func::FuncOp>(op);
+  if (!function)
+    return;
+  for (unsigned i : llvm::seq(function.getNumArguments()))
+    if (DictionaryAttr attributes = function.getArgAttrDict(i))
+      function.setArgAttrs(i, keepOthers(attributes));
+  for (unsigned i : llvm::seq(function.getNumResults()))
+    if (DictionaryAttr attributes = function.getResultAttrDict(i))
+      function.setResultAttrs(i, keepOthers(attributes));
+}
+
+namespace {
+struct ConvertRestToUpstreamPass : qopt::impl::ConvertRestToUpstreamBase<ConvertRestToUpstreamPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    module.walk(lowerCheck);
+    for (auto function : module.getOps<func::FuncOp>())
+      if (failed(lowerSizes(function)))
+        return signalPassFailure();
+    if (!nn::getSymbols(module).empty()) {
+      AttrTypeReplacer replacer;
+      replacer.addReplacement([](RankedTensorType type) {
+        return isa_and_present<AffineMapAttr>(type.getEncoding()) ? type.dropEncoding() : type;
+      });
+      replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
+                                            /*replaceLocs=*/false, /*replaceTypes=*/true);
+    }
+    WalkResult result = module.walk([](Operation *op) -> WalkResult {
+      removeAttributes(op);
+      if (isOurs(op->getName().getStringRef()))
+        return op->emitError() << "cannot lower " << op->getName() << " to upstream dialects";
+      return WalkResult::advance();
+    });
+    if (result.wasInterrupted())
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,106 @@
+"""The `qopt` command: the Python API from a shell, for `.pt2` files."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+import qopt
+from qopt._data_files import BatchReader, list_files
+from qopt._signature import Call
+
+_EXAMPLES = {
+    "export": "qopt export model.pt2 -o model.mlirbc",
+    "compile": "qopt compile model.pt2 --calibration batches/ -o saved/\n"
+    "  qopt compile model.pt2 --recipe int8-dynamic -o saved/",
+}
+
+
+def _load_program(path: Path) -> ExportedProgram:
+    if not path.is_file():
+        raise qopt.Error(f"'{path}' is not a file")
+    # It logs a traceback for a file that it cannot read.
+    logging.getLogger("torch.export").setLevel(logging.ERROR)
+    try:
+        with path.open("rb") as file:
+            return torch.export.load(file)
+    except Exception as error:
+        raise qopt.Error(f"'{path}' is not what torch.export.save writes: {error}") from None
+
+
+def _read_batches(program: ExportedProgram, paths: Sequence[Path] | None) -> Iterator[Call] | None:
+    if not paths:
+        return None
+    return (Call(*batch) for batch in BatchReader(program).read(list_files(paths)))
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    qopt.import_model(_load_program(arguments.model)).save(arguments.output)
+
+
+def _compile(arguments: argparse.Namespace) -> None:
+    program = _load_program(arguments.model)
+    batches = _read_batches(program, arguments.calibration)
+    try:
+        fast = qopt.compile(
+            program, None, arguments.recipe, batches, threads=arguments.threads, backend=arguments.backend
+        )
+    except qopt.Error as error:
+        if batches is None and "needs calibration data" in str(error):
+            raise qopt.Error("this recipe needs --calibration; int8-dynamic needs none") from None
+        raise
+    fast.save(arguments.output, arguments.cpu)
+    print(fast.report)
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    def describe(description: str, *commands: str) -> dict[str, Any]:
+        return {
+            "description": description,
+            "epilog": "examples:\n  " + "\n  ".join(map(_EXAMPLES.__getitem__, commands)),
+            "formatter_class": argparse.RawDescriptionHelpFormatter,
+        }
+
+    parser = argparse.ArgumentParser("qopt", **describe(str(qopt.__doc__), *_EXAMPLES))
+    parser.add_argument("--version", action="version", version=f"qopt {qopt.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    def add_command(name: str, summary: str, run: Any, output: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, **describe(summary, name))
+        command.add_argument("model", type=Path, help="a file of torch.export.save")
+        command.add_argument("-o", "--output", type=Path, required=True, help=output)
+        command.set_defaults(run=run)
+        return command
+
+    add_command("export", "write a model as MLIR", _export, "a .mlir or .mlirbc file")
+    command = add_command("compile", "quantize a model and save it", _compile, "a folder")
+    command.add_argument("--recipe", default="int8-static", help="a name or a config file")
+    command.add_argument(
+        "--calibration", type=Path, nargs="+", action="extend", metavar="PATH",
+        help=".npy, .npz or .pt files, or folders of them",
+    )
+    command.add_argument("--backend", default="xnnpack", help="a name or a backend file")
+    command.add_argument("--threads", type=int, help="how many to calibrate on")
+    command.add_argument("--cpu", default="x86-64-v3", help="the oldest processor to run on")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _make_parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (qopt.Error, OSError) as error:
+        print(f"qopt: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

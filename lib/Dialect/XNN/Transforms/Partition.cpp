@@ -11,6 +11,7 @@
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Suggest.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"

@@ -18,7 +18,7 @@ public:
       : ImplicitLocOpBuilder(loc, builder) {}
 
   template <typename OpT, typename... Args>
-  Value make(ArrayRef<int64_t> shape, Args... args) {
+  Value make(ArrayRef<int64_t> shape, const Args &...args) {
     return fold(OpT::create(*this, RankedTensorType::get(shape, getF32Type()),
                             args..., nn::OriginAttr()));
   }

@@ -269,8 +269,11 @@ static Value findMean(NNBuilder &b, Operation *op) {
   if (auto reshape = getOwnSource<ReshapeOp>(input))
     input = reshape.getInput();
   auto sum = getOwnSource<SumOp>(input);
-  if (!sum || !dividesBy(llvm::product_of(getShape(sum.getInput())) /
-                         llvm::product_of(getShape(sum))))
+  if (!sum)
+    return nullptr;
+  int64_t numTerms = llvm::product_of(getShape(sum.getInput())) /
+                     llvm::product_of(getShape(sum));
+  if (!dividesBy(numTerms))
     return nullptr;
   return b.reshape(b.make<MeanOp>(getShape(sum), sum.getInput(), sum.getAxes(),
                                   sum.getKeepDims()),

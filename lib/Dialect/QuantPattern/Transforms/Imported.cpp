@@ -8,6 +8,8 @@
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Verification.h"
 
+#include "mlir/Dialect/Quant/IR/Quant.h"
+
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
@@ -15,8 +17,10 @@ using namespace mlir::qopt::quant_pattern;
 bool quant_pattern::hasCasts(ModuleOp module) {
   return module
       .walk([](Operation *op) {
-        return isa<QuantizeOp, DequantizeOp>(op) ? WalkResult::interrupt()
-                                                 : WalkResult::advance();
+        return isa<QuantizeOp, DequantizeOp, quant::QuantizeCastOp,
+                   quant::DequantizeCastOp>(op)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
       })
       .wasInterrupted();
 }

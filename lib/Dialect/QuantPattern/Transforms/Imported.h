@@ -9,6 +9,7 @@
 
 namespace mlir::qopt::quant_pattern {
 
+/// Upstream's casts count too, where they could not be raised.
 bool hasCasts(ModuleOp module);
 
 /// What `--quant-prepare` does in place of quantizing such a model again: it

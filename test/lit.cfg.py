@@ -11,6 +11,8 @@ config.test_exec_root = f"{config.qopt_build_dir}/test"
 config.environment["PATH"] = os.pathsep.join(
     [f"{config.qopt_build_dir}/bin", config.llvm_tools_dir, os.environ["PATH"]]
 )
+if config.has_runtime == "ON":
+    config.available_features.add("runtime")
 # The quotes let the checkout's path hold spaces.
 config.substitutions += [
     *((name, f'"{name}"') for name in ("%s", "%S", "%t")),

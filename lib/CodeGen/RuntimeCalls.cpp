@@ -118,9 +118,13 @@ void CallWriter::replaceCall(func::CallOp old, ArrayRef<memref::GlobalOp> files)
   ImplicitLocOpBuilder b(old.getLoc(), old);
   Value carrier = allocate(b, getSymbolCarrier(module));
   SmallVector<Value> buffers{carrier};
-  for (Value input : old.getOperands())
+  for (Value input : old.getOperands()) {
+    // Upstream would take a slice with dynamic strides to be contiguous.
+    if (auto type = cast<RankedTensorType>(input.getType()); !type.hasStaticShape())
+      input = bufferization::AllocTensorOp::create(b, type, ValueRange(), /*copy=*/input);
     buffers.push_back(bufferization::ToBufferOp::create(b, getBufferType(input.getType()), input,
                                                         /*read_only=*/true));
+  }
   for (Type type : old.getResultTypes())
     buffers.push_back(allocate(b, type));
   for (Value buffer : buffers)

@@ -18,14 +18,20 @@ static constexpr size_t lanes = QOPT_LANES;
 static constexpr size_t tileRows = lanes == 16 ? 8 : 4;
 static constexpr float infinity = __builtin_inff();
 
-using Floats =
-    float __attribute__((vector_size(4 * lanes), aligned(4), may_alias));
+using Floats = float __attribute__((vector_size(4 * lanes)));
 using Ints = int32_t __attribute__((vector_size(4 * lanes)));
 
 static Floats load(const float *from) {
-  return *reinterpret_cast<const Floats *>(from);
+  Floats x;
+  __builtin_memcpy(&x, from, sizeof(x));
+  return x;
 }
-static Floats &at(float *place) { return *reinterpret_cast<Floats *>(place); }
+
+static Floats store(float *to, Floats x) {
+  __builtin_memcpy(to, &x, sizeof(x));
+  return x;
+}
+
 static Floats greater(Floats x, Floats y) { return x > y ? x : y; }
 
 static float sumLanes(Floats x) {
@@ -171,18 +177,17 @@ void Task::runBlock() const {
   for (size_t half = 0; half < 2; ++half) {
     Floats greatest = Floats{} - FLT_MAX, sum{};
     for (size_t i = half * lanes; i < keys * stride; i += stride) {
-      at(scores + i) =
-          load(scores + i) * p.scale + (hasBias ? load(bias + i) : Floats{});
+      store(scores + i, load(scores + i) * p.scale + (hasBias ? load(bias + i) : Floats{}));
       greatest = greater(load(scores + i), greatest);
     }
     for (size_t i = half * lanes; i < keys * stride; i += stride)
-      sum += at(scores + i) = exponential(load(scores + i) - greatest);
+      sum += store(scores + i, exponential(load(scores + i) - greatest));
     factors[half] = sum == 0.0f ? sum : 1 / sum;
   }
 
   multiply(value, p.valueDepth, 1, p.value.token, scores, keys, columns);
   for (size_t i = 0; i < 2 * p.valueDepth; ++i)
-    at(columns + i * lanes) *= factors[i % 2];
+    store(columns + i * lanes, load(columns + i * lanes) * factors[i % 2]);
   for (size_t i = 0; i < count; ++i)
     for (size_t d = 0; d < p.valueDepth; ++d)
       result[i * p.result.token + d] = columns[d * stride + i];
@@ -203,10 +208,10 @@ void Task::runQuery() const {
     scores[t] = score = score * p.scale + (hasBias ? bias[t] : 0);
     greatest = score > greatest ? score : greatest;
   }
-  at(scores + keys) = Floats{} - infinity;
+  store(scores + keys, Floats{} - infinity);
   Floats sums{};
   for (size_t t = 0; t < keys; t += lanes)
-    sums += at(scores + t) = exponential(load(scores + t) - greatest);
+    sums += store(scores + t, exponential(load(scores + t) - greatest));
   float sum = sumLanes(sums), factor = sum == 0 ? 0 : 1 / sum;
 
   size_t d = 0;
@@ -216,8 +221,8 @@ void Task::runQuery() const {
       low += load(value + t * p.value.token + d) * scores[t];
       high += load(value + t * p.value.token + d + lanes) * scores[t];
     }
-    at(result + d) = low * factor;
-    at(result + d + lanes) = high * factor;
+    store(result + d, low * factor);
+    store(result + d + lanes, high * factor);
   }
   for (; d < p.valueDepth; ++d) {
     float total = 0;

@@ -249,6 +249,22 @@ static LogicalResult copyInLoops(memref::CopyOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Upstream casts a part of a buffer to a contiguous one if the strides of both
+/// are dynamic, although they differ.
+static LogicalResult copyToContiguous(memref::CastOp op, PatternRewriter &rewriter) {
+  auto from = dyn_cast<MemRefType>(op.getSource().getType());
+  auto to = dyn_cast<MemRefType>(op.getType());
+  if (!from || !to || from.getLayout().isIdentity() || !to.getLayout().isIdentity() ||
+      from.hasStaticShape())
+    return failure();
+  Value copy = memref::AllocOp::create(
+      rewriter, op.getLoc(), memref::getMixedSizes(rewriter, op.getLoc(), op.getSource()),
+      to.getElementType());
+  linalg::CopyOp::create(rewriter, op.getLoc(), op.getSource(), copy);
+  rewriter.replaceOpWithNewOp<memref::CastOp>(op, to, copy);
+  return success();
+}
+
 LogicalResult plan::bufferize(func::FuncOp host) {
   Boundaries boundaries(host);
   if (failed(boundaries.bufferize()))
@@ -266,7 +282,7 @@ LogicalResult plan::bufferize(func::FuncOp host) {
                                                          host.getContext());
   linalg::CopyOp::getCanonicalizationPatterns(patterns, host.getContext());
   scf::ForOp::getCanonicalizationPatterns(patterns, host.getContext());
-  patterns.add(copyInLoops);
+  patterns.add(copyInLoops).add(copyToContiguous);
   if (failed(applyPatternsGreedily(host, std::move(patterns))))
     return failure();
   boundaries.commitState();

@@ -3,13 +3,13 @@
 
 // Each pair of elementwise ops fuses into one kernel, and the two are the same.
 // CHECK-LABEL: @main(%arg0: memref<2x64x512xf32>) -> memref<2x64x512xf32>
-// CHECK:       plan.kernel @kernel_0(%arg0, %[[A:.*]] : {{.*}}) tasks 64
+// CHECK:       plan.kernel @kernel_0(%arg0, %[[A:.*]] : {{.*}}) tasks %c128{{.*}} grain 16
 // CHECK:       plan.observe "a" %[[A]]
 // CHECK:       plan.delegate @delegate(%[[A]] : {{.*}}) -> (%[[B:.*]] : {{.*}})
-// CHECK:       plan.kernel @kernel_0(%[[B]], %[[C:.*]] : {{.*}}) tasks 64
+// CHECK:       plan.kernel @kernel_0(%[[B]], %[[C:.*]] : {{.*}}) tasks %c128{{.*}} grain 16
 // CHECK-NEXT:  return %[[C]]
 // CHECK:       func.func private @kernel_0(%{{.*}}, %[[BEGIN:[^:]*]]: index, %[[END:.*]]: index)
-// CHECK:       scf.for
+// CHECK-NOT:   scf.for
 // CHECK:       scf.for %{{.*}} = %[[BEGIN]] to %[[END]]
 // CHECK:       arith.mulf
 // CHECK-NEXT:  arith.maximumf
@@ -30,7 +30,7 @@ func.func private @delegate(%x: !t) -> !t attributes {no_inline, xnn.delegate} {
 
 // -----
 
-// expected-error @below {{@main must take and return tensors of numbers with static shapes, but has 'f32'}}
+// expected-error @below {{@main must take and return tensors of numbers with known sizes, but has 'f32'}}
 func.func @main(%x: f32) {
   return
 }

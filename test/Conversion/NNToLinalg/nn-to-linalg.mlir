@@ -3,7 +3,7 @@
 // RUN:   --mlir-print-local-scope | FileCheck %s
 
 // CHECK-LABEL: @conv
-// CHECK:       tensor.pad %arg0 low[0, 0, 1] high[0, 0, 0]
+// CHECK:       tensor.insert_slice %arg0 into %{{.*}}[0, 0, 1] [1, 4, 8]
 // CHECK:       linalg.generic
 // CHECK-SAME:    (d0, d1, d2, d3, d4, d5) -> (d0, d1, d3, d5 * 2 + d4 * 3)
 // CHECK-SAME:    ["parallel", "parallel", "parallel", "reduction", "reduction", "parallel"]
@@ -33,7 +33,7 @@ func.func private @delegate(%x: tensor<4xf32>) -> tensor<4xf32> attributes {no_i
 // -----
 
 func.func @dynamic(%x: tensor<?xf32>) -> tensor<?xf32> {
-  // expected-error @below {{cannot lower nn.relu: dynamic shapes are not supported}}
+  // expected-error @below {{cannot lower nn.relu: a dynamic shape needs its sizes in its type}}
   %0 = nn.relu %x : (tensor<?xf32>) -> tensor<?xf32>
   return %0 : tensor<?xf32>
 }

@@ -1,13 +1,14 @@
 """Imports an op that has no converter through PyTorch's decomposition of that one op."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 import torch.utils._pytree as pytree
 from torch._decomp import decomposition_table
-from torch._subclasses import FakeTensor
+from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.fx import Node
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -109,11 +110,23 @@ class _Tracer(TorchDispatchMode):
         arguments = pytree.tree_map(self.look_up, bind(op, args, kwargs))
         result = op(*args, **kwargs)
         try:
-            value = self._emit(op, arguments, result)
+            with unset_fake_temporarily():
+                value = self._emit(op, arguments, result)
         except Unsupported:
             return self.decompose(op, args, kwargs)
         (self._overwrite if op._schema.is_mutable else self.bind)(result, value)
         return result
+
+
+@contextmanager
+def _without_mkldnn() -> Iterator[None]:
+    """With it, an LSTM decomposes into an op of that library."""
+    was_enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(was_enabled)
 
 
 def decompose(
@@ -130,11 +143,12 @@ def decompose(
         if isinstance(example, torch.Tensor):
             # A tensor of its own keeps changes in place from reaching the program's.
             example = example.detach()
-            tracer.bind(example, get(argument))
+            with unset_fake_temporarily():
+                tracer.bind(example, get(argument))
         return example
 
     try:
-        with mode, torch.no_grad():
+        with mode, torch.no_grad(), _without_mkldnn():
             args, kwargs = torch.fx.map_arg((node.args, node.kwargs), get_example)
             guards = len(mode.shape_env.guards) if mode.shape_env else 0
             result = tracer.decompose(node.target, args, kwargs)

@@ -63,8 +63,10 @@ def _all(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
     return _fold(b, input, dim, 1, Body.both)
 
 
-@converts(aten.var.correction, aten.var_mean.correction)
-def _variance(b: Builder, input: Value, dim: Axes, correction: float | None, **_: Any) -> Any:
+@converts(aten.var.correction, aten.var.dim, aten.var.default, aten.var_mean)
+def _variance(
+    b: Builder, input: Value, dim: Axes = None, correction: float | None = None, unbiased: bool = True, **_: Any
+) -> Any:
     axes = _list_axes(input, dim)
     kept = [1 if axis in axes else size for axis, size in enumerate(input.shape)]
     mean = b.op("mean", input, shape=kept, is_helper=True, axes=axes, keep_dims=True)
@@ -72,7 +74,7 @@ def _variance(b: Builder, input: Value, dim: Axes, correction: float | None, **_
     squares = b.op("mul", centred, centred, shape=input.shape, is_helper=True)
     total = b.op("sum", squares, shape=kept, is_helper=True, axes=axes, keep_dims=True)
     count = math.prod(input.shape[axis] for axis in axes) - (
-        1 if correction is None else correction
+        int(unbiased) if correction is None else correction
     )
     variance = b.op("div", b.reshape(total, b.shape), b.filled(count))
     return [variance, b.reshape(mean, b.shape)] if len(b.shapes()) == 2 else variance

@@ -8,16 +8,16 @@ func.func @no_delegate() {
 
 // -----
 
-func.func @no_kernel() {
+func.func @no_kernel(%n: index) {
   // expected-error @below {{@no_kernel must be a function of type '(index, index) -> ()'}}
-  plan.kernel @no_kernel() tasks 1
+  plan.kernel @no_kernel() tasks %n grain 1
   return
 }
 
 // -----
 
 func.func @strided(%x: memref<4xf32, strided<[2]>>) {
-  // expected-error @below {{must be contiguous f32 memref of static shape}}
+  // expected-error @below {{must be contiguous f32 memref}}
   plan.observe "x" %x : memref<4xf32, strided<[2]>>
   return
 }

@@ -9,11 +9,11 @@ func.func private @kernel(%x: memref<4xf32>, %begin: index, %end: index) {
 }
 
 // CHECK-LABEL: @main
-func.func @main(%x: memref<4xf32>, %y: memref<4xf32>) {
+func.func @main(%x: memref<4xf32>, %y: memref<4xf32>, %n: index) {
   // CHECK: plan.delegate @delegate(%arg0 : memref<4xf32>) -> (%arg1 : memref<4xf32>)
   plan.delegate @delegate(%x : memref<4xf32>) -> (%y : memref<4xf32>)
-  // CHECK: plan.kernel @kernel(%arg1 : memref<4xf32>) tasks 4
-  plan.kernel @kernel(%y : memref<4xf32>) tasks 4
+  // CHECK: plan.kernel @kernel(%arg1 : memref<4xf32>) tasks %arg2 grain 4
+  plan.kernel @kernel(%y : memref<4xf32>) tasks %n grain 4
   // CHECK: plan.observe "y" %arg1 : memref<4xf32>
   plan.observe "y" %y : memref<4xf32>
   return

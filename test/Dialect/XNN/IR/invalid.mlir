@@ -9,7 +9,7 @@ func.func @rank(%x: tensor<2xf32>) {
 // -----
 
 func.func @dynamic(%x: tensor<?xf32>) {
-  // expected-error @below {{shape [?] is not static}}
+  // expected-error @below {{shape [?] has sizes of unknown origin}}
   %0 = xnn.clamp %x : (tensor<?xf32>) -> tensor<?xf32>
   return
 }

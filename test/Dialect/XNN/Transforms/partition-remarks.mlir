@@ -6,7 +6,7 @@
 // CHECK-DAG: [Missed] Float {{.*}}Layer=varying, {{.*}}weight depends on input 1
 // CHECK-DAG: [Missed] OnHost {{.*}}Layer=varying, {{.*}}but the weight depends on input 1; force-fp32-dynamic-linear takes it
 // CHECK-DAG: [Missed] OnHost {{.*}}Layer=deep, {{.*}}rank 7 exceeds XNNPACK's 6
-// CHECK-DAG: [Missed] OnHost {{.*}}Layer=dynamic, {{.*}}shape [?] is not static
+// CHECK-DAG: [Missed] OnHost {{.*}}Layer=dynamic, {{.*}}shape [?] has sizes of unknown origin
 // CHECK-DAG: [Missed] Float {{.*}}Layer=integer, {{.*}}it computes in i32, not in float
 // CHECK-DAG: [Missed] OnHost {{.*}}Layer=integer, {{.*}}XNNPACK does not compute in i32
 func.func @main(%x: tensor<1x2xf32>, %v: tensor<3x2xf32>, %d: tensor<?xf32>, %i: tensor<i32>)

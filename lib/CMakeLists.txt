@@ -43,6 +43,7 @@ add_library(Qopt SHARED
   Dialect/XNN/Transforms/OptimizeLayout.cpp
   Dialect/XNN/Transforms/Outlining.cpp
   Dialect/XNN/Transforms/Partition.cpp
+  Dialect/XNN/Transforms/WidenChannels.cpp
   InitAll.cpp
   Pipeline/Pipelines.cpp
   Pipeline/Report.cpp

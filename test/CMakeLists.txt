@@ -40,7 +40,7 @@ endif()
 if(QOPT_ENABLE_PYTHON)
   list(APPEND tested _native)
   list(APPEND commands COMMAND ${CMAKE_COMMAND} -E env
-    PYTHONPATH=${PROJECT_BINARY_DIR}/python ${Python_EXECUTABLE} -m pytest)
+    PYTHONPATH=${PROJECT_BINARY_DIR}/python ${Python_EXECUTABLE} -m pytest --numprocesses=auto)
 endif()
 
 add_custom_target(check-qopt ${commands} DEPENDS ${tested}

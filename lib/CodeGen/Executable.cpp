@@ -106,6 +106,15 @@ static llvm::Expected<func::FuncOp> selectEntry(ModuleOp module) {
   return entry;
 }
 
+/// Lowering keeps locations, so the steps of the plan take their names from
+/// those.
+static void nameLocations(ModuleOp module) {
+  module.walk([](Operation *op) {
+    if (nn::OriginAttr origin = nn::getOrigin(op))
+      op->setLoc(NameLoc::get(origin.getName(), op->getLoc()));
+  });
+}
+
 Executable::Executable() : loaded(std::make_unique<Loaded>()) {}
 Executable::~Executable() = default;
 
@@ -115,6 +124,7 @@ Executable::compile(ModuleOp module, Mode mode, size_t threads) {
   llvm::Expected<func::FuncOp> entry = selectEntry(*copy);
   if (!entry)
     return entry.takeError();
+  nameLocations(*copy);
   if (llvm::Error error = runPasses(*copy, [&](OpPassManager &pm) {
         if (hasObservers(module))
           buildFloatPipeline(pm, /*observe=*/mode == Mode::Calibrate);
@@ -209,6 +219,20 @@ uint64_t Executable::getNumRuns() const {
   return loaded->runs;
 }
 
+/// None if a square overflows.
+static std::vector<ChannelStatistics>
+getChannels(const qopt_runtime::Observation &seen) {
+  std::vector<ChannelStatistics> channels;
+  auto count = static_cast<double>(seen.channelCount);
+  for (auto [min, max, sum, sumOfSquares] : seen.channels) {
+    if (!std::isfinite(sumOfSquares))
+      return {};
+    channels.push_back({min, max, static_cast<float>(sum / count),
+                        static_cast<float>(sumOfSquares / count)});
+  }
+  return channels;
+}
+
 Statistics Executable::getStatistics() const {
   std::scoped_lock lock(loaded->mutex);
   Statistics statistics{modelDigest, loaded->runs, {}};
@@ -216,7 +240,8 @@ Statistics Executable::getStatistics() const {
   for (size_t i = 0; qopt_runtime::getObservation(context, i); ++i) {
     const qopt_runtime::Observation &seen =
         *qopt_runtime::getObservation(context, i);
-    ValueStatistics value{seen.min, seen.max, {}, {}};
+    ValueStatistics value{seen.min, seen.max,          {},
+                          {},       getChannels(seen), seen.channelCount};
     if (seen.rate != 0)
       value.average = {seen.rate, seen.averageMin, seen.averageMax};
     // A run that failed may have counted NaN or infinity.

@@ -75,6 +75,25 @@ static LogicalResult expandPower(math::PowFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// LLVM 22 vectorizes a reduction by `maxnum` or `minnum` wrongly, and can
+/// leave out the last elements of a row. A bound that is a constant is no
+/// reduction.
+template <typename OpT>
+static LogicalResult expandExtreme(OpT op, PatternRewriter &rewriter) {
+  Value x = op.getLhs(), y = op.getRhs();
+  if (y.getDefiningOp<ConstantOp>())
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value wins = CmpFOp::create(
+      b,
+      std::is_same_v<OpT, MaxNumFOp> ? CmpFPredicate::OGT : CmpFPredicate::OLT,
+      x, y);
+  Value isMissing = CmpFOp::create(b, CmpFPredicate::UNO, y, y);
+  rewriter.replaceOpWithNewOp<SelectOp>(op, OrIOp::create(b, wins, isMissing),
+                                        x, y);
+  return success();
+}
+
 LogicalResult qopt::expandMath(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
@@ -85,6 +104,8 @@ LogicalResult qopt::expandMath(ModuleOp module) {
   });
   patterns.add(expandWave<math::SinOp>)
       .add(expandWave<math::CosOp>)
-      .add(expandPower);
+      .add(expandPower)
+      .add(expandExtreme<MaxNumFOp>)
+      .add(expandExtreme<MinNumFOp>);
   return applyPatternsGreedily(module, std::move(patterns));
 }

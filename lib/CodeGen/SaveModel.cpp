@@ -79,7 +79,8 @@ static StringRef asBytes(ArrayRef<T> values) {
           values.size() * sizeof(T)};
 }
 
-void qopt::writeWeightsFile(raw_ostream &os, const Program &program, SavedHeader &header) {
+void qopt::writeWeightsFile(raw_ostream &os, const Program &program,
+                            SavedHeader &header) {
   std::vector<uint64_t> digests;
   for (auto [bytes, digest] : program.weights.getEntries()) {
     os << llvm::toStringRef(bytes);
@@ -90,10 +91,13 @@ void qopt::writeWeightsFile(raw_ostream &os, const Program &program, SavedHeader
   header.weightsDigest = llvm::xxh3_64bits(asBytes<uint64_t>(digests));
 }
 
-std::string qopt::makePlanFile(const Program &program, SavedHeader header, StringRef notes) {
+std::string qopt::makePlanFile(const Program &program, SavedHeader header,
+                               StringRef notes) {
   StringRef plan = asBytes<uint8_t>({program.plan.data(), program.plan.size()});
   header.planBytes = plan.size();
-  auto join = [&] { return (asBytes<SavedHeader>(header) + plan + notes).str(); };
+  auto join = [&] {
+    return (asBytes<SavedHeader>(header) + plan + notes).str();
+  };
   header.digest = llvm::xxh3_64bits(join());
   return join();
 }
@@ -113,7 +117,8 @@ static Error writeFiles(const std::string &folder, const Program &program,
         return Error::success();
       }))
     return error;
-  return writeBytes(folder + "/" + planFile, makePlanFile(program, header, notes));
+  return writeBytes(folder + "/" + planFile,
+                    makePlanFile(program, header, notes));
 }
 
 /// Replacing a folder must lose nothing but an older save.

@@ -10,9 +10,11 @@
 namespace mlir::qopt {
 
 /// Also fills in what `header` says of the weights.
-void writeWeightsFile(raw_ostream &os, const Program &program, qopt_runtime::SavedHeader &header);
+void writeWeightsFile(raw_ostream &os, const Program &program,
+                      qopt_runtime::SavedHeader &header);
 
-std::string makePlanFile(const Program &program, qopt_runtime::SavedHeader header, StringRef notes);
+std::string makePlanFile(const Program &program,
+                         qopt_runtime::SavedHeader header, StringRef notes);
 
 /// Makes or replaces `folder` at one stroke, or leaves it as it was. `bitcode`
 /// holds the kernels, and is empty if there are none.

@@ -227,6 +227,12 @@ Error PlanWriter::write(StepT &step, plan::ObserveOp op) {
     observer.name = op.getObserver();
     observer.rate = op.getRate().value_or(APFloat(0.0f)).convertToFloat();
   }
+  if (std::optional<uint64_t> axis = op.getAxis()) {
+    Sizes shape = plan::getBufferSizes(op.getBuffer());
+    step.channels = shape[*axis].getDim();
+    step.channel_run =
+        sizes.insert(countElements(ArrayRef(shape).drop_front(*axis + 1)));
+  }
   step.action = Action::Observe;
   step.index = found->second;
   step.count =

@@ -108,13 +108,15 @@ static void markAsInherited(Backend &backend) {
 
 static void read(const DocNode &root, Backend &backend) {
   root.checkVersion();
-  root.checkKeys(
-      {"name", "base", "dtype_configs", "fusions", "patterns", "version"});
+  root.checkKeys({"name", "base", "dtype_configs", "fusions", "patterns",
+                  "guards_accuracy", "version"});
   if (const DocNode *base = root.find("base")) {
     backend = readBuiltin(*base);
     markAsInherited(backend);
   }
   backend.name = root.require("name").getString();
+  if (const DocNode *guards = root.find("guards_accuracy"))
+    backend.guardsAccuracy = guards->getBool();
   // The first of a name is the one that is found, so these hide the base's.
   if (const DocNode *configs = root.find("dtype_configs"))
     for (auto [name, config] : llvm::reverse(configs->getEntries()))

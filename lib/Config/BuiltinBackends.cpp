@@ -7,6 +7,7 @@ using namespace mlir::qopt;
 
 static constexpr llvm::StringLiteral xnnpack = R"yaml(
 name: xnnpack
+guards_accuracy: true
 dtype_configs:
   static: {input: [i8, u8], output: [i8, u8], weight: [i8, i4]}
   dynamic: {input: [i8, u8], weight: [i8, i4], dynamic: true, per_token: true}

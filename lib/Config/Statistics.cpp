@@ -22,6 +22,24 @@ static bool reject(json::Path path, llvm::StringLiteral problem) {
   return false;
 }
 
+static bool readChannels(json::ObjectMapper &mapper, ValueStatistics &result,
+                         json::Path path) {
+  std::vector<std::vector<double>> rows;
+  if (!mapper.mapOptional("channels", rows) ||
+      !mapper.mapOptional("channel_count", result.channelCount))
+    return false;
+  for (const std::vector<double> &row : rows) {
+    std::vector<float> numbers(row.begin(), row.end());
+    if (numbers.size() != 4 ||
+        !llvm::all_of(numbers, [](float x) { return std::isfinite(x); }) ||
+        numbers[3] < 0)
+      return reject(path.field("channels"),
+                    "expected a min, a max, a mean and a mean square");
+    result.channels.push_back({numbers[0], numbers[1], numbers[2], numbers[3]});
+  }
+  return true;
+}
+
 static bool readValue(const json::Value &value, ValueStatistics &result,
                       json::Path path) {
   double min = 0, max = 0;
@@ -36,7 +54,7 @@ static bool readValue(const json::Value &value, ValueStatistics &result,
   if (!std::isfinite(result.min) || !std::isfinite(result.max) || min > max)
     return reject(path, "expected a finite min that is at most max");
   std::optional<std::vector<double>> average;
-  if (!mapper.map("average", average))
+  if (!mapper.map("average", average) || !readChannels(mapper, result, path))
     return false;
   if (average) {
     std::vector<float> numbers(average->begin(), average->end());
@@ -135,6 +153,21 @@ void ValueStatistics::include(const ValueStatistics &other) {
     histogram[bin] += count;
 }
 
+static void mergeChannels(ValueStatistics &value,
+                          const ValueStatistics &added) {
+  if (value.channels.size() != added.channels.size())
+    return value.channels.clear();
+  value.channelCount += added.channelCount;
+  double share = static_cast<double>(added.channelCount) /
+                 static_cast<double>(std::max<uint64_t>(value.channelCount, 1));
+  auto mix = [&](float own, float theirs) {
+    return static_cast<float>(own * (1 - share) + theirs * share);
+  };
+  for (auto [own, theirs] : llvm::zip(value.channels, added.channels))
+    own = {std::min(own.min, theirs.min), std::max(own.max, theirs.max),
+           mix(own.mean, theirs.mean), mix(own.meanSquare, theirs.meanSquare)};
+}
+
 llvm::Error Statistics::merge(const Statistics &other) {
   if (!model.empty() && !other.model.empty() && model != other.model)
     return makeError("the statistics are of another model ({0}, not {1})",
@@ -150,6 +183,7 @@ llvm::Error Statistics::merge(const Statistics &other) {
       continue;
     ValueStatistics &value = entry->second;
     value.include(added);
+    mergeChannels(value, added);
     // Shards have no order, so their averages count by their batches.
     if (value.average && added.average &&
         value.average->rate == added.average->rate) {
@@ -173,6 +207,13 @@ static json::Value writeValue(const ValueStatistics &value) {
       {"counts", json::Array(llvm::make_second_range(value.histogram))}};
   if (const std::optional<MovingAverage> &average = value.average)
     object["average"] = json::Array{average->rate, average->min, average->max};
+  if (!value.channels.empty()) {
+    json::Array rows;
+    for (auto [min, max, mean, meanSquare] : value.channels)
+      rows.push_back(json::Array{min, max, mean, meanSquare});
+    object["channels"] = std::move(rows);
+    object["channel_count"] = value.channelCount;
+  }
   return object;
 }
 

@@ -31,6 +31,7 @@ static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
 void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
   pm.addPass(createConvertNNToXNN());
   pm.addPass(xnn::createXNNOptimizeLayout());
+  pm.addPass(xnn::createXNNWidenChannels());
   lowerHostToLinalg(pm, /*keepAttention=*/true);
   pm.addPass(createConvertLinalgToPlan());
 }

@@ -177,7 +177,8 @@ void Task::runBlock() const {
   for (size_t half = 0; half < 2; ++half) {
     Floats greatest = Floats{} - FLT_MAX, sum{};
     for (size_t i = half * lanes; i < keys * stride; i += stride) {
-      store(scores + i, load(scores + i) * p.scale + (hasBias ? load(bias + i) : Floats{}));
+      store(scores + i,
+            load(scores + i) * p.scale + (hasBias ? load(bias + i) : Floats{}));
       greatest = greater(load(scores + i), greatest);
     }
     for (size_t i = half * lanes; i < keys * stride; i += stride)

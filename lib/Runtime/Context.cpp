@@ -116,6 +116,9 @@ void Context::runStep(const StepT &step, const Layout &layout,
           "'" + observers[step.index].name +
           "' holds NaN or infinity; check the data, or keep the ops "
           "that make and read it in float");
+    observers[step.index].observeChannels(
+        static_cast<const float *>(buffers[0]), count, step.channels,
+        layout.sizes[step.channel_run]);
   }
 }
 

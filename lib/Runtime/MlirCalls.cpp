@@ -22,7 +22,9 @@ struct Descriptor {
   int64_t offset;
 
   const int64_t *getSizes() const { return &offset + 1; }
-  std::string_view getBytes() const { return {aligned + offset, static_cast<size_t>(*getSizes())}; }
+  std::string_view getBytes() const {
+    return {aligned + offset, static_cast<size_t>(*getSizes())};
+  }
 };
 
 struct Loaded {
@@ -49,10 +51,12 @@ struct Calls {
 
 static thread_local Calls calls;
 
-void Calls::call(std::string_view plan, std::string_view weights, size_t threads) {
+void Calls::call(std::string_view plan, std::string_view weights,
+                 size_t threads) {
   std::vector<Buffer> buffers = std::exchange(pushed, {});
   Loaded &loaded = delegates[plan.data()];
-  if (std::string_view header = plan.substr(0, sizeof(SavedHeader)); loaded.header != header) {
+  if (std::string_view header = plan.substr(0, sizeof(SavedHeader));
+      loaded.header != header) {
     loaded = {openModel(plan, weights), nullptr, ""};
     loaded.context = std::make_unique<Context>(loaded.model, threads);
     loaded.header = header;
@@ -60,22 +64,28 @@ void Calls::call(std::string_view plan, std::string_view weights, size_t threads
 
   std::vector<QoptTensor> tensors, outputs(loaded.model->outputs.size());
   for (const Buffer &buffer : buffers)
-    tensors.push_back({nullptr, buffer.type, buffer.shape.size(), buffer.shape.data(), buffer.data});
+    tensors.push_back({nullptr, buffer.type, buffer.shape.size(),
+                       buffer.shape.data(), buffer.data});
   size_t numInputs = loaded.model->inputs.size();
-  require(tensors.size() == numInputs + outputs.size(), "a delegate lacks a buffer");
-  loaded.context->run(tensors.data(), numInputs, outputs.data(), outputs.size());
+  require(tensors.size() == numInputs + outputs.size(),
+          "a delegate lacks a buffer");
+  loaded.context->run(tensors.data(), numInputs, outputs.data(),
+                      outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     size_t bytes = qoptByteSize(&outputs[i]);
-    require(bytes == qoptByteSize(&tensors[numInputs + i]), "a result does not fit its buffer");
+    require(bytes == qoptByteSize(&tensors[numInputs + i]),
+            "a result does not fit its buffer");
     std::memcpy(buffers[numInputs + i].data, outputs[i].data, bytes);
   }
 }
 
-static void push(QoptType type, int64_t rank, const Descriptor &buffer) noexcept {
+static void push(QoptType type, int64_t rank,
+                 const Descriptor &buffer) noexcept {
   try {
-    calls.pushed.push_back({type,
-                            {buffer.getSizes(), buffer.getSizes() + rank},
-                            buffer.aligned + buffer.offset * getElementSize(type)});
+    calls.pushed.push_back(
+        {type,
+         {buffer.getSizes(), buffer.getSizes() + rank},
+         buffer.aligned + buffer.offset * getElementSize(type)});
   } catch (const std::bad_alloc &) {
     calls.pushed.clear(); // The call then fails.
   }

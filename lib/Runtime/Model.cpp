@@ -66,7 +66,8 @@ void Model::checkSizes() const {
 
 void Model::checkStep(const StepT &step) const {
   require(allBelow(step.buffers, plan.buffers.size()) &&
-              step.count < plan.sizes.size(),
+              step.count < plan.sizes.size() &&
+              step.channel_run < plan.sizes.size(),
           "the plan has a step with a buffer or a size that it lacks");
   size_t buffers = step.buffers.size();
   switch (step.action) {

@@ -62,7 +62,8 @@ std::shared_ptr<Model> loadModel(const std::string &folder);
 
 /// A saved model without kernels, from the contents of its files. It reads the
 /// weights where they lie.
-std::shared_ptr<Model> openModel(std::string_view planFile, std::string_view weightsFile);
+std::shared_ptr<Model> openModel(std::string_view planFile,
+                                 std::string_view weightsFile);
 
 } // namespace qopt_runtime
 

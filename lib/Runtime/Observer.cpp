@@ -116,3 +116,57 @@ bool Observer::observe(const void *floats, size_t count) {
   sawData = true;
   return true;
 }
+
+/// Adds `rows` rows of `width` values to the figures of each column.
+[[gnu::target_clones("avx512f", "avx2", "default")]] static void
+addRows(const float *values, size_t rows, size_t width, float *__restrict least,
+        float *__restrict greatest, float *__restrict sums,
+        float *__restrict squares) {
+  for (const float *row = values; row != values + rows * width; row += width) {
+    for (size_t i = 0; i < width; ++i) {
+      least[i] = std::min(least[i], row[i]);
+      greatest[i] = std::max(greatest[i], row[i]);
+      sums[i] += row[i];
+      squares[i] += row[i] * row[i];
+    }
+  }
+}
+
+void Observer::observeChannels(const float *values, size_t count, size_t width,
+                               size_t run) {
+  if (width == 0 || run == 0 || width > count / run ||
+      (!channels.empty() && channels.size() != width))
+    return;
+  channels.resize(width);
+  channelCount += count / width;
+
+  // Long rows fill the vectors, and sums in `float` stay precise for this many.
+  constexpr size_t rowSize = 256, maxRows = 4096;
+  auto add = [&](const float *first, size_t size, size_t firstChannel,
+                 size_t period) {
+    size_t longest = (rowSize + period - 1) / period * period;
+    while (size >= period) {
+      size_t length = std::min(longest, size - size % period),
+             rows = std::min(size / length, maxRows);
+      columns.assign(4 * length, 0);
+      float *least = columns.data(), *greatest = least + length,
+            *sums = greatest + length, *squares = sums + length;
+      addRows(first, rows, length, least, greatest, sums, squares);
+      for (size_t start = 0; start < length; start += period) {
+        for (size_t i = 0; i < period; ++i) {
+          Channel &channel = channels[firstChannel + i];
+          channel = {std::min(channel.min, least[start + i]),
+                     std::max(channel.max, greatest[start + i]),
+                     channel.sum + sums[start + i],
+                     channel.sumOfSquares + squares[start + i]};
+        }
+      }
+      first += rows * length;
+      size -= rows * length;
+    }
+  };
+  if (run == 1)
+    return add(values, count, 0, width);
+  for (size_t plane = 0; plane < count / run; ++plane)
+    add(values + plane * run, run, plane % width, 1);
+}

@@ -17,7 +17,13 @@ struct Observer : Observation {
   /// but do not widen the range.
   bool observe(const void *floats, size_t count);
 
+  /// The values take turns among `width` channels, `run` of them at a time.
+  void observeChannels(const float *values, size_t count, size_t width,
+                       size_t run);
+
   bool sawData = false;
+  /// The least, the greatest, the sum and the sum of squares of each column.
+  std::vector<float> columns;
 };
 
 } // namespace qopt_runtime

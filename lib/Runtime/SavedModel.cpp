@@ -172,16 +172,19 @@ static std::vector<const void *> readWeights(const SavedHeader &header,
   return constants;
 }
 
-static std::shared_ptr<Model> assemble(const SavedHeader &header, std::string_view planFile,
-                                       std::string_view weights, std::vector<Kernel> kernels) {
+static std::shared_ptr<Model> assemble(const SavedHeader &header,
+                                       std::string_view planFile,
+                                       std::string_view weights,
+                                       std::vector<Kernel> kernels) {
   std::string_view plan = planFile.substr(sizeof(header), header.planBytes);
-  auto model = std::make_shared<Model>(plan, readWeights(header, verifyPlan(plan), weights),
-                                       std::move(kernels));
+  auto model = std::make_shared<Model>(
+      plan, readWeights(header, verifyPlan(plan), weights), std::move(kernels));
   model->notes = planFile.substr(sizeof(header) + plan.size());
   return model;
 }
 
-std::shared_ptr<Model> qopt_runtime::openModel(std::string_view plan, std::string_view weights) {
+std::shared_ptr<Model> qopt_runtime::openModel(std::string_view plan,
+                                               std::string_view weights) {
   return assemble(readHeader(plan), plan, weights, {});
 }
 
@@ -202,7 +205,8 @@ static std::shared_ptr<Model> load(const string &path) {
     files->library = std::make_unique<Library>(code.bytes);
     kernels = files->library->getKernels();
   }
-  auto model = assemble(header, files->plan->bytes, files->weights->bytes, std::move(kernels));
+  auto model = assemble(header, files->plan->bytes, files->weights->bytes,
+                        std::move(kernels));
   model->files = std::move(files);
   return model;
 }

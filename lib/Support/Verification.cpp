@@ -171,3 +171,10 @@ LogicalResult qopt::verifySlice(Operation *op, ArrayRef<int64_t> offsets,
                                << " do not fit a dimension of size " << size;
   return success();
 }
+
+LogicalResult qopt::verifyChannelAxis(Operation *op, ShapedType type,
+                                      std::optional<uint64_t> axis) {
+  if (axis && (*axis >= type.getShape().size() || type.isDynamicDim(*axis)))
+    return op->emitOpError("axis must be a static dimension");
+  return success();
+}

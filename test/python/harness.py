@@ -10,8 +10,8 @@ from torch import nn
 
 import qopt
 from measure import sqnr_db
-from qopt._compile import convert_graph
-from qopt._native import Mode, PartitionOptions
+from qopt._compile import Conversion
+from qopt._native import Mode
 
 BIN = Path(qopt._native.__file__).parents[2] / "bin"
 FLOAT_DB = 100
@@ -57,13 +57,17 @@ def as_tuple(outputs):
 class Stages:
     """A model compiled as `qopt.compile` does, with its reference graph beside it."""
 
-    def __init__(self, model, batches, recipe="int8-static", threads=2, backend="xnnpack"):
+    def __init__(
+        self, model, batches, recipe="int8-static", threads=2, backend="xnnpack", guard=True
+    ):
         prepared = qopt.prepare(model, batches[0], recipe, threads=threads, backend=backend)
         if prepared._graph.needs_calibration():
             prepared.calibrate(batches)
         self._threads, self._signature = threads, prepared._signature
-        self._graph = convert_graph(prepared, None, None, PartitionOptions("all", [], False, False))
-        self.report = qopt.Report.of_graph(self._graph).to_dict()
+        self._graph, conversion = prepared._graph.copy(), Conversion(guard=guard)
+        conversion.bind(self._graph, prepared)
+        self._graph.partition(conversion.partition)
+        self.report = qopt.Report._of_graph(self._graph, {}).to_dict()
 
     def _run(self, mode, inputs):
         executable = self._graph.compile(mode, self._threads)

@@ -14,9 +14,9 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 ops = torch.ops.quantized_decomposed
 
 
-def quantize(model, batches, config=None, fold=True, **options):
+def quantize(model, batches, config=None, fold=True, dynamic_shapes=None, **options):
     config = config or get_symmetric_quantization_config(**{"is_per_channel": True, **options})
-    exported = torch.export.export(model.eval(), batches[0]).module()
+    exported = torch.export.export(model.eval(), batches[0], dynamic_shapes=dynamic_shapes).module()
     prepared = prepare_pt2e(exported, XNNPACKQuantizer().set_global(config))
     for batch in batches:
         prepared(*batch)

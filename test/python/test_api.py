@@ -238,7 +238,7 @@ def test_wrong_inputs(model, batches, fast, inputs, message):
         ({"recipe": 8}, "recipe must be a name"),
         ({"recipe": "missing.yaml"}, "cannot read 'missing.yaml'"),
         ({"threads": 0}, "threads must be"),
-        ({"dynamic_shapes": ({0: torch.export.Dim.AUTO},)}, "dynamic shapes are not supported"),
+        ({"dynamic_shapes": ({1: torch.export.Dim("channels")},)}, "cannot trace the model"),
         ({"example_inputs": None}, "needs example_inputs"),
         ({"example_inputs": draw((2, 4, 8, 8))}, r"example inputs \[\[2, 4, 8, 8\]\]"),
         ({"model": "model.pt"}, "not str"),
@@ -256,37 +256,24 @@ def with_nan_weight():
     return nn.Sequential(linear)
 
 
-def with_state():
-    model = Net(lambda m, x: x + m.total.view(1).add_(1))
-    model.register_buffer("total", torch.zeros(()))
-    return model
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [
         (lambda: nn.Sequential(Block()).train(), r"module '0.norm'\); call model.eval\(\)"),
         (lambda: nn.Dropout(), r"call model.eval\(\)"),
         (lambda: nn.BatchNorm2d(3, track_running_stats=False).eval(), "without running statistics"),
-        (lambda: nn.Sequential(nn.LocalResponseNorm(2), nn.Mish()), "mish.* in module '1'"),
+        (lambda: nn.Sequential(nn.Mish(), function(torch.lgamma)), "lgamma.* in module '1'"),
         (lambda: nn.AvgPool2d(2, divisor_override=3), "divisor_override"),
         (lambda: nn.MaxPool2d(2, return_indices=True), "max_pool2d_with_indices.*result 1"),
-        (lambda: function(lambda x: x.half()), "float16 is not supported"),
+        (lambda: function(lambda x: x.to(torch.uint8)), "uint8 is not supported"),
         (lambda: function(lambda x: x[x > 0]), "depends on the data is not supported"),
         (lambda: function(lambda x: x + torch.rand(8)), "aten.rand.default in the top module"),
         (with_nan_weight, "'0.out' holds NaN"),
-        (with_state, "changes 'total'"),
     ],
 )
 def test_wrong_models(batches, make, message):
     with pytest.raises(qopt.Error, match=message):
         qopt.compile(make(), batches[0], calibration=batches)
-
-
-def test_a_dynamic_program_is_refused(model, batches):
-    program = torch.export.export(model, batches[0], dynamic_shapes=({0: torch.export.Dim("n")},))
-    with pytest.raises(qopt.Error, match=r"dynamic|sym_size"):
-        qopt.import_model(program)
 
 
 def test_saving_fails_cleanly(model, batches, tmp_path):

@@ -71,7 +71,9 @@ def test_several_inputs_with_dynamic_sizes(model):
 def test_export(model, tmp_path):
     assert main(["export", "model.pt2", "-o", "out.mlir"]) == 0
     inputs = draw((2, 6))
-    assert_close_db(model(*inputs), run_ir(tmp_path, Path("out.mlir").read_text(), inputs), FLOAT_DB)
+    assert_close_db(
+        model(*inputs), run_ir(tmp_path, Path("out.mlir").read_text(), inputs), FLOAT_DB
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,8 +85,14 @@ def test_export(model, tmp_path):
         ("model.pt2 --recipe int8-dinamic", "did you mean 'int8-dynamic'"),
         ("model.pt2 --calibration missing", "'missing' does not exist"),
         ("model.pt2 --calibration empty", "'empty' holds no .npy"),
-        ("model.pt2 --calibration wide.npy", "has shape [2, 7], but the model was compiled for [2, 6]"),
-        ("model.pt2 --calibration bytes.npy", "'bytes.npy': it holds torch.uint8, but the model takes"),
+        (
+            "model.pt2 --calibration wide.npy",
+            "has shape [2, 7], but the model was compiled for [2, 6]",
+        ),
+        (
+            "model.pt2 --calibration bytes.npy",
+            "'bytes.npy': it holds torch.uint8, but the model takes",
+        ),
         ("model.pt2 --calibration objects.npy", "cannot use 'objects.npy'"),
         ("model.pt2 --calibration cut.npy", "cannot use 'cut.npy'"),
     ],
@@ -101,7 +109,11 @@ def test_mistakes(model, arguments, message, capsys):
 
 
 def test_help_version_and_usage(capsys):
-    for arguments, code, text in [("-h", 0, "examples:"), ("compile -h", 0, "examples:"), ("", 2, "usage:")]:
+    for arguments, code, text in [
+        ("-h", 0, "examples:"),
+        ("compile -h", 0, "examples:"),
+        ("", 2, "usage:"),
+    ]:
         with pytest.raises(SystemExit) as exit:
             main(arguments.split())
         assert (exit.value.code, text in "".join(capsys.readouterr())) == (code, True)

@@ -15,17 +15,26 @@ from test_ops import ALL
 BATCH = Dim("batch", min=1, max=8)
 
 
+def grow(size, extra):
+    """Export leaves fixed what the op ties to a fixed size."""
+    if isinstance(size, int):
+        return size
+    return size.node.hint + (0 if size.node.expr.is_number else extra)
+
+
 @pytest.mark.parametrize("name", ALL)
 def test_each_op_at_any_batch_size(name):
     model, shapes = ALL[name]()
     automatic = tuple({0: Dim.AUTO} if shape else None for shape in shapes)
     program = torch.export.export(
-        Net(lambda m, *inputs: m.inner(*inputs), inner=model), draw(*shapes), dynamic_shapes=(automatic,)
+        Net(lambda m, *inputs: m.inner(*inputs), inner=model),
+        draw(*shapes),
+        dynamic_shapes=(automatic,),
     )
     fast = qopt.compile(program, recipe="fp32")
     nodes = [n for n in program.graph.nodes if n.name in program.graph_signature.user_inputs]
     for extra in (3, 0, 1):
-        grown = [[n if isinstance(n, int) else n.node.hint + extra for n in x.meta["val"].shape] for x in nodes]
+        grown = [[grow(size, extra) for size in x.meta["val"].shape] for x in nodes]
         inputs = draw(*grown)
         assert_close_db(model(*inputs), fast(*inputs), FLOAT_DB)
 
@@ -57,7 +66,9 @@ def test_any_order_of_sizes_gives_what_a_compile_for_each_does(recipe):
         fixed = qopt.convert(qopt.prepare(model, inputs, recipe), statistics=prepared.statistics)
         assert_close_db(fixed(*inputs), fast(*inputs), FLOAT_DB)
     if recipe == "int8-static":
-        assert {(op["delegate"], op["reason"]) for op in fast.report.to_dict()["ops"]} == {(0, None)}
+        assert {(op["delegate"], op["reason"]) for op in fast.report.to_dict()["ops"]} == {
+            (0, None)
+        }
 
 
 def test_the_reference_graph_takes_any_size():
@@ -117,7 +128,9 @@ def test_saved_ir_keeps_its_sizes(tmp_path):
     model = make_network()
     qopt.import_model(model, draw((2, 3, 16, 16)), ({0: BATCH},)).save(tmp_path / "float.mlir")
     inputs = draw((5, 3, 16, 16))
-    assert_close_db(model(*inputs), run_ir(tmp_path, (tmp_path / "float.mlir").read_text(), inputs), FLOAT_DB)
+    assert_close_db(
+        model(*inputs), run_ir(tmp_path, (tmp_path / "float.mlir").read_text(), inputs), FLOAT_DB
+    )
 
 
 def test_memory_does_not_grow_over_10000_calls_of_varying_shapes():

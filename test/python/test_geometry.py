@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+import qopt
 from harness import FLOAT_DB, Net, Stages, assert_close_db, count_steps, draw, function
 
 
@@ -150,3 +151,21 @@ def test_every_small_pool(pool, size):
     model = function(lambda x: tuple(pool(x, **window) for window in windows))
     inputs = draw((2, 3, size, size))
     assert_close_db(model(*inputs), Stages(model, [inputs], "fp32").delegated(*inputs), FLOAT_DB)
+
+
+@pytest.mark.parametrize("recipe", ["int8-static", "int8-dynamic"])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding"), [(7, 2, 3), (3, 2, 1), (4, 4, 0), (5, 3, 4), (2, 2, 1)]
+)
+def test_widened_channels_give_the_same_bits(recipe, kernel, stride, padding):
+    conv, batches = (
+        nn.Conv2d(3, 5, kernel, stride, padding),
+        [draw((2, 3, 13, 24)) for _ in range(4)],
+    )
+    # A dynamic width is not widened.
+    sizes = ({3: torch.export.Dim.DYNAMIC},)
+    wide, plain = (qopt.compile(conv, batches[0], recipe, batches, x) for x in (None, sizes))
+    assert torch.equal(wide(*batches[0]), plain(*batches[0]))
+    assert [
+        "Reshape" in {row["op"] for row in x.profile(batches[0], 1)} for x in (wide, plain)
+    ] == [True, False]

@@ -102,8 +102,8 @@ def test_a_write_through_an_unknown_view_is_not_dropped(view):
         view(y).relu_()
         return y
 
-    with pytest.raises(qopt.Error, match="ops that qopt does not support"):
-        qopt.compile(function(body), draw(IMAGE), "fp32")
+    (x,) = draw(IMAGE)
+    assert torch.equal(body(x), qopt.compile(function(body), (x,), "fp32")(x))
 
 
 def test_data_movement_in_place():

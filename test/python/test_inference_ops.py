@@ -38,7 +38,9 @@ BODIES = {
     "moves": lambda x: (x.flip(2), x.repeat(1, 2, 1, 2), x.unfold(3, 3, 2), x.roll(1, 1)),
     "reshapes": lambda x: (x.flatten(2).mT.reshape(-1, 4) * 2, torch.cat([x, -x, x], 3).relu()),
     "shuffle": lambda x: (F.pixel_shuffle(x, 2), x.repeat_interleave(2, 1), x.movedim(1, -1)),
-    "pads": lambda x: [F.pad(x, (1, 2, 2, 1), m) for m in ("constant", "reflect", "replicate", "circular")],
+    "pads": lambda x: [
+        F.pad(x, (1, 2, 2, 1), m) for m in ("constant", "reflect", "replicate", "circular")
+    ],
     "nearest": lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 4))),
     "bilinear": lambda x: (
         F.interpolate(x, scale_factor=2, mode="bilinear"),

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,8 @@ def get_blocks(page):
 )
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
+    for folder in (Path(sys.executable).parent, BIN):
+        monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     monkeypatch.setenv("QOPT", str(BIN.parent))
     monkeypatch.setenv("QOPT_SOURCE", str(ROOT))
     for language, text in get_blocks(page):
@@ -31,7 +33,10 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
         elif language == "bash":
             subprocess.run(["bash", "-ec", text], check=True)
         elif language == "text":
-            assert capsys.readouterr().out == text
+            # The last digit of an SQNR depends on the processor.
+            printed, shown = (re.split(r"([\d.]+) dB", x) for x in (capsys.readouterr().out, text))
+            assert printed[::2] == shown[::2]
+            assert [*map(float, printed[1::2])] == pytest.approx([*map(float, shown[1::2])], abs=1)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

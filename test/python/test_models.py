@@ -14,7 +14,7 @@ import qopt
 from harness import FLOAT_DB, Stages, assert_close_db
 from measure import sqnr_db
 from samples import load_samples
-from vision import load_folder, load_resnet18, make_untrained, open_photo
+from vision import load_folder, load_resnet, make_untrained, open_photo
 
 DEMO = Path(__file__).parents[2] / "utils/benchmarks/demo.py"
 
@@ -34,7 +34,7 @@ def assert_one_int8_delegate(report, convs):
 
 def test_resnet18(photos):
     calibration, tests = photos
-    model = load_resnet18()
+    model = load_resnet(18)
     fast = qopt.compile(model, calibration[0], calibration=calibration)
     assert_one_int8_delegate(fast.report.to_dict(), convs=20)
     assert_close_db(torch.cat([model(x) for x in tests]), torch.cat([fast(x) for x in tests]), 28)
@@ -43,7 +43,7 @@ def test_resnet18(photos):
 
 def test_resnet18s_reference_graph(photos):
     calibration, tests = photos
-    model = load_resnet18()
+    model = load_resnet(18)
     assert_close_db(model(tests[0]), Stages(model, calibration).reference(tests[0]), 28)
 
 

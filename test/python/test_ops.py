@@ -175,8 +175,11 @@ HOST = {
     "pad_reflect": (call(lambda x: F.pad(x, (1, 2, 3, 0), "reflect")), "does not delegate pad"),
     "flip": (call(lambda x: x.flip(1, -1)), "does not delegate flip"),
     "cumsum": (call(lambda x: x.cumsum(2)), "does not delegate cumsum"),
-    "functions": (call(lambda x: x.exp().sqrt().log1p().sin().erf().pow(3)), "does not delegate"),
-    "expand": (call(lambda x: x.expand(2, 3, 4), (3, 1)), "does not delegate expand"),
+    "functions": (
+        call(lambda x: x.exp().sqrt().log1p().sin().exp().erf().pow(1.5)),
+        "does not delegate",
+    ),
+    "expand": (call(lambda x: x.expand(2, 3, 4), (3, 1)), "XNNPACK has no expand"),
     "index": (call(lambda x: x[:, [0, -1], :, torch.tensor([[1], [2], [5]])]), "does not delegate"),
     "index_select": (call(lambda x: x.index_select(2, torch.tensor([3, 1]))), "does not delegate"),
     "norm_of_inputs": (

@@ -153,3 +153,11 @@ def test_options_move_ops_but_keep_the_result(recipe, options):
 def test_wrong_options(options, message):
     with pytest.raises(qopt.Error, match=message):
         qopt.compile(function(torch.relu), draw((3,)), **options)
+
+
+def test_siblings_quantize_their_input_once():
+    layers = nn.ModuleList(nn.Linear(8, 8) for _ in range(3))
+    model = Net(lambda m, x: tuple(layer(x) for layer in m.layers), layers=layers)
+    fast = qopt.compile(model, inputs := draw((4, 8)), "int8-dynamic")
+    assert [row["op"] for row in fast.profile(inputs, 1)] == ["Convert"] + ["FullyConnected"] * 3
+    assert_close_db(model(*inputs), fast(*inputs), 35)

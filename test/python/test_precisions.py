@@ -72,7 +72,7 @@ def test_groups_that_vanish_keep_usable_scales():
 
 def test_weights_are_stored_as_they_are_quantized():
     linear, inputs = nn.Linear(512, 512), draw((1, 512))
-    bits = {"fp32": 32, "fp16-dynamic": 16, "int8-weight-only": 8, "int4-weight-only": 5}
+    bits = {"fp32": 32, "fp16-dynamic": 16, "int8-weight-only": 8, "int4-weight-only": 4.5}
     for recipe, expected in bits.items():
         size = qopt.compile(linear, inputs, recipe).nbytes
         assert size * 8 / linear.weight.numel() == pytest.approx(expected, abs=0.3)

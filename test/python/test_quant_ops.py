@@ -91,3 +91,15 @@ def test_choose_qparams(tmp_path, granularity, symmetric):
         expected_scale, expected_zero = observer.calculate_qparams()
         assert scale.flatten()[block] == pytest.approx(expected_scale.item(), rel=1e-6)
         assert zero.flatten()[block] == expected_zero.item()
+
+
+@pytest.mark.parametrize("width", [6, 21, 70])
+def test_the_extremes_are_found_at_every_place_of_a_row(tmp_path, width):
+    floats, scales = (tensor_type((width, count), "f32") for count in (width, 1))
+    text = f"""
+      func.func @f(%x: {floats}) -> {scales} {{
+        %s, %z = quant_pattern.choose_qparams %x storage<i8> : {floats} -> {scales}
+        return %s : {scales}
+      }}"""
+    x = torch.eye(width) * 255 - torch.eye(width).roll(1, 1) * 510
+    assert run_ir(tmp_path, text, [x])[0].flatten().tolist() == [3] * width

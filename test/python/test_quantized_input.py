@@ -10,8 +10,10 @@ from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
     get_symmetric_quantization_config,
 )
 from torch import nn
+from torch.export import Dim
 from torch_mlir import fx
 from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
+from transformers import AutoTokenizer
 
 import qopt
 from harness import (
@@ -28,7 +30,8 @@ from harness import (
 from measure import sqnr_db
 from pt2e import compile_with_executorch, ops, quantize, round_trip
 from samples import load_samples
-from vision import load_resnet18
+from vision import load_resnet
+from zoo import MINILM, FirstOutput, load
 
 # Integer kernels round a few results the other way.
 INT8_DB = 45
@@ -69,7 +72,7 @@ def assert_as_close_as_executorch(quantized, fast, inputs):
 def test_resnet18():
     calibration, tests = load_samples()
     inputs = tuple(tests.values())
-    quantized = quantize(load_resnet18(), [(x,) for x in calibration[::4]])
+    quantized = quantize(load_resnet(18), [(x,) for x in calibration[::4]])
     fast = qopt.compile(quantized, inputs[:1])
     assert get_fates(fast) == {("int8-static", 0)}
     assert list(column(fast, "kind").values()).count("conv") == 20
@@ -82,6 +85,29 @@ def test_dynamic_linears():
     fast = qopt.compile(torch.export.export(quantized, batches[0]))
     assert get_fates(fast, ["linear"]) == {("int8-dynamic", 0)}
     assert_as_close_as_executorch(quantized, fast, tuple(x for (x,) in batches))
+
+
+def test_dynamic_minilm():
+    tokenizer = AutoTokenizer.from_pretrained(MINILM)
+    texts = [
+        "A man is playing a guitar on the stage.",
+        "It has rained all week, and the river is high.",
+    ]
+    tokens = tokenizer(texts, max_length=10, truncation=True, return_tensors="pt").input_ids
+    inputs = tuple(row.clone() for row in tokens.split(1))
+    quantized = quantize(FirstOutput(load(MINILM)), [inputs[:1]], is_dynamic=True)
+    fast = qopt.compile(quantized, inputs[:1])
+    assert {precision for precision, _ in get_fates(fast, ["linear"])} == {"int8-dynamic"}
+    assert_as_close_as_executorch(quantized, fast, inputs)
+
+
+def test_dynamic_sizes_keep_the_casts():
+    batches, sizes = draw_batches(2, 9, 64), ({0: Dim("batch", max=8), 1: Dim("length")},)
+    for is_dynamic in (False, True):
+        quantized = quantize(make_linears(), batches, is_dynamic=is_dynamic, dynamic_shapes=sizes)
+        fast, inputs = qopt.compile(quantized, batches[0], dynamic_shapes=sizes), draw((5, 3, 64))
+        assert get_fates(fast, ["linear"]) == {("int8-dynamic" if is_dynamic else "int8-static", 0)}
+        assert_close_db(quantized(*inputs), fast(*inputs), 35 if is_dynamic else INT8_DB)
 
 
 def make_unsigned_config():

@@ -17,7 +17,7 @@ from harness import BIN, FLOAT_DB, Net, assert_close_db, draw, run_ir, run_tool
 from measure import sqnr_db
 from samples import load_samples
 from test_ops import ALL
-from vision import load_resnet18, make_untrained
+from vision import load_resnet, make_untrained
 
 DIALECTS = ["linalg-on-tensors", "tosa"]
 
@@ -226,7 +226,7 @@ def run_file(path, *inputs):
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
 def test_real_models_through_stock_mlir_opt(name, dialect, tmp_path):
     photos, tests = load_samples()
-    model = load_resnet18() if name == "resnet18" else make_untrained(models.mobilenet_v2, photos)
+    model = load_resnet(18) if name == "resnet18" else make_untrained(models.mobilenet_v2, photos)
     path = quantize_with_the_plugin(tmp_path, lower(model, photos[:1], dialect), photos)
 
     elide = "--mlir-elide-resource-strings-if-larger=0"

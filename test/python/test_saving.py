@@ -18,7 +18,7 @@ from torch.export import Dim
 import qopt
 from harness import BIN, FLOAT_DB, Net, assert_close_db, draw, run_tool
 from samples import load_samples
-from vision import load_resnet18
+from vision import load_resnet
 from zoo import ZOO
 
 ROOT = Path(__file__).parents[2]
@@ -27,7 +27,9 @@ FILES = ["kernels.so", "plan.bin", "weights.bin"]
 
 def compile_encoder(seed=0):
     torch.manual_seed(seed)
-    model = nn.TransformerEncoderLayer(32, 2, 64, batch_first=True, layer_norm_eps=seed + 1e-5).eval()
+    model = nn.TransformerEncoderLayer(
+        32, 2, 64, batch_first=True, layer_norm_eps=seed + 1e-5
+    ).eval()
     sizes = ({1: Dim("length", min=1, max=64)},)
     return qopt.compile(model, (torch.zeros(2, 5, 32),), "int8-dynamic", dynamic_shapes=sizes)
 
@@ -93,12 +95,17 @@ def test_keywords_structures_and_state_are_saved(tmp_path):
     fast.save(tmp_path / "counter")
     loaded = qopt.load(tmp_path / "counter")
     assert [loaded(one, 2), loaded(one, 2), loaded.reset(), loaded(one, 2)[0]] == [
-        (False, None), (True, None), None, False
+        (False, None),
+        (True, None),
+        None,
+        False,
     ]
 
 
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize("harm", ["cut", "empty", "longer", "first", "middle", "last", "other", "gone"])
+@pytest.mark.parametrize(
+    "harm", ["cut", "empty", "longer", "first", "middle", "last", "other", "gone"]
+)
 def test_harmed_files_are_refused(saved, name, harm, tmp_path):
     data = bytearray((saved / name).read_bytes())
     if harm == "other":
@@ -111,7 +118,9 @@ def test_harmed_files_are_refused(saved, name, harm, tmp_path):
     (saved / name).write_bytes(data)
     if harm == "gone":
         (saved / name).unlink()
-    message = f"{name}: No such file" if harm == "gone" else "truncated, damaged or from another save"
+    message = (
+        f"{name}: No such file" if harm == "gone" else "truncated, damaged or from another save"
+    )
     with pytest.raises(qopt.Error, match=f"cannot load the model in '.*saved': .*{message}"):
         qopt.load(saved)
 
@@ -120,7 +129,9 @@ def test_a_newer_format_is_refused_by_name(saved):
     with (saved / "plan.bin").open("r+b") as file:
         file.seek(8)
         file.write((2).to_bytes(4, "little"))
-    with pytest.raises(qopt.Error, match="format version 2, and this runtime reads up to version 1"):
+    with pytest.raises(
+        qopt.Error, match="format version 2, and this runtime reads up to version 1"
+    ):
         qopt.load(saved)
 
 
@@ -156,7 +167,10 @@ def test_a_failed_save_leaves_the_earlier_one(saved):
 
 
 def test_several_models_run_on_several_threads_and_after_a_fork(saved):
-    models, inputs = [qopt.load(saved, 2) for _ in range(2)], [draw((2, n, 32)) for n in range(1, 41)]
+    models, inputs = (
+        [qopt.load(saved, 2) for _ in range(2)],
+        [draw((2, n, 32)) for n in range(1, 41)],
+    )
     expected = [models[0](*x).numpy() for x in inputs]
     with ThreadPoolExecutor(4) as pool:
         actual = pool.map(lambda i: models[i % 2](*inputs[i]).numpy(), range(len(inputs)))
@@ -178,7 +192,9 @@ def test_the_tools_save_and_run(tmp_path):
     run_tool("qopt-compile", tmp_path / "q.mlir", "-o", tmp_path / "saved")
 
     np.save(tmp_path / "x.npy", x.numpy())
-    result = run_tool("qopt-run", tmp_path / "saved", tmp_path / "x.npy", "-o", tmp_path / "y.npy", "--profile")
+    result = run_tool(
+        "qopt-run", tmp_path / "saved", tmp_path / "x.npy", "-o", tmp_path / "y.npy", "--profile"
+    )
     assert [line.split()[2:] for line in result.stdout.splitlines()] == [
         ["XNNPACK", "Convert", "0"],
         ["XNNPACK", "FullyConnected", "0"],
@@ -215,14 +231,18 @@ def build_c_program(source, prefix):
 
 
 def test_the_c_example_classifies_with_resnet18(prefix, tmp_path):
-    (photos, tests), model = load_samples(), load_resnet18()
+    (photos, tests), model = load_samples(), load_resnet(18)
     qopt.compile(model, photos[:1], calibration=photos).save(tmp_path / "saved")
     tests["cat"].numpy().tofile(tmp_path / "cat.bin")
     program = build_c_program("utils/examples/classify.c", prefix)
-    printed = subprocess.check_output([program, tmp_path / "saved", tmp_path / "cat.bin"], text=True)
+    printed = subprocess.check_output(
+        [program, tmp_path / "saved", tmp_path / "cat.bin"], text=True
+    )
     assert printed == f"class {model(tests['cat']).argmax()}\n"
 
-    needed = [line.split() for line in subprocess.check_output(["ldd", program], text=True).splitlines()]
+    needed = [
+        line.split() for line in subprocess.check_output(["ldd", program], text=True).splitlines()
+    ]
     system = ("linux-vdso", "/lib64/ld-", "libc.", "libm.", "libstdc++.", "libgcc_s.")
     others = {line[0]: Path(line[2]).parent for line in needed if not line[0].startswith(system)}
     assert others == dict.fromkeys(["libQoptRuntime.so", "libcpuinfo.so.0"], prefix / "lib")

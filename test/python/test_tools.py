@@ -157,7 +157,7 @@ def test_npy_files_as_numpy_writes_them(tmp_path, dtype, order, version):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["shape.npy"], "input 0: cannot use .*shape.npy': it has shape .2, 3., but .* .2, 3, 4."),
+        (["shape.npy"], "input 'input0' has shape .2, 3., but .* .2, 3, 4."),
         (["type.npy"], "it holds int64, but the model takes float32"),
         (["text.npy"], "not plain integers or floats"),
         (["short.npy"], "it has 95 bytes of data, but its shape needs 96"),

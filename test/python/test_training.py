@@ -12,7 +12,7 @@ from torch.ao.nn import intrinsic
 import qopt
 from harness import Net, assert_close_db, column, draw, trained
 from measure import sqnr_db
-from qopt._native import Mode, PartitionOptions
+from qopt._native import Mode
 from qopt._training import import_trained
 from test_ops import ALL, INT8
 
@@ -78,7 +78,7 @@ def test_trains_and_compiles_what_it_learnt(recipe):
     assert torch.equal(actual.argmax(1), labels)
 
     graph, signature, statistics = import_trained(module)
-    graph.convert_and_partition(statistics._data, None, PartitionOptions("all", [], False, False))
+    graph.convert(statistics._data, None, guard=False, refine=False)
     reference = graph.compile(Mode.REFERENCE, 1)
     exact = torch.cat([signature.call(reference, (row[None],), {}) for row in x])
     assert torch.isclose(expected, exact, atol=1e-4).float().mean() > 0.98

@@ -31,12 +31,25 @@ def make_mask(kind, queries, keys):
 @pytest.mark.parametrize("mask", [None, "causal", "boolean", "added", "least", "matrix"])
 @pytest.mark.parametrize(
     ("queries", "keys", "depth", "value_depth", "groups"),
-    [(1, 1, 1, 1, 6), (1, 50, 64, 64, 2), (3, 17, 21, 35, 3), (33, 33, 32, 32, 6), (70, 9, 5, 11, 1)],
+    [
+        (1, 1, 1, 1, 6),
+        (1, 50, 64, 64, 2),
+        (3, 17, 21, 35, 3),
+        (33, 33, 32, 32, 6),
+        (70, 9, 5, 11, 1),
+    ],
 )
-def test_attention_matches_pytorch_and_the_reference(mask, queries, keys, depth, value_depth, groups):
+def test_attention_matches_pytorch_and_the_reference(
+    mask, queries, keys, depth, value_depth, groups
+):
     def body(q, k, v, *masks):
         result = F.scaled_dot_product_attention(
-            q.transpose(1, 2), k, v.transpose(1, 2), *masks, is_causal=mask == "causal", enable_gqa=True
+            q.transpose(1, 2),
+            k,
+            v.transpose(1, 2),
+            *masks,
+            is_causal=mask == "causal",
+            enable_gqa=True,
         )
         return result.transpose(1, 2)
 
@@ -48,7 +61,9 @@ def test_attention_matches_pytorch_and_the_reference(mask, queries, keys, depth,
         assert_close_db(body(*inputs), run(*inputs), FLOAT_DB)
 
 
-@pytest.mark.parametrize("shapes", [[(5, 8)] * 3, [(3, 5, 8)] * 3, [(2, 3, 4, 5, 8), (3, 1, 6, 8), (2, 1, 1, 6, 2)]])
+@pytest.mark.parametrize(
+    "shapes", [[(5, 8)] * 3, [(3, 5, 8)] * 3, [(2, 3, 4, 5, 8), (3, 1, 6, 8), (2, 1, 1, 6, 2)]]
+)
 def test_attention_at_other_ranks(shapes):
     model, inputs = function(F.scaled_dot_product_attention), draw(*shapes)
     assert_close_db(model(*inputs), qopt.compile(model, inputs, "fp32")(*inputs), FLOAT_DB)
@@ -66,7 +81,9 @@ def test_each_architecture(name):
     for op in fast.report.to_dict()["ops"]:
         if op["kind"] in ("linear", "addmm"):
             assert op["delegate"] is not None
-            assert op["precision"] == ("int8-weight-only" if op["name"] == "lm_head" else "int8-dynamic")
+            assert op["precision"] == (
+                "int8-weight-only" if op["name"] == "lm_head" else "int8-dynamic"
+            )
     if name != "MobileNetV3":  # Its random weights amplify rounding.
         assert find_worst_db(case, fast) > 25
 
@@ -86,9 +103,13 @@ def test_norms_rotary_gelu_and_grouped_attention_are_recovered():
 def test_minilm_in_int8():
     case = ZOO["MiniLM"](False)
     sentences = ["A man is playing a guitar.", "It has rained all week, and the river is high."]
-    inputs = dict(AutoTokenizer.from_pretrained(MINILM)(sentences, padding=True, return_tensors="pt"))
+    inputs = dict(
+        AutoTokenizer.from_pretrained(MINILM)(sentences, padding=True, return_tensors="pt")
+    )
     del inputs["token_type_ids"]
-    fast = qopt.compile(case.model, case.inputs[0], "int8-dynamic", dynamic_shapes=case.dynamic_shapes)
+    fast = qopt.compile(
+        case.model, case.inputs[0], "int8-dynamic", dynamic_shapes=case.dynamic_shapes
+    )
     assert sqnr_db(case.model(**inputs).last_hidden_state, fast(**inputs).last_hidden_state) > 22
 
 
@@ -121,7 +142,10 @@ def test_hugging_faces_own_cache_wrapper():
     model = ZOO["SmolLM2"](True).model
     model.generation_config.update(use_cache=True, cache_implementation="static")
     wrapper = TorchExportableModuleWithStaticCache(model, 1, 16).eval()
-    steps = [{"input_ids": torch.tensor([[7 * i]]), "cache_position": torch.tensor([i])} for i in range(5)]
+    steps = [
+        {"input_ids": torch.tensor([[7 * i]]), "cache_position": torch.tensor([i])}
+        for i in range(5)
+    ]
     fast = qopt.compile(wrapper, steps[0], "fp32")
     with torch.no_grad():
         for step in steps:
@@ -132,7 +156,10 @@ def test_hugging_faces_own_cache_wrapper():
 def test_a_tied_table_is_stored_once(recipe):
     table, head = torch.nn.Embedding(4096, 64), torch.nn.Linear(64, 4096, bias=False)
     head.weight = table.weight
-    model, ids = Net(lambda m, x: m.head(m.table(x).tanh()), table=table, head=head), torch.tensor([1, 9])
+    model, ids = (
+        Net(lambda m, x: m.head(m.table(x).tanh()), table=table, head=head),
+        torch.tensor([1, 9]),
+    )
     fast = qopt.compile(model, (ids,), recipe)
     size = {"fp32": 4, "fp16-dynamic": 2}.get(recipe, 1)
     assert fast.nbytes < 1.1 * size * table.weight.numel()
@@ -143,7 +170,10 @@ def test_a_tied_table_is_stored_once(recipe):
 def test_a_rule_that_names_the_head_is_followed():
     table, head = torch.nn.Embedding(4096, 64), torch.nn.Linear(64, 4096, bias=False)
     head.weight = table.weight
-    model, ids = Net(lambda m, x: m.head(m.table(x).tanh()), table=table, head=head), torch.tensor([1, 9])
+    model, ids = (
+        Net(lambda m, x: m.head(m.table(x).tanh()), table=table, head=head),
+        torch.tensor([1, 9]),
+    )
     config = qopt.Config("int4-dynamic").set_module_name("head", "int4-dynamic")
     fast = qopt.compile(model, (ids,), config)
     assert column(fast, "precision")["head"] == "int4-dynamic"

@@ -18,6 +18,7 @@ TO_LLVM = [
     "--expand-strided-metadata",
     "--lower-affine",
     "--convert-scf-to-cf",
+    "--convert-math-to-llvm",
     "--convert-math-to-libm",
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
@@ -38,27 +39,39 @@ def run_upstream(folder, lowered, x):
         return
       }}"""
     (folder / "whole.mlir").write_text(lowered.replace("module {", "module {" + driver, 1))
-    subprocess.run(["mlir-opt-22", *TO_LLVM, "whole.mlir", "-o", "llvm.mlir"], cwd=folder, check=True)
+    subprocess.run(
+        ["mlir-opt-22", *TO_LLVM, "whole.mlir", "-o", "llvm.mlir"], cwd=folder, check=True
+    )
     upstream = subprocess.check_output(["llvm-config-22", "--libdir"], text=True).strip()
     libraries = [f"{upstream}/libmlir_{name}_utils.so" for name in ("runner", "c_runner")]
     options = ["-e", "entry", "--entry-point-result=void"]
-    options += [f"--shared-libs={path}" for path in (*libraries, BIN.parent / "lib/libQoptRuntime.so")]
-    return subprocess.run(["mlir-runner-22", "llvm.mlir", *options], cwd=folder, capture_output=True, text=True)
+    options += [
+        f"--shared-libs={path}" for path in (*libraries, BIN.parent / "lib/libQoptRuntime.so")
+    ]
+    return subprocess.run(
+        ["mlir-runner-22", "llvm.mlir", *options], cwd=folder, capture_output=True, text=True
+    )
 
 
 def read_numbers(result):
     assert result.returncode == 0, result.stderr
-    return torch.tensor([float(n) for n in re.findall(r"[-\d.e+]+", result.stdout.partition("data =")[2])])
+    return torch.tensor(
+        [float(n) for n in re.findall(r"[-\d.e+]+", result.stdout.partition("data =")[2])]
+    )
 
 
 def lower(prepared, pipeline, folder):
     prepared.save(folder / "prepared.mlirbc")
     prepared.statistics.save(folder / "statistics")
     convert = f"--quant-convert=statistics={{{folder}/statistics}}"
-    return run_tool("qopt-opt", folder / "prepared.mlirbc", convert, "--xnn-partition", pipeline).stdout
+    return run_tool(
+        "qopt-opt", folder / "prepared.mlirbc", convert, "--xnn-partition", pipeline
+    ).stdout
 
 
-@pytest.mark.parametrize("pipeline", ["--qopt-lower-to-reference", "--qopt-lower-to-runtime-calls=threads=2"])
+@pytest.mark.parametrize(
+    "pipeline", ["--qopt-lower-to-reference", "--qopt-lower-to-runtime-calls=threads=2"]
+)
 class TestPipelines:
     def test_a_static_network(self, pipeline, tmp_path):
         layers = [nn.Conv2d(3, 4, 3), nn.ReLU(), nn.MaxPool2d(2), nn.GroupNorm(2, 4), nn.Flatten()]
@@ -76,6 +89,8 @@ class TestPipelines:
         example = ids[:2, :4].contiguous()
         prepared = qopt.prepare(model, example, "int8-dynamic", [example], sizes)
         lowered = lower(prepared, pipeline, tmp_path)
-        assert_close_db(model(ids).flatten(), read_numbers(run_upstream(tmp_path, lowered, ids)), 35)
+        assert_close_db(
+            model(ids).flatten(), read_numbers(run_upstream(tmp_path, lowered, ids)), 35
+        )
         for wrong in (ids + 9, ids.repeat(2, 1)):
             assert run_upstream(tmp_path, lowered, wrong).returncode != 0

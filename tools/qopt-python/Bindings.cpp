@@ -178,14 +178,23 @@ static void bindPasses(nb::class_<Graph> &graph) {
       WithoutGIL());
   graph.def("needs_calibration",
             [](Graph &self) { return needsCalibration(self.getModule()); });
+  graph.def("has_observers",
+            [](Graph &self) { return hasObservers(self.getModule()); });
   graph.def(
-      "convert_and_partition",
+      "convert",
       [](Graph &self, const Statistics *statistics, const Config *config,
-         const xnn::XNNPartitionOptions &options) {
-        check(self.convertAndPartition(statistics, config, options));
+         bool guard, bool refine) {
+        return check(self.convert(statistics, config, guard, refine));
       },
-      nb::arg("statistics").none(), nb::arg("config").none(),
-      nb::arg("options"), WithoutGIL());
+      nb::arg("statistics").none(), nb::arg("config").none(), nb::arg("guard"),
+      nb::arg("refine"), WithoutGIL());
+  graph.def(
+      "partition",
+      [](Graph &self, const xnn::XNNPartitionOptions &options) {
+        check(self.partition(options));
+      },
+      WithoutGIL());
+  graph.def("free_new_constants", &Graph::freeNewConstants);
   graph.def(
       "compile",
       [](Graph &self, Executable::Mode mode, size_t threads) {
@@ -246,4 +255,5 @@ NB_MODULE(_native, module) {
   bindBuilding(graph);
   bindPasses(graph);
   bindOutput(graph);
+  bindProbes(graph);
 }

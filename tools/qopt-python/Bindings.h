@@ -37,7 +37,10 @@ inline StringRef getPath(const nb::bytes &path) {
   return {path.c_str(), path.size()};
 }
 
+class Graph;
+
 void bindExecutable(nb::module_ &module);
+void bindProbes(nb::class_<Graph> &graph);
 
 } // namespace mlir::qopt
 

@@ -15,6 +15,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -22,9 +24,31 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
+using BlobMap = llvm::StringMap<DialectResourceBlobManager::BlobEntry>;
+
+static DialectResourceBlobManager &getBlobs(MLIRContext *context) {
+  return DenseResourceElementsHandle::getManagerInterface(context)
+      .getBlobManager();
+}
+
 Graph::Graph(const Graph &other)
     : context(other.context), module(other.module.get().clone()),
-      builder(context.get()), report(other.report) {}
+      builder(context.get()), report(other.report) {
+  getBlobs(context.get()).getBlobMap([&](const BlobMap &blobs) {
+    inheritedBlobs.insert_range(blobs.keys());
+  });
+}
+
+void Graph::freeNewConstants() {
+  SmallVector<StringRef> fresh;
+  getBlobs(context.get()).getBlobMap([&](const BlobMap &blobs) {
+    llvm::copy_if(blobs.keys(), std::back_inserter(fresh), [&](StringRef name) {
+      return !inheritedBlobs.contains(name);
+    });
+  });
+  for (StringRef name : fresh)
+    getBlobs(context.get()).update(name, AsmResourceBlob());
+}
 
 Graph::Graph()
     : context(std::make_shared<MLIRContext>(MLIRContext::Threading::DISABLED)),
@@ -263,12 +287,27 @@ llvm::Error Graph::prepare(const Config &config, const Backend &backend) {
   });
 }
 
-llvm::Error
-Graph::convertAndPartition(const Statistics *statistics, const Config *config,
-                           const xnn::XNNPartitionOptions &options) {
+llvm::Expected<std::unique_ptr<Graph>>
+Graph::convert(const Statistics *statistics, const Config *config, bool guard,
+               bool refine) {
+  std::unique_ptr<Graph> exact;
+  quant_pattern::QuantConvertOptions options;
+  options.guard = guard;
+  options.refine = refine;
+  auto keepExact = [&](ModuleOp) { exact = std::make_unique<Graph>(*this); };
+  if (llvm::Error error = report.record(*context, [&] {
+        return runPasses(*module, [&](OpPassManager &pm) {
+          pm.addPass(quant_pattern::createQuantConvert(
+              options, {statistics, config, keepExact}));
+        });
+      }))
+    return error;
+  return exact;
+}
+
+llvm::Error Graph::partition(const xnn::XNNPartitionOptions &options) {
   return report.record(*context, [&] {
     return runPasses(*module, [&](OpPassManager &pm) {
-      pm.addPass(quant_pattern::createQuantConvert(statistics, config));
       pm.addPass(xnn::createXNNPartition(options));
     });
   });

@@ -13,6 +13,8 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 
+#include "llvm/ADT/StringSet.h"
+
 #include <variant>
 
 namespace mlir::qopt {
@@ -71,10 +73,17 @@ public:
               const std::vector<bool> &areBoolean);
 
   llvm::Error prepare(const Config &config, const Backend &backend);
-  /// `statistics` and `config` may be null.
-  llvm::Error convertAndPartition(const Statistics *statistics,
-                                  const Config *config,
-                                  const xnn::XNNPartitionOptions &options);
+  /// `statistics` and `config` may be null. Returns a copy from just before the
+  /// observers were bound, whose values are the exact forms of the result's.
+  llvm::Expected<std::unique_ptr<Graph>> convert(const Statistics *statistics,
+                                                 const Config *config,
+                                                 bool guard, bool refine);
+  llvm::Error partition(const xnn::XNNPartitionOptions &options);
+
+  /// A context keeps the data of all constants. This frees those that were made
+  /// since this graph was copied, after which neither it nor a later copy can
+  /// be used.
+  void freeNewConstants();
 
   llvm::Error save(StringRef path, bool asBytecode);
 
@@ -97,6 +106,8 @@ private:
   SmallVector<DictionaryAttr> inputAttributes;
   nn::UniqueNames names;
   Report report;
+  /// The names of the blobs that the context had when this graph was copied.
+  llvm::StringSet<> inheritedBlobs;
 };
 
 } // namespace mlir::qopt

@@ -68,12 +68,15 @@ public:
     return Error::success();
   }
 
-  /// Runs from the initial state, and drops the results.
+  /// Drops the results. It carries the state on, but starts afresh where that
+  /// fails, as when a KV cache is full.
   Error run() {
+    auto drop = [](ArrayRef<QoptTensor>) { return Error::success(); };
+    if (!llvm::errorToBool(executable.run(inputs, drop)))
+      return Error::success();
     if (Error error = executable.reset())
       return error;
-    return executable.run(
-        inputs, [](ArrayRef<QoptTensor>) { return Error::success(); });
+    return executable.run(inputs, drop);
   }
 
   SmallVector<QoptTensor> inputs;

@@ -47,7 +47,9 @@ def main() -> None:
     if unknown := [name for name in names if name not in ZOO]:
         parser.error(f"there is no model {unknown[0]}")
     torch.manual_seed(0)
-    print(f"{'':16}{'fp32 dB':>8}{'int8 dB':>9}{'int8 linears':>15}{'delegates':>10}{'compile s':>10}")
+    print(
+        f"{'':16}{'fp32 dB':>8}{'int8 dB':>9}{'int8 linears':>15}{'delegates':>10}{'compile s':>10}"
+    )
     if failed := [name for name in names if not check(name)]:
         sys.exit(f"error: {', '.join(failed)} fell short")
 

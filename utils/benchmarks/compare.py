@@ -1,88 +1,132 @@
-"""Measures qopt beside ExecuTorch and float PyTorch, in one run."""
+"""Measures qopt beside ExecuTorch, ONNX Runtime and float PyTorch, in one run."""
 
 import argparse
-import time
-from collections.abc import Callable, Sequence
+import statistics
+import tempfile
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import torch
-from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import (
-    XNNPACKQuantizer,
-    get_symmetric_quantization_config,
-)
-from executorch.exir import to_edge_transform_and_lower
-from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
-from executorch.runtime import Runtime
-from torch.export import ExportedProgram
-from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+from torch.utils.flop_counter import FlopCounterMode
 from torchvision.models import mobilenet_v2
 
-import qopt
-from measure import median_ms, sqnr_db
-from vision import load_folder, load_resnet18, make_untrained, split_evenly
+import zoo
+from contenders import CONTENDERS, Inputs, Model, Saved
+from measure import measure_peak_multiply_adds, sqnr_db, time_in_turns, with_peak_megabytes
+from vision import load_folder, load_resnet, make_untrained, split_evenly
 
-Model = Callable[[torch.Tensor], torch.Tensor]
-
-
-def compile_executorch(program: ExportedProgram, calibration: Sequence[torch.Tensor]) -> Model:
-    config = get_symmetric_quantization_config(is_per_channel=True)
-    prepared = prepare_pt2e(program.module(), XNNPACKQuantizer().set_global(config))
-    for x in calibration:
-        prepared(x)
-    quantized = torch.export.export(convert_pt2e(prepared), (calibration[0],))
-    lowered = to_edge_transform_and_lower(quantized, partitioner=[XnnpackPartitioner()])
-    method = Runtime.get().load_program(lowered.to_executorch().buffer).load_method("forward")
-    return lambda x: method.execute([x])[0]
+TEXT_MODELS = {
+    "MiniLM": (zoo.MINILM, "AutoModel"),
+    "DistilBERT": (zoo.DISTILBERT, "AutoModelForSequenceClassification"),
+}
+MODELS = ["ResNet-18", "ResNet-50", "MobileNetV2", *TEXT_MODELS, "ViT"]
+# About how long each contender runs in one of its turns.
+TURN_MS = 100
 
 
-def compile_qopt(program: ExportedProgram, calibration: Sequence[torch.Tensor]) -> Model:
-    return qopt.compile(program, calibration=[(x,) for x in calibration])
+def make_batches(samples: Sequence[torch.Tensor], size: int) -> list[Inputs]:
+    return [(torch.cat(list(samples[i - size : i])),) for i in range(size, len(samples) + 1, size)]
 
 
-def compare(
-    model: torch.nn.Module, calibration: Sequence[torch.Tensor], tests: Sequence[torch.Tensor]
+def load_case(
+    name: str, arguments: argparse.Namespace
+) -> tuple[torch.nn.Module, list[Inputs], list[Inputs]]:
+    """The model, its calibration data if it is static, and its test data."""
+    if name in TEXT_MODELS:
+        source, kind = TEXT_MODELS[name]
+        texts = zoo.tokenize(source, arguments.text.read_text(), arguments.length, arguments.tests)
+        tests: list[Inputs] = [
+            (x, torch.ones_like(x)) for (x,) in make_batches(texts, arguments.batch)
+        ]
+        return zoo.FirstOutput(zoo.load(source, kind)), [], tests
+    photos = load_folder(arguments.photos)
+    calibration, others = ([photos[key] for key in keys] for keys in split_evenly(list(photos), 32))
+    tests = make_batches(others[: arguments.tests], arguments.batch)
+    if name == "ViT":
+        return zoo.load_vit(), [], [(zoo.for_vit(x),) for (x,) in tests]
+    is_resnet = name.startswith("ResNet")
+    model = load_resnet(int(name[-2:])) if is_resnet else make_untrained(mobilenet_v2, calibration)
+    return model, make_batches(calibration, arguments.batch), tests
+
+
+def print_accuracy_and_size(
+    model: torch.nn.Module, saved: dict[str, Saved], tests: list[Inputs], threads: int
 ) -> None:
-    models: dict[str, Model] = {"float": model}
-    seconds = {}
-    for name, compile_model in (("ExecuTorch", compile_executorch), ("qopt", compile_qopt)):
-        program = torch.export.export(model, (tests[0],))
-        start = time.perf_counter()
-        models[name] = compile_model(program, calibration)
-        seconds[name] = time.perf_counter() - start
+    def load_and_run(contender: Saved) -> Model:
+        loaded = contender.load(threads)
+        loaded(*tests[0])
+        return loaded
 
-    outputs = {name: torch.cat([run(x) for x in tests]) for name, run in models.items()}
-    ms = median_ms({name: partial(run, tests[0]) for name, run in models.items()})
+    expected = torch.cat([model(*inputs) for inputs in tests])
     print(
-        f"  {'':12}{'ms':>7}{'/ ExecuTorch':>14}{'SQNR dB':>9}{'same top-1':>12}{'compile s':>11}"
+        f"  {'':14}{'SQNR dB':>9}{'file MB':>9}{'memory MB':>11}{'compile s':>11}{'ExecuTorch / it':>17}"
     )
-    for name, output in outputs.items():
-        row = f"  {name:12}{ms[name]:7.2f}{ms[name] / ms['ExecuTorch']:14.2f}"
-        if name in seconds:
-            agreement = (output.argmax(-1) == outputs["float"].argmax(-1)).float().mean()
-            row += f"{sqnr_db(outputs['float'], output):9.1f}{agreement:12.1%}{seconds[name]:11.1f}"
-        print(row, flush=True)
+    for name, own in saved.items():
+        loaded, memory = with_peak_megabytes(partial(load_and_run, own))
+        decibels = sqnr_db(expected, torch.cat([loaded(*inputs).clone() for inputs in tests]))
+        ratio = saved["ExecuTorch"].compile_seconds / own.compile_seconds
+        print(
+            f"  {name:14}{decibels:9.1f}{own.megabytes:9.1f}{memory:11.0f}{own.compile_seconds:11.2f}{ratio:17.1f}"
+        )
+
+
+def print_latency(
+    model: torch.nn.Module, saved: dict[str, Saved], inputs: Inputs, threads: int
+) -> None:
+    torch.set_num_threads(threads)
+    runs = {name: partial(own.load(threads), *inputs) for name, own in saved.items()}
+    count = max(round(TURN_MS / time_in_turns({"": runs["qopt"]}, 1, 1)[""][0]), 2)
+    times = time_in_turns(runs, 10, count) | time_in_turns(
+        {"PyTorch, float": partial(model, *inputs)}, 1, 5
+    )
+    medians = {name: statistics.median(samples) for name, samples in times.items()}
+    print(f"  {f'{threads} thread(s)':14}{'ms':>9}{'quartiles':>20}{'/ qopt':>11}")
+    for name, samples in times.items():
+        low, _, high = statistics.quantiles(samples)
+        print(
+            f"  {name:14}{medians[name]:9.2f}{f'{low:.2f} to {high:.2f}':>20}{medians[name] / medians['qopt']:11.2f}"
+        )
+
+    with FlopCounterMode(display=False) as counter:
+        model(*inputs)
+    rate, peak = (
+        counter.get_total_flops() / 2 / medians["qopt"] * 1000,
+        measure_peak_multiply_adds(threads),
+    )
+    share = (
+        f"{rate / peak:.0%} of the peak, {peak / 1e9:.0f}"
+        if peak
+        else "this CPU lacks VNNI, so no peak is known"
+    )
+    print(f"  qopt does {rate / 1e9:.0f} G multiply-adds a second: {share}", flush=True)
 
 
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder: 32 calibrate, the others test")
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("text", type=Path, help="a file of English")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--length", type=int, default=128, help="tokens in a text")
+    parser.add_argument("--tests", type=int, default=64, help="samples for the SQNR")
     arguments = parser.parse_args()
-    torch.set_num_threads(arguments.threads)
-    _unsafe_reset_threadpool(arguments.threads)
-
-    photos = load_folder(arguments.photos)
-    calibration, tests = ([photos[n] for n in names] for names in split_evenly(list(photos), 32))
-    models = {
-        "ResNet-18": load_resnet18(),
-        "MobileNetV2": make_untrained(mobilenet_v2, calibration),
-    }
-    for name, model in models.items():
-        print(f"{name}, {arguments.threads} thread(s), {len(tests)} test photos")
-        compare(model, calibration, tests)
+    for name in arguments.models:
+        torch.set_num_threads(max(arguments.threads))
+        model, calibration, tests = load_case(name, arguments)
+        print(
+            f"\n{name}, {'static' if calibration else 'dynamic'}, input {list(tests[0][0].shape)}"
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            saved = {
+                contender: save(torch.export.export(model, tests[0]), calibration, Path(folder))
+                for contender, save in CONTENDERS.items()
+            }
+            print_accuracy_and_size(model, saved, tests, max(arguments.threads))
+            for threads in arguments.threads:
+                print_latency(model, saved, tests[0], threads)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from timm.data import ImageNetInfo
 import qopt
 from measure import median_ms, sqnr_db
 from samples import load_samples
-from vision import load_folder, load_resnet18, split_evenly
+from vision import load_folder, load_resnet, split_evenly
 
 _CALIBRATION_PHOTOS = 32
 _MOST_PHOTOS = 128
@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("photos", nargs="?", type=Path, help="a folder of photos")
     calibration, tests = load_photos(parser.parse_args().photos)
     try:
-        model = load_resnet18()
+        model = load_resnet(18)
     except Exception as error:  # The hub's client raises many kinds.
         sys.exit(f"error: cannot load timm/resnet18.a1_in1k from Hugging Face: {error}")
 

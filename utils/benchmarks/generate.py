@@ -39,7 +39,9 @@ def export_decoder(model: Any, length: int) -> torch.export.ExportedProgram:
     count = torch.export.Dim("tokens", min=1, max=length - 1)
     example = torch.zeros(1, 4, dtype=torch.long)
     with torch.no_grad():
-        return torch.export.export(Decoder(model, length).eval(), (example,), dynamic_shapes=({1: count},))
+        return torch.export.export(
+            Decoder(model, length).eval(), (example,), dynamic_shapes=({1: count},)
+        )
 
 
 def generate(decoder: Callable[..., Any], prompt: torch.Tensor, count: int) -> Iterator[int]:
@@ -65,7 +67,9 @@ def main() -> None:
     for question in arguments.questions:
         decoder.reset()
         chat = [{"role": "user", "content": question}]
-        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+        prompt = tokenizer.apply_chat_template(
+            chat, add_generation_prompt=True, return_tensors="pt"
+        )
         room = arguments.length - prompt.input_ids.shape[1]
         if room <= 0:
             sys.exit("error: the question does not fit the cache; raise --length")

@@ -1,12 +1,20 @@
 """Accuracy and time, measured the same way by the demo, the benchmarks and the tests."""
 
+import ctypes
+import gc
 import math
 import statistics
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
+
+_T = TypeVar("_T")
 
 
 def sqnr_db(expected: torch.Tensor, actual: torch.Tensor) -> float:
@@ -19,10 +27,10 @@ def sqnr_db(expected: torch.Tensor, actual: torch.Tensor) -> float:
     )
 
 
-def median_ms(
+def time_in_turns(
     contenders: Mapping[str, Callable[[], Any]], rounds: int = 10, runs: int = 10
-) -> dict[str, float]:
-    """Times the contenders in turns, so that a change in the machine's load hits all alike."""
+) -> dict[str, list[float]]:
+    """In milliseconds. Taking turns lets a change in the machine's load hit all alike."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, run in contenders.items():
@@ -31,5 +39,43 @@ def median_ms(
             for _ in range(runs):
                 start = time.perf_counter()
                 run()
-                times[name].append(time.perf_counter() - start)
-    return {name: 1000 * statistics.median(samples) for name, samples in times.items()}
+                times[name].append(1000 * (time.perf_counter() - start))
+    return times
+
+
+def median_ms(
+    contenders: Mapping[str, Callable[[], Any]], rounds: int = 10, runs: int = 10
+) -> dict[str, float]:
+    times = time_in_turns(contenders, rounds, runs)
+    return {name: statistics.median(samples) for name, samples in times.items()}
+
+
+def with_peak_megabytes(work: Callable[[], _T]) -> tuple[_T, float]:
+    """The result of `work`, and by how much it raised the process's memory at its peak."""
+
+    def read(key: str) -> float:
+        return int(Path("/proc/self/status").read_text().split(key)[1].split()[0]) * 1024 / 1e6
+
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before, result = read("VmRSS:"), work()
+    return result, read("VmHWM:") - before
+
+
+def measure_peak_multiply_adds(threads: int) -> float | None:
+    """Of bytes, in a second; None without AVX-512 VNNI."""
+    if "avx512_vnni" not in Path("/proc/cpuinfo").read_text():
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(__file__).with_name("peak.c")
+        subprocess.run(["cc", "-O2", "-shared", source, "-o", f"{folder}/peak.so"], check=True)
+        multiply = ctypes.CDLL(f"{folder}/peak.so").multiplyBytes
+    multiply.restype, rates = ctypes.c_long, []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(5):
+            start = time.perf_counter()
+            rates.append(
+                sum(pool.map(multiply, [20_000_000] * threads)) / (time.perf_counter() - start)
+            )
+    return float(max(rates))

@@ -11,9 +11,8 @@ from PIL import Image, ImageOps
 from torchvision import transforms
 
 _SIZE = 224
-_normalize = transforms.Compose(
-    [transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
-)
+MEANS, DEVIATIONS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_normalize = transforms.Compose([transforms.ToTensor(), transforms.Normalize(MEANS, DEVIATIONS)])
 
 
 def to_input(photo: Image.Image) -> torch.Tensor:
@@ -58,8 +57,10 @@ def split_evenly(names: Sequence[str], count: int) -> tuple[list[str], list[str]
     return chosen, [name for name in names if name not in chosen]
 
 
-def load_resnet18() -> torch.nn.Module:
-    model: torch.nn.Module = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True)
+def load_resnet(depth: int) -> torch.nn.Module:
+    model: torch.nn.Module = timm.create_model(
+        f"hf-hub:timm/resnet{depth}.a1_in1k", pretrained=True
+    )
     return model.eval()
 
 

@@ -12,7 +12,7 @@ from torchvision import models
 
 from generate import SMOLLM2
 from samples import load_samples
-from vision import load_resnet18, make_untrained
+from vision import DEVIATIONS, MEANS, load_resnet, make_untrained
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -35,6 +35,37 @@ class Case:
         shapes = {name: self.dynamic_shapes.get(name) for name in self.inputs[0]}
         with torch.no_grad():
             return torch.export.export(self.model, (), self.inputs[0], dynamic_shapes=shapes)
+
+
+class FirstOutput(torch.nn.Module):
+    """A Hugging Face model that returns one tensor."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+        self.eval()
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        output: torch.Tensor = self.model(*inputs)[0]
+        return output
+
+
+def load_vit() -> torch.nn.Module:
+    return FirstOutput(load(VIT, "AutoModelForImageClassification"))
+
+
+def for_vit(photo: torch.Tensor) -> torch.Tensor:
+    """ViT was trained on colours from -1 to 1."""
+    return (
+        photo * torch.tensor(DEVIATIONS)[:, None, None] + torch.tensor(MEANS)[:, None, None]
+    ) * 2 - 1
+
+
+def tokenize(name: str, text: str, length: int, count: int) -> list[torch.Tensor]:
+    """Up to `count` batches of one, from consecutive parts of `text`."""
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
+    tokens = tokenizer(text[: 8 * length * count], return_tensors="pt", verbose=False).input_ids
+    return [part.clone() for part in tokens.split(length, 1) if part.shape[1] == length][:count]
 
 
 def flatten(output: Any) -> list[torch.Tensor]:
@@ -85,7 +116,7 @@ def _image(name: str, kind: str, **small: Any) -> Callable[[bool], Case]:
 def _cnn(make_model: Callable[[], torch.nn.Module] | None) -> Callable[[bool], Case]:
     def make(is_small: bool) -> Case:
         photos = load_samples()[0][:8]
-        model = load_resnet18() if make_model is None else make_untrained(make_model, photos)
+        model = load_resnet(18) if make_model is None else make_untrained(make_model, photos)
         x = torch.cat(photos[:3])
         inputs = [{"x": x[:2]}, {"x": x[:1, :, :96, :161]}, {"x": x[..., :75, :128]}]
         sizes = {0: Dim("batch", min=1, max=16), 2: Dim.DYNAMIC, 3: Dim.DYNAMIC}
@@ -96,7 +127,9 @@ def _cnn(make_model: Callable[[], torch.nn.Module] | None) -> Callable[[bool], C
 
 def _whisper(is_small: bool) -> Case:
     small = {"d_model": 48, "encoder_layers": 2, "decoder_layers": 1, "max_source_positions": 50}
-    model = load("openai/whisper-tiny", small={"model_type": "whisper"} | small if is_small else None)
+    model = load(
+        "openai/whisper-tiny", small={"model_type": "whisper"} | small if is_small else None
+    )
     shape = (1, model.config.num_mel_bins, 2 * model.config.max_source_positions)
     return Case(model.encoder, [{"input_features": torch.randn(shape) / 2}])
 

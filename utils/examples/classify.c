@@ -1,7 +1,6 @@
 // Runs a saved classifier on one input, and prints the likeliest class.
 //
-//   cc classify.c -I$PREFIX/include -L$PREFIX/lib -Wl,-rpath,$PREFIX/lib \
-//     -lQoptRuntime -o classify
+//   cc classify.c -Iinclude -Llib -Wl,-rpath,$PWD/lib -lQoptRuntime -o classify
 //   ./classify saved/ input.bin
 //
 // The input file holds the elements alone, as NumPy's `tofile` writes them. A

@@ -9,6 +9,7 @@ debian_packages=(
   shellcheck xz-utils
 )
 
+# Its arguments are further packages.
 install_debian_packages() {
   if ! command -v dpkg-query >/dev/null || [[ $(uname -m) != x86_64 ]]; then
     die "utils/setup needs Debian 12 on x86-64. Elsewhere, install MLIR 22 and" \
@@ -16,7 +17,7 @@ install_debian_packages() {
   fi
 
   local package missing=()
-  for package in "${debian_packages[@]}"; do
+  for package in "${debian_packages[@]}" "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done

@@ -95,6 +95,8 @@ struct Backend {
   std::vector<std::pair<std::string, DTypeConfig>> dtypeConfigs;
   PatternRegistry<FusionPattern> fusions;
   PatternRegistry<QuantPattern> patterns;
+  /// Whether `--quant-convert` may depart from the config to keep accuracy.
+  bool guardsAccuracy = false;
 };
 
 } // namespace mlir::qopt

@@ -19,9 +19,15 @@ struct MovingAverage {
   float min, max;
 };
 
+/// The elements of one channel of a value.
+struct ChannelStatistics {
+  float min = 0, max = 0, mean = 0, meanSquare = 0;
+};
+
 /// The elements that one value of the model took.
 struct ValueStatistics {
-  /// Adds the range and the counts of `other`, but not its average.
+  /// Adds the range and the counts of `other`, but not its average or its
+  /// channels.
   void include(const ValueStatistics &other);
   float min = 0;
   float max = 0;
@@ -29,6 +35,9 @@ struct ValueStatistics {
   /// need no range in advance, and are all under 1% of their value wide.
   std::map<uint16_t, uint64_t> histogram;
   std::optional<MovingAverage> average;
+  /// Empty if they are unknown. Each has seen `channelCount` elements.
+  std::vector<ChannelStatistics> channels{};
+  uint64_t channelCount = 0;
 };
 
 /// The result of calibration. docs/quantization.md describes its file.

@@ -39,6 +39,14 @@ struct Observation {
   /// Counts of values, by the upper 16 bits of their encoding. In a large
   /// tensor, all but the outermost values are estimated from a sample.
   std::vector<uint64_t> histogram = std::vector<uint64_t>(histogramBins);
+
+  struct Channel {
+    float min = 0, max = 0;
+    double sum = 0, sumOfSquares = 0;
+  };
+  /// Empty unless the plan asks for them. Each has seen `channelCount` values.
+  std::vector<Channel> channels{};
+  uint64_t channelCount = 0;
 };
 
 /// Null past the last observer.

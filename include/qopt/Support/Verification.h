@@ -66,6 +66,10 @@ LogicalResult verifyPadding(Operation *op, ArrayRef<int64_t> before,
 LogicalResult verifySlice(Operation *op, ArrayRef<int64_t> offsets,
                           ArrayRef<int64_t> strides);
 
+/// If there is an `axis`, it must be a static dimension of `type`.
+LogicalResult verifyChannelAxis(Operation *op, ShapedType type,
+                                std::optional<uint64_t> axis);
+
 } // namespace mlir::qopt
 
 #endif // QOPT_SUPPORT_VERIFICATION_H

@@ -121,7 +121,7 @@ LogicalResult Boundaries::rewrite(nn::CheckIndicesOp op) {
 
 LogicalResult Boundaries::rewrite(quant_pattern::ObserveOp op) {
   plan::ObserveOp::create(b, op.getObserverAttr(), op.getRateAttr(),
-                          toBuffer(b, op.getInput()));
+                          op.getAxisAttr(), toBuffer(b, op.getInput()));
   return success();
 }
 
@@ -251,14 +251,16 @@ static LogicalResult copyInLoops(memref::CopyOp op, PatternRewriter &rewriter) {
 
 /// Upstream casts a part of a buffer to a contiguous one if the strides of both
 /// are dynamic, although they differ.
-static LogicalResult copyToContiguous(memref::CastOp op, PatternRewriter &rewriter) {
+static LogicalResult copyToContiguous(memref::CastOp op,
+                                      PatternRewriter &rewriter) {
   auto from = dyn_cast<MemRefType>(op.getSource().getType());
   auto to = dyn_cast<MemRefType>(op.getType());
-  if (!from || !to || from.getLayout().isIdentity() || !to.getLayout().isIdentity() ||
-      from.hasStaticShape())
+  if (!from || !to || from.getLayout().isIdentity() ||
+      !to.getLayout().isIdentity() || from.hasStaticShape())
     return failure();
   Value copy = memref::AllocOp::create(
-      rewriter, op.getLoc(), memref::getMixedSizes(rewriter, op.getLoc(), op.getSource()),
+      rewriter, op.getLoc(),
+      memref::getMixedSizes(rewriter, op.getLoc(), op.getSource()),
       to.getElementType());
   linalg::CopyOp::create(rewriter, op.getLoc(), op.getSource(), copy);
   rewriter.replaceOpWithNewOp<memref::CastOp>(op, to, copy);

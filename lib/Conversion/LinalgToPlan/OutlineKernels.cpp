@@ -193,7 +193,8 @@ func::FuncOp KernelTable::insert(Region &body, Location loc) {
 static LogicalResult checkCanOutline(Operation *op) {
   WalkResult allocates =
       op->walk([](memref::AllocOp) { return WalkResult::interrupt(); });
-  if (allocates.wasInterrupted() || !op->use_empty())
+  if (allocates.wasInterrupted() ||
+      (!op->use_empty() && !isa<memref::LoadOp>(op)))
     return emitError(op->getLoc())
            << "cannot compile the host's " << op->getName()
            << ": only linalg ops and loops on tensors are supported";
@@ -221,7 +222,8 @@ static LogicalResult outline(const plan::KernelGroup &group,
   tasks.truncate(group.depth);
   SmallVector<Value> place = createTaskLoop(b, body, tasks);
   for (Operation *copy : copies) {
-    copy->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
+    if (!place.empty())
+      copy->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
     if (failed(lowerToLoops(copy, place)))
       return failure();
   }
@@ -233,15 +235,25 @@ static LogicalResult outline(const plan::KernelGroup &group,
   plan::KernelOp::create(b, kernel.getName(), copier.buffers,
                          nn::createSize(b, b.getLoc(), countElements(tasks)),
                          llvm::divideCeil(minParallelIterations, group.work));
-  for (Operation *op : group.ops)
-    op->erase();
   return success();
 }
 
 LogicalResult plan::outlineKernels(func::FuncOp host) {
   KernelTable kernels(host->getParentOfType<ModuleOp>());
-  for (const KernelGroup &group : groupIntoKernels(host))
+  DenseSet<Operation *> outlined;
+  for (const KernelGroup &group : groupIntoKernels(host)) {
     if (failed(outline(group, kernels)))
       return failure();
+    outlined.insert_range(group.ops);
+  }
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(host.front()))) {
+    if (outlined.contains(&op) && !op.use_empty())
+      return emitError(
+          op.getLoc(),
+          "only tensors can pass from the host to a delegate or a result");
+    if (outlined.contains(&op) || isOpTriviallyDead(&op))
+      op.erase();
+  }
   return success();
 }

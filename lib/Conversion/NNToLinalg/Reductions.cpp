@@ -34,7 +34,7 @@ Value nn::createSoftmax(LinalgBuilder &b, Value input, int64_t axis,
   auto type = cast<RankedTensorType>(input.getType());
   Value greatest = b.createReduction(
       input, axis, b.getF32Type(), allowsEmpty ? -FLT_MAX : -INFINITY,
-      [&](ValueRange x) { return arith::MaxNumFOp::create(b, x[0], x[1]); });
+      [&](ValueRange x) { return arith::MaximumFOp::create(b, x[0], x[1]); });
   Value powers =
       b.createElementwise(type, {input, greatest}, [&](ValueRange x) {
         return math::ExpOp::create(b, arith::SubFOp::create(b, x[0], x[1]));

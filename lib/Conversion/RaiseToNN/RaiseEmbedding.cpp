@@ -59,8 +59,8 @@ Value qopt::raiseEmbedding(NNBuilder &b, Operation *op) {
   bool isChecked = !body.getOps<cf::AssertOp>().empty();
   auto named = op->getLoc()->findInstanceOf<NameLoc>();
   if (isChecked)
-    nn::CheckIndicesOp::create(b,
-                               named ? named.getName().getValue() : "embedding",
-                               indices, 0, numRows - 1);
+    nn::CheckIndicesOp::create(
+        b, named ? named.getName().getValue() : "embedding", indices,
+        nn::createSize(b, op->getLoc(), numRows), /*wraps=*/false);
   return b.make<nn::EmbeddingOp>(shape, table, indices);
 }

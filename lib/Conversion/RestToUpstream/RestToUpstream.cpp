@@ -4,6 +4,7 @@
 #include "qopt/Dialect/NN/IR/NNOps.h"
 
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -22,30 +23,50 @@ using namespace mlir::qopt;
 using arith::CmpIPredicate;
 
 static bool isOurs(StringRef name) {
-  return llvm::is_contained({"nn", "plan", "quant_pattern", "xnn"}, name.split('.').first);
+  return llvm::is_contained({"nn", "plan", "quant_pattern", "xnn"},
+                            name.split('.').first);
 }
 
-static void createAssert(ImplicitLocOpBuilder &b, CmpIPredicate predicate, Value lhs,
-                         Value rhs, const Twine &message) {
-  cf::AssertOp::create(b, arith::CmpIOp::create(b, predicate, lhs, rhs), message.str());
+static void createAssert(ImplicitLocOpBuilder &b, CmpIPredicate predicate,
+                         Value lhs, Value rhs, const Twine &message) {
+  cf::AssertOp::create(b, arith::CmpIOp::create(b, predicate, lhs, rhs),
+                       message.str());
 }
 
 static void lowerCheck(nn::CheckIndicesOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value zero = arith::ConstantIndexOp::create(b, 0), one = arith::ConstantIndexOp::create(b, 1);
-  Value least = op.getWraps() ? arith::SubIOp::create(b, zero, op.getSize()) : zero;
+  Value zero = arith::ConstantIndexOp::create(b, 0),
+        one = arith::ConstantIndexOp::create(b, 1);
+  Value least =
+      op.getWraps() ? arith::SubIOp::create(b, zero, op.getSize()) : zero;
   SmallVector<Value> place;
   for (int64_t dim : llvm::seq(op.getInput().getType().getRank())) {
-    auto loop = scf::ForOp::create(b, zero, b.createOrFold<tensor::DimOp>(op.getInput(), dim), one);
+    auto loop = scf::ForOp::create(
+        b, zero, b.createOrFold<tensor::DimOp>(op.getInput(), dim), one);
     b.setInsertionPointToStart(loop.getBody());
     place.push_back(loop.getInductionVar());
   }
-  Value index = arith::IndexCastOp::create(b, b.getIndexType(),
-                                           tensor::ExtractOp::create(b, op.getInput(), place));
-  std::string message = ("'" + op.getLayer() + "' got an index outside its range").str();
+  Value index = arith::IndexCastOp::create(
+      b, b.getIndexType(), tensor::ExtractOp::create(b, op.getInput(), place));
+  std::string message =
+      ("'" + op.getLayer() + "' got an index outside its range").str();
   createAssert(b, CmpIPredicate::sge, index, least, message);
   createAssert(b, CmpIPredicate::slt, index, op.getSize(), message);
   op.erase();
+}
+
+/// `--expand-strided-metadata` crashes where one dimension becomes several
+/// dynamic ones.
+static void replaceWithReshape(tensor::ExpandShapeOp op) {
+  if (op.getType().getNumDynamicDims() < 2)
+    return;
+  IRRewriter rewriter(op);
+  Value shape = tensor::FromElementsOp::create(
+      rewriter, op.getLoc(),
+      getValueOrCreateConstantIndexOp(rewriter, op.getLoc(),
+                                      op.getMixedOutputShape()));
+  rewriter.replaceOpWithNewOp<tensor::ReshapeOp>(op, op.getType(), op.getSrc(),
+                                                 shape);
 }
 
 static LogicalResult lowerSizes(func::FuncOp function) {
@@ -54,26 +75,38 @@ static LogicalResult lowerSizes(func::FuncOp function) {
   if (uses.empty())
     return success();
   auto module = function->getParentOfType<ModuleOp>();
-  auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
-  auto number = [&](int64_t value) { return arith::ConstantIndexOp::create(b, value); };
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  auto number = [&](int64_t value) {
+    return arith::ConstantIndexOp::create(b, value);
+  };
   SmallVector<Value> symbols;
   for (auto [index, symbol] : llvm::enumerate(nn::getSymbols(module))) {
-    std::optional<nn::SymbolSource> source = nn::findSymbolSource(function.getFunctionType(), index);
+    std::optional<nn::SymbolSource> source =
+        nn::findSymbolSource(function.getFunctionType(), index);
     if (!source)
-      return function.emitError() << "no dimension of an argument gives the size " << symbol.getName();
-    Value size = tensor::DimOp::create(b, function.getArgument(source->input), source->dim);
+      return function.emitError()
+             << "no dimension of an argument gives the size "
+             << symbol.getName();
+    Value size = tensor::DimOp::create(b, function.getArgument(source->input),
+                                       source->dim);
     size = b.createOrFold<arith::SubIOp>(size, number(source->offset));
-    symbols.push_back(b.createOrFold<arith::DivSIOp>(size, number(source->factor)));
-    std::string message = (symbol.getName().getValue() + " is out of its range").str();
-    createAssert(b, CmpIPredicate::sge, symbols.back(), number(symbol.getMin()), message);
-    createAssert(b, CmpIPredicate::sle, symbols.back(), number(symbol.getMax()), message);
+    symbols.push_back(
+        b.createOrFold<arith::DivSIOp>(size, number(source->factor)));
+    std::string message =
+        (symbol.getName().getValue() + " is out of its range").str();
+    createAssert(b, CmpIPredicate::sge, symbols.back(), number(symbol.getMin()),
+                 message);
+    createAssert(b, CmpIPredicate::sle, symbols.back(), number(symbol.getMax()),
+                 message);
   }
 
   bool isComplete = true;
   auto expand = [&](AffineExpr expression) -> Value {
-    Value value = countSymbols(expression) <= symbols.size()
-                      ? affine::expandAffineExpr(b, b.getLoc(), expression, {}, symbols)
-                      : nullptr;
+    Value value =
+        countSymbols(expression) <= symbols.size()
+            ? affine::expandAffineExpr(b, b.getLoc(), expression, {}, symbols)
+            : nullptr;
     isComplete &= value != nullptr;
     return value ? value : number(0);
   };
@@ -82,29 +115,33 @@ static LogicalResult lowerSizes(func::FuncOp function) {
       for (auto [dim, size] : llvm::enumerate(getSizes(argument)))
         if (!size.isStatic()) {
           Value given = tensor::DimOp::create(b, argument, dim);
-          createAssert(b, CmpIPredicate::eq, given, expand(size.getExpr(b.getContext())),
+          createAssert(b, CmpIPredicate::eq, given,
+                       expand(size.getExpr(b.getContext())),
                        "the shapes of the arguments do not fit together");
         }
-  if (IntegerSetAttr set = nn::NNDialect::ConditionsAttrHelper(b.getContext()).getAttr(module))
-    for (auto [expression, isEquality] :
-         llvm::zip(set.getValue().getConstraints(), set.getValue().getEqFlags())) {
+  if (IntegerSetAttr set =
+          nn::NNDialect::ConditionsAttrHelper(b.getContext()).getAttr(module))
+    for (auto [expression, isEquality] : llvm::zip(
+             set.getValue().getConstraints(), set.getValue().getEqFlags())) {
       Value value = expand(expression);
-      createAssert(b, isEquality ? CmpIPredicate::eq : CmpIPredicate::sge, value, number(0),
-                   "the model does not take these sizes");
+      createAssert(b, isEquality ? CmpIPredicate::eq : CmpIPredicate::sge,
+                   value, number(0), "the model does not take these sizes");
     }
   for (nn::SizeOp op : uses)
     op.replaceAllUsesWith(expand(op.getMap().getResult(0)));
   for (nn::SizeOp op : uses)
     op.erase();
   return isComplete ? success()
-                    : function.emitError("a size uses a symbol that nn.symbols does not list");
+                    : function.emitError(
+                          "a size uses a symbol that nn.symbols does not list");
 }
 
 static void removeAttributes(Operation *op) {
   auto keepOthers = [&](DictionaryAttr attributes) {
-    return DictionaryAttr::get(op->getContext(), llvm::filter_to_vector(attributes, [](NamedAttribute x) {
-                                 return !isOurs(x.getName());
-                               }));
+    return DictionaryAttr::get(
+        op->getContext(),
+        llvm::filter_to_vector(
+            attributes, [](NamedAttribute x) { return !isOurs(x.getName()); }));
   };
   op->setDiscardableAttrs(keepOthers(op->getDiscardableAttrDictionary()));
   auto function = dyn_cast<func::FuncOp>(op);
@@ -119,25 +156,31 @@ static void removeAttributes(Operation *op) {
 }
 
 namespace {
-struct ConvertRestToUpstreamPass : qopt::impl::ConvertRestToUpstreamBase<ConvertRestToUpstreamPass> {
+struct ConvertRestToUpstreamPass
+    : qopt::impl::ConvertRestToUpstreamBase<ConvertRestToUpstreamPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     module.walk(lowerCheck);
+    module.walk(replaceWithReshape);
     for (auto function : module.getOps<func::FuncOp>())
       if (failed(lowerSizes(function)))
         return signalPassFailure();
     if (!nn::getSymbols(module).empty()) {
       AttrTypeReplacer replacer;
       replacer.addReplacement([](RankedTensorType type) {
-        return isa_and_present<AffineMapAttr>(type.getEncoding()) ? type.dropEncoding() : type;
+        return isa_and_present<AffineMapAttr>(type.getEncoding())
+                   ? type.dropEncoding()
+                   : type;
       });
       replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
-                                            /*replaceLocs=*/false, /*replaceTypes=*/true);
+                                            /*replaceLocs=*/false,
+                                            /*replaceTypes=*/true);
     }
     WalkResult result = module.walk([](Operation *op) -> WalkResult {
       removeAttributes(op);
       if (isOurs(op->getName().getStringRef()))
-        return op->emitError() << "cannot lower " << op->getName() << " to upstream dialects";
+        return op->emitError()
+               << "cannot lower " << op->getName() << " to upstream dialects";
       return WalkResult::advance();
     });
     if (result.wasInterrupted())

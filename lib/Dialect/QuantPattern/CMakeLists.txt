@@ -3,12 +3,18 @@ target_sources(Qopt PRIVATE
   IR/Numerics.cpp
   IR/QuantPatternDialect.cpp
   IR/QuantPatternOps.cpp
+  Transforms/Activations.cpp
   Transforms/Annotate.cpp
   Transforms/Binding.cpp
+  Transforms/Channels.cpp
   Transforms/Convert.cpp
+  Transforms/CorrectBias.cpp
+  Transforms/Equalize.cpp
+  Transforms/Guard.cpp
   Transforms/Heads.cpp
   Transforms/Imported.cpp
   Transforms/Instrument.cpp
+  Transforms/LayerWeights.cpp
   Transforms/Matching.cpp
   Transforms/MoveCasts.cpp
   Transforms/Operands.cpp
@@ -17,4 +23,5 @@ target_sources(Qopt PRIVATE
   Transforms/Prepare.cpp
   Transforms/PrintConfig.cpp
   Transforms/RangeSearch.cpp
+  Transforms/ScaleSearch.cpp
 )

@@ -37,8 +37,14 @@ func.func @main(%x: f32) {
 
 // -----
 
-func.func @main(%x: tensor<f32>) -> tensor<f32> {
-  // expected-error @below {{cannot compile the host's memref.load}}
+// A scalar stays within one kernel.
+// CHECK-LABEL: func.func @scalar
+// CHECK:       plan.kernel
+// CHECK-NEXT:  return
+// CHECK:       memref.load
+// CHECK:       math.exp
+// CHECK:       memref.store
+func.func @scalar(%x: tensor<f32>) -> tensor<f32> {
   %0 = tensor.extract %x[] : tensor<f32>
   %1 = math.exp %0 : f32
   %2 = tensor.from_elements %1 : tensor<f32>

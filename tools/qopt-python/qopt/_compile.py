@@ -1,18 +1,25 @@
 """The main job, whole and in stages: from a float model to a callable, quantized one."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import torch
 from torch.export import ExportedProgram
 
+from qopt._accuracy import Sample, measure_outputs
 from qopt._compiled import CompiledModel, Report, read_threads
 from qopt._config import Path, read_recipe
 from qopt._importer import import_graph
 from qopt._native import Backend, Error, Graph, Mode, PartitionOptions
 from qopt._prepared import PreparedModel, Statistics
+from qopt._signature import Signature
 from qopt._training import import_trained, make_trainable
+
+# Below this SQNR, an output's error is more than a sixth of its size.
+_POOR_DB = 15
 
 
 def compile(
@@ -28,6 +35,8 @@ def compile(
     precisions: Sequence[str] | None = None,
     per_op: bool = False,
     force_fp32_dynamic_linear: bool = False,
+    guard: bool = True,
+    refine: bool = True,
 ) -> CompiledModel:
     """Quantizes `model`, and compiles it for this processor. The model is left as it is.
 
@@ -37,6 +46,7 @@ def compile(
         recipe: A name such as "int8-static", "int8-dynamic" or "fp32"; a `qopt.Config`; the path
             of a config file; or a `torch.ao.quantization.QConfigMapping`.
         calibration: Typical inputs, each like `example_inputs`. A static recipe needs some.
+            Given some, 4-bit weights round better, and the result is compared with float.
         dynamic_shapes: Which sizes may vary, as in `torch.export.export`. All others are fixed.
         threads: How many to run on; by default as many as PyTorch uses.
         backend: What can be fused and quantized: "xnnpack", "executorch" or the path of a file.
@@ -45,6 +55,8 @@ def compile(
             "weight-only" or "fp16".
         per_op: Makes a delegate of each layer.
         force_fp32_dynamic_linear: A float linear takes its weight as an input, which may vary.
+        guard: Leaves in float the activations that 8 bits would flatten.
+        refine: Adjusts weights, biases and scales so that they round better.
 
     Raises:
         qopt.Error: With the cause, for anything that qopt refuses.
@@ -52,10 +64,8 @@ def compile(
     options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
     # The weights are read only until this call returns, so they need no copy.
     prepared = _prepare(model, example_inputs, recipe, dynamic_shapes, threads, backend, True)
-    if prepared._graph.needs_calibration():
-        prepared.calibrate(calibration)  # type: ignore[arg-type]
-        prepared._end_calibration()
-    return _convert(prepared, None, None, threads, options)
+    prepared._calibrate_once(calibration)
+    return _convert(prepared, None, None, threads, Conversion(options, bool(guard), bool(refine)))
 
 
 def prepare(
@@ -82,7 +92,7 @@ def _prepare(
     backend: Path,
     borrows: bool,
 ) -> PreparedModel:
-    config, patterns, threads = read_recipe(recipe), _read_backend(backend), read_threads(threads)
+    config, patterns, threads = read_recipe(recipe), read_backend(backend), read_threads(threads)
     graph, signature = import_graph(model, example_inputs, dynamic_shapes, borrows)
     graph.prepare(config, patterns)
     return PreparedModel(graph, signature, threads)
@@ -99,7 +109,7 @@ def prepare_qat(
 
     It takes batches of any size. `convert` compiles it for the shapes of `example_inputs`.
     """
-    return make_trainable(model, example_inputs, read_recipe(recipe), _read_backend(backend))
+    return make_trainable(model, example_inputs, read_recipe(recipe), read_backend(backend))
 
 
 def convert(
@@ -112,6 +122,8 @@ def convert(
     precisions: Sequence[str] | None = None,
     per_op: bool = False,
     force_fp32_dynamic_linear: bool = False,
+    guard: bool = True,
+    refine: bool = True,
 ) -> CompiledModel:
     """Compiles the result of `prepare` or `prepare_qat`, which is left as it is.
 
@@ -127,18 +139,53 @@ def convert(
     if not isinstance(prepared, PreparedModel):
         graph, signature, trained = import_trained(prepared)
         prepared, given = PreparedModel(graph, signature, read_threads(threads)), given or trained
-    return _convert(prepared, recipe, given, threads, options)
+        # Training has fitted the weights to the plain rounding.
+        guard = refine = False
+    return _convert(
+        prepared, recipe, given, threads, Conversion(options, bool(guard), bool(refine))
+    )
 
 
-def convert_graph(
-    prepared: PreparedModel, recipe: Any, statistics: Statistics | None, options: PartitionOptions
-) -> Graph:
-    graph = prepared._graph.copy()
-    if statistics is None and graph.needs_calibration():
-        statistics = prepared.statistics
-    config = None if recipe is None else read_recipe(recipe)
-    graph.convert_and_partition(statistics._data if statistics else None, config, options)
-    return graph
+class Conversion(NamedTuple):
+    """The options of converting and partitioning."""
+
+    partition: PartitionOptions = PartitionOptions("all", [], False, False)
+    guard: bool = True
+    refine: bool = True
+
+    def bind(
+        self,
+        graph: Graph,
+        source: PreparedModel,
+        recipe: Any = None,
+        statistics: Statistics | None = None,
+    ) -> Graph:
+        """Converts `graph` with what `source` has seen, and returns its exact form."""
+        if statistics is None and graph.needs_calibration():
+            statistics = source.statistics
+        config = None if recipe is None else read_recipe(recipe)
+        if self.refine:
+            source._compensation.apply(graph, config)
+        return graph.convert(
+            statistics._data if statistics else None, config, self.guard, self.refine
+        )
+
+    def finish(
+        self, graph: Graph, signature: Signature, samples: Sequence[Sample], threads: int
+    ) -> CompiledModel:
+        graph.partition(self.partition)
+        executable = graph.compile(Mode.AS_IT_STANDS, threads)
+        decibels = measure_outputs(executable, samples) if samples else {}
+        return CompiledModel(executable, signature, Report._of_graph(graph, decibels))
+
+
+@contextmanager
+def scratch_copy(graph: Graph) -> Iterator[Graph]:
+    copy = graph.copy()
+    try:
+        yield copy
+    finally:
+        copy.free_new_constants()
 
 
 def _convert(
@@ -146,16 +193,24 @@ def _convert(
     recipe: Any,
     statistics: Statistics | None,
     threads: int | None,
-    options: PartitionOptions,
+    conversion: Conversion,
 ) -> CompiledModel:
     threads = prepared._threads if threads is None else read_threads(threads)
-    with prepared._lock:
-        graph = convert_graph(prepared, recipe, statistics, options)
-        executable = graph.compile(Mode.AS_IT_STANDS, threads)
-        return CompiledModel(executable, prepared._signature, Report.of_graph(graph))
+    with prepared._lock, scratch_copy(prepared._graph) as graph:
+        conversion.bind(graph, prepared, recipe, statistics)
+        fast = conversion.finish(graph, prepared._signature, prepared._samples, threads)
+    worst = min(fast.report.to_dict()["outputs"], key=lambda row: row["sqnr_db"], default=None)
+    if worst and worst["sqnr_db"] < _POOR_DB:
+        warnings.warn(
+            f"the quantized model is far from the float one: '{worst['name']}' has an SQNR of "
+            f"{worst['sqnr_db']} dB. Try a more precise recipe, such as 'int8-dynamic'. "
+            "qopt.analyze finds the layers that do the harm, and qopt.tune repairs the model.",
+            stacklevel=3,
+        )
+    return fast
 
 
-def _read_backend(backend: Path) -> Backend:
+def read_backend(backend: Path) -> Backend:
     if not isinstance(backend, str | os.PathLike):
         raise Error(
             f"backend must be 'xnnpack', 'executorch' or a path, not {type(backend).__name__}"

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
@@ -9,6 +10,8 @@ import torch
 from qopt._config import Path
 from qopt._native import Error, Executable, Graph
 from qopt._signature import Signature
+
+_MAX_OUTPUTS_SHOWN = 4
 
 
 class Report:
@@ -18,11 +21,18 @@ class Report:
         self._text, self._json = text, data
 
     @classmethod
-    def of_graph(cls, graph: Graph) -> Self:
-        return cls(graph.report_text(), graph.report_json())
+    def _of_graph(cls, graph: Graph, decibels: Mapping[str, float]) -> Self:
+        """`decibels` has the SQNR of each output that was measured."""
+        rows = [{"name": name, "sqnr_db": round(value, 1)} for name, value in decibels.items()]
+        text = graph.report_text()
+        if rows:
+            worst = sorted(decibels, key=decibels.__getitem__)[:_MAX_OUTPUTS_SHOWN]
+            shown = [f"{decibels[name]:.1f} dB" + f" in {name}" * (len(rows) > 1) for name in worst]
+            text += "\nSQNR against float: " + ", ".join(shown + ["..."] * (len(rows) > len(worst)))
+        return cls(text, json.dumps(json.loads(graph.report_json()) | {"outputs": rows}))
 
     def to_dict(self) -> dict[str, Any]:
-        """The number of `delegates`, and a row for each of the `ops`, in the order they run."""
+        """The number of `delegates`, a row for each of the `ops`, and the SQNR of the `outputs`."""
         result: dict[str, Any] = json.loads(self._json)
         return result
 

@@ -170,6 +170,10 @@ def _qualify(object_type: Any) -> Any:
     return f"torch.{object_type}" if isinstance(object_type, str) else object_type
 
 
+def copy_as_config(recipe: Any) -> Config:
+    return Config()._adopt(read_recipe(recipe))
+
+
 def read_recipe(recipe: Any) -> _native.Config:
     """Takes every form of the argument `recipe`."""
     if isinstance(recipe, str | os.PathLike):

@@ -20,7 +20,11 @@ def list_files(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise Error(f"'{path}' does not exist")
-        found = sorted(x for x in path.rglob("*") if _is_data_file(x, path)) if path.is_dir() else [path]
+        found = (
+            sorted(x for x in path.rglob("*") if _is_data_file(x, path))
+            if path.is_dir()
+            else [path]
+        )
         if not found:
             raise Error(f"'{path}' holds no .npy, .npz or .pt files")
         files += found
@@ -99,7 +103,10 @@ class BatchReader:
         if len({len(some) for some in parts}) > 1:
             raise Error("its arrays hold different numbers of batches")
         for batch in zip(*parts, strict=True):
-            yield [_convert(x, like.dtype) for x, like in zip(batch, self._tensors.values(), strict=True)]
+            yield [
+                _convert(x, like.dtype)
+                for x, like in zip(batch, self._tensors.values(), strict=True)
+            ]
 
 
 def _split_array(array: Any, like: torch.Tensor) -> list[Any]:

@@ -17,6 +17,9 @@ from qopt._converters import UNDECLARED_ALIASES, bind_arguments
 from qopt._native import Error
 from qopt._origins import describe_place
 
+aten = torch.ops.aten
+_RENAMINGS = {aten.alias, aten.contiguous, aten.detach, aten.to, aten.type_as}
+
 
 def as_arguments(inputs: Any) -> tuple[Any, ...]:
     """Also accepts the list that a DataLoader gives, and a single input on its own."""
@@ -45,8 +48,17 @@ def export(
     _check_eval_mode(program)
     if _is_alias_read_after_write(program):
         # This takes seconds, so it is kept for the models that need it.
-        program = _inline_regions(program.run_decompositions({}))
+        program = _inline_regions(_functionalize(program))
     return program
+
+
+def _functionalize(program: ExportedProgram) -> ExportedProgram:
+    try:
+        return program.run_decompositions({})
+    except Exception as error:
+        raise Error(
+            f"the model writes in place through a view, which PyTorch cannot rewrite: {error}"
+        ) from error
 
 
 def trace(model: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgram:
@@ -145,12 +157,13 @@ def _find_buffers(program: ExportedProgram) -> dict[Node, str]:
 def find_state(program: ExportedProgram) -> dict[Node, Node]:
     """The placeholder of each tensor that the model changes, and the node of its last value."""
     buffers = _find_buffers(program)
-    by_latest = {node: node for node in buffers}
+    owners = {node: node for node in buffers}
+    state = {}
     for node in _aten_nodes(program):
-        for tensor in _get_effects(node)[0]:
-            if tensor in by_latest:
-                by_latest[node] = by_latest.pop(tensor)
-    state = {first: latest for latest, first in by_latest.items() if latest is not first}
+        written, viewed = _get_effects(node)
+        state |= {owners[tensor]: node for tensor in written if tensor in owners}
+        if viewed in owners and (written or _is_all_of(node, viewed)):
+            owners[node] = owners[viewed]
 
     by_name = {name: node for node, name in buffers.items()}
     returned: Any = program.graph.output_node().args[0]
@@ -160,6 +173,16 @@ def find_state(program: ExportedProgram) -> dict[Node, Node]:
                 raise Error(f"a result of the kind {spec.kind.name} is not supported")
             state[by_name[spec.target]] = output
     return {node: state[node] for node in buffers if node in state}
+
+
+def _is_all_of(node: Node, source: Node) -> bool:
+    """Whether `node` only gives `source` another name, as `to` does for the same type."""
+    if getattr(node.target, "overloadpacket", None) not in _RENAMINGS:
+        return False
+    result, given = node.meta["val"], source.meta["val"]
+    return not bind_arguments(node).get("copy") and bool(
+        result.dtype == given.dtype and str(result.stride()) == str(given.stride())
+    )
 
 
 def _is_alias_read_after_write(program: ExportedProgram) -> bool:
@@ -178,6 +201,8 @@ def _is_alias_read_after_write(program: ExportedProgram) -> bool:
             if aliases[tensor][0] in buffers and (tensor not in whole or tensor is not viewed):
                 return True
             stale.update(aliases[tensor])
+            whole.add(node)
+        if viewed in whole and _is_all_of(node, viewed):
             whole.add(node)
         aliases[node] = aliases[viewed] if viewed else []
         aliases[node].append(node)

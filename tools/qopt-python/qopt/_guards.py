@@ -41,7 +41,10 @@ def _name_sizes(program: ExportedProgram) -> dict[str, Any]:
     args, kwargs = pytree.tree_unflatten(examples, program.call_spec.in_spec)
     top = program.module_call_graph[0].signature
     sizes = {}
-    for name, tree in [*zip((top and top.forward_arg_names) or (), args, strict=False), *kwargs.items()]:
+    for name, tree in [
+        *zip((top and top.forward_arg_names) or (), args, strict=False),
+        *kwargs.items(),
+    ]:
         # The third of `*rest` is called rest_2.
         rest, _, position = name.rpartition("_")
         for root in (f"L[{name!r}]", f"L[{rest!r}][{position}]", f"L['kwargs'][{name!r}]"):

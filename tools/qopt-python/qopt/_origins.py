@@ -63,6 +63,11 @@ def describe_place(node: Node) -> str:
     return f"in module '{path}'" if path else "in the top module"
 
 
+def is_torch_layer(path: str, type_name: str) -> bool:
+    """One of PyTorch's own layers counts as a single call, made by its parent."""
+    return bool(path) and type_name.startswith("torch.nn.") and ".container." not in type_name
+
+
 def find_origins(graph: Graph) -> dict[Node, Origin]:
     # For each module and type or function, the position of each of its calls there.
     calls: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
@@ -72,8 +77,7 @@ def find_origins(graph: Graph) -> dict[Node, Origin]:
             continue
         path, type_name, module_key = _get_module(node)
         call, call_key = _get_call(node)
-        # One of PyTorch's own layers counts as a single call, made by its parent.
-        if path and type_name.startswith("torch.nn.") and ".container." not in type_name:
+        if is_torch_layer(path, type_name):
             name, seen, key = path, calls[path.rpartition(".")[0], type_name], module_key
         else:
             name = f"{path}.{call}" if path else call

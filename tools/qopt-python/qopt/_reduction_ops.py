@@ -65,7 +65,12 @@ def _all(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
 
 @converts(aten.var.correction, aten.var.dim, aten.var.default, aten.var_mean)
 def _variance(
-    b: Builder, input: Value, dim: Axes = None, correction: float | None = None, unbiased: bool = True, **_: Any
+    b: Builder,
+    input: Value,
+    dim: Axes = None,
+    correction: float | None = None,
+    unbiased: bool = True,
+    **_: Any,
 ) -> Any:
     axes = _list_axes(input, dim)
     kept = [1 if axis in axes else size for axis, size in enumerate(input.shape)]

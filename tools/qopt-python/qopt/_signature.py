@@ -153,7 +153,11 @@ class Signature:
         return arrays
 
     def call(self, executable: Executable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        tensors = map(torch.from_numpy, executable.run(self.accept(args, kwargs)))
+        return self.wrap(executable.run(self.accept(args, kwargs)))
+
+    def wrap(self, arrays: list[NDArray[Any]]) -> Any:
+        """Gives the results of a run the model's own structure."""
+        tensors = map(torch.from_numpy, arrays)
         results = [
             (next(tensors).to(slot) if slot in HALF_TYPES else next(tensors))
             if isinstance(slot, torch.dtype)

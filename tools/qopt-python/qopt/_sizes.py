@@ -122,13 +122,15 @@ class Symbols:
         environment = self._environment = size.shape_env
         for symbol in size.expr.free_symbols - self.indices.keys() - self._fixed.keys():
             bounds = self._program.range_constraints.get(symbol) or environment.var_to_range[symbol]
-            sources = (source.name for source in environment.var_to_sources.get(symbol, ()))
-            name = next(filter(None, map(environment.source_name_to_debug_name.get, sources)), "")
+            sources = [source.name for source in environment.var_to_sources.get(symbol, ())]
+            # A `Dim` that only occurs within others, as in `2 * half`, is its own source.
+            names = (environment.source_name_to_debug_name.get(x, x) for x in sources)
+            name = next(filter(str.isidentifier, names), "")
             low, high = max(int(bounds.lower), 1), int(min(bounds.upper, _NO_LIMIT))
             # Export traces as if sizes were at least 2, and takes the result to hold for 1.
             low = 1 if low == 2 and not name else low
             example = min(max(int(environment.backed_var_to_val.get(symbol, low)), low), high)
-            if not name.isidentifier():
+            if not name:
                 name = place if size.expr == symbol else str(symbol)
             self.indices[symbol], self.ranges[symbol] = len(self.indices), ValueRanges(low, high)
             self.declarations.append((name, low, high, example))

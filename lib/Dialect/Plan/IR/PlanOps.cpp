@@ -3,6 +3,7 @@
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Builders.h"
@@ -52,4 +53,8 @@ LogicalResult KernelOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError() << getCalleeAttr() << " must be a function of type "
                          << type;
   return success();
+}
+
+LogicalResult ObserveOp::verify() {
+  return verifyChannelAxis(*this, getBuffer().getType(), getAxis());
 }

@@ -93,3 +93,7 @@ LogicalResult QParamsOp::verifySymbolUses(SymbolTableCollection &symbols) {
   }
   return success();
 }
+
+LogicalResult ObserveOp::verify() {
+  return verifyChannelAxis(*this, getInput().getType(), getAxis());
+}

@@ -3,6 +3,7 @@
 #include "Binding.h"
 
 #include "RangeSearch.h"
+#include "ScaleSearch.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Support/Constants.h"
@@ -29,9 +30,8 @@ static Interval chooseRange(ObserverOp observer, const ValueStatistics &seen) {
   }
 }
 
-static llvm::Expected<Interval> getCalibratedRange(ObserverOp observer,
-                                                   ArrayRef<StringRef> names,
-                                                   const Statistics *all) {
+llvm::Expected<Interval> quant_pattern::getCalibratedRange(
+    ObserverOp observer, ArrayRef<StringRef> names, const Statistics *all) {
   if (!all)
     return makeError("it needs calibration; write statistics with 'qopt-run "
                      "--calibrate' and give them as statistics=<file>");
@@ -97,6 +97,7 @@ static bool makesGroups(ArrayRef<int64_t> blocks, ArrayRef<int64_t> shape) {
 static llvm::Expected<BlockQParams> bind(ObserverOp observer,
                                          ArrayRef<QParamsOp> uses,
                                          const Statistics *statistics,
+                                         bool refine,
                                          SymbolTableCollection &symbols) {
   RankedTensorType type = QParamsOp(uses.front()).getScale().getType();
   SetVector<ElementsAttr> constants;
@@ -147,6 +148,13 @@ static llvm::Expected<BlockQParams> bind(ObserverOp observer,
     result.scales.push_back(inBFloat16 ? roundUpToBFloat16(scale) : scale);
     result.zeroPoints.push_back(zeroPoint);
   }
+  if (refine && isWeight && observer.getSymmetric() &&
+      observer.getStorage().fitsFourBits() &&
+      getSymmetricZeroPoint(observer.getStorage()) == 0 &&
+      observer.getMethod() == ObserverMethod::MinMax)
+    if (llvm::Error error = searchScales(constants[0], observer.getStorage(),
+                                         ranges, inBFloat16, result))
+      return error;
   return result;
 }
 
@@ -201,8 +209,9 @@ static llvm::Error raiseWeightScales(nn::WeightedOpInterface layer,
   return llvm::Error::success();
 }
 
-FailureOr<Bindings>
-quant_pattern::chooseBindings(ModuleOp module, const Statistics *statistics) {
+FailureOr<Bindings> quant_pattern::chooseBindings(ModuleOp module,
+                                                  const Statistics *statistics,
+                                                  bool refine) {
   SymbolTableCollection symbols;
   llvm::MapVector<ObserverOp, SmallVector<QParamsOp>> uses;
   module.walk([&](QParamsOp op) {
@@ -213,7 +222,7 @@ quant_pattern::chooseBindings(ModuleOp module, const Statistics *statistics) {
   Bindings bindings;
   for (auto &[observer, ops] : uses) {
     llvm::Expected<BlockQParams> params =
-        bind(observer, ops, statistics, symbols);
+        bind(observer, ops, statistics, refine, symbols);
     if (!params)
       return emitError(ops.front().getLoc())
              << "cannot choose the parameters of '" << observer.getName()

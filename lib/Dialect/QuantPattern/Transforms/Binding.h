@@ -13,10 +13,16 @@ namespace mlir::qopt::quant_pattern {
 /// The parameters of each observer that is in use, by its name.
 using Bindings = DenseMap<StringAttr, BlockQParams>;
 
+/// The range that `observer` gives the values of these names together.
+llvm::Expected<Interval> getCalibratedRange(ObserverOp observer,
+                                            ArrayRef<StringRef> names,
+                                            const Statistics *all);
+
 /// Chooses parameters from the constants in `module` and from `statistics`,
-/// which may be null. Changes nothing.
+/// which may be null. Changes nothing. With `refine`, weights of 4 bits get the
+/// scales that round them best.
 FailureOr<Bindings> chooseBindings(ModuleOp module,
-                                   const Statistics *statistics);
+                                   const Statistics *statistics, bool refine);
 
 } // namespace mlir::qopt::quant_pattern
 

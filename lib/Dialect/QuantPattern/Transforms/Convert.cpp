@@ -1,6 +1,9 @@
 //===- Convert.cpp - The --quant-convert pass -----------------------------===//
 
 #include "Binding.h"
+#include "CorrectBias.h"
+#include "Equalize.h"
+#include "Guard.h"
 #include "Pairs.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
@@ -36,26 +39,51 @@ static LogicalResult checkSameModel(ModuleOp module,
          << ", not " << digest.getValue() << "); calibrate this one";
 }
 
-/// Fuses as `--quant-prepare` did, so that every value that is now observed was
-/// then too, and places observers again without the ops that `config` spares.
-static LogicalResult returnToFloat(ModuleOp module, Config config) {
+namespace {
+/// What `--quant-prepare` recorded in a module.
+struct Preparation {
+  LogicalResult read(ModuleOp module);
+
+  bool exists = false;
+  Config config;
+  Backend backend;
+};
+} // namespace
+
+LogicalResult Preparation::read(ModuleOp module) {
   auto *dialect = module.getContext()->getLoadedDialect<QuantPatternDialect>();
   StringAttr configText = dialect->getConfigAttrHelper().getAttr(module);
   StringAttr backendText = dialect->getBackendAttrHelper().getAttr(module);
+  exists = configText && backendText;
   Location loc = module.getLoc();
-  if (!configText || !backendText)
+  return failure(
+      exists &&
+      (failed(diagnose(loc, Config::parse(configText, "").moveInto(config))) ||
+       failed(
+           diagnose(loc, Backend::parse(backendText, "").moveInto(backend)))));
+}
+
+static LogicalResult narrow(ModuleOp module, Config &config,
+                            const Preparation &prepared) {
+  Location loc = module.getLoc();
+  if (!prepared.exists)
     return emitError(loc, "a config for converting needs a model in which "
                           "--quant-prepare has quantized something");
-  Config prepared;
-  Backend backend;
-  if (failed(diagnose(loc, Config::parse(configText, "").moveInto(prepared))) ||
-      failed(
-          diagnose(loc, Backend::parse(backendText, "").moveInto(backend))) ||
-      failed(diagnose(loc, config.narrow(prepared))) ||
-      failed(diagnose(loc, config.checkRulesApply(module, &prepared))))
-    return failure();
+  return failure(
+      failed(diagnose(loc, config.narrow(prepared.config))) ||
+      failed(diagnose(loc, config.checkRulesApply(module, &prepared.config))));
+}
 
+/// Fuses as `--quant-prepare` did, so that every value that is now observed was
+/// then too, and places observers again without the ops that `config` spares.
+static LogicalResult
+placeAgain(ModuleOp module, const Preparation &preparation,
+           const Config &config, const Activations &activations = {},
+           const FragileValues &fragile = FragileValues()) {
+  const auto &[exists, prepared, backend] = preparation;
   ValueNames names;
+  for (const auto &[value, activation] : activations)
+    names[value] = activation.name;
   if (failed(removePairs(module, [&](QuantizeOp op, ObserverOp) {
         names[op.getInput()] =
             op.getScale().getDefiningOp<QParamsOp>().getValueName();
@@ -71,7 +99,8 @@ static LogicalResult returnToFloat(ModuleOp module, Config config) {
           rule.qconfig.isNone() && !prepared.resolve(op).qconfig.isNone())
         match.rule = &rule;
 
-  FailureOr<Placement> placement = placeObservers(*matches, backend, names);
+  FailureOr<Placement> placement =
+      placeObservers(*matches, backend, names, fragile);
   if (failed(placement))
     return failure();
   insertPairs(module, *placement);
@@ -97,14 +126,21 @@ static void replaceObservers(RewriterBase &rewriter, ModuleOp module,
   module->removeAttr(QuantPatternDialect::BackendAttrHelper::getNameStr());
 }
 
-static LogicalResult quantizeConstants(RewriterBase &rewriter,
-                                       ModuleOp module) {
+/// Corrects the biases of the layers that read `activations`.
+static LogicalResult quantizeConstants(RewriterBase &rewriter, ModuleOp module,
+                                       const Activations &activations) {
   WalkResult result = module.walk([&](QuantizeOp op) -> WalkResult {
     if (!isConstantData(op))
       return WalkResult::advance();
     llvm::Expected<ElementsAttr> value = evaluateConstantData(op);
     if (!value)
       return diagnose(op.getLoc(), value.takeError());
+    for (Operation *dequantize : op->getUsers())
+      for (OpOperand &use : llvm::make_early_inc_range(dequantize->getUses()))
+        if (auto layer = dyn_cast<nn::WeightedOpInterface>(use.getOwner());
+            layer && isa<DequantizeOp>(dequantize) &&
+            &layer.getWeightMutable() == &use)
+          correctBias(layer, *value, activations);
     rewriter.setInsertionPoint(op);
     rewriter.replaceOp(op, createConstant(rewriter, op.getLoc(), *value));
     return WalkResult::advance();
@@ -118,12 +154,13 @@ namespace {
 struct QuantConvertPass
     : quant_pattern::impl::QuantConvertBase<QuantConvertPass> {
   using Base::Base;
-  QuantConvertPass(const Statistics *givenStatistics,
-                   const Config *givenConfig) {
-    if (givenStatistics)
-      statistics = *givenStatistics;
-    if (givenConfig)
-      config = *givenConfig;
+  QuantConvertPass(const QuantConvertOptions &options,
+                   const ConvertInputs &inputs)
+      : Base(options), beforeBinding(inputs.beforeBinding) {
+    if (inputs.statistics)
+      statistics = *inputs.statistics;
+    if (inputs.config)
+      config = *inputs.config;
   }
 
   LogicalResult initialize(MLIRContext *context) override {
@@ -142,22 +179,56 @@ struct QuantConvertPass
       signalPassFailure();
   }
 
+  /// Leaves in `activations` what is known of the values for correcting biases.
+  LogicalResult keepAccuracy(ModuleOp module, const Preparation &prepared,
+                             const Config &rules, Activations &activations) {
+    if (!statistics || !prepared.backend.guardsAccuracy || (!guard && !refine))
+      return success();
+    activations = findActivations(module, *statistics);
+    if (refine)
+      equalizeChannels(module, activations);
+    FragileValues fragile =
+        guard ? findFragileValues(module, activations) : FragileValues();
+    if (!fragile.empty() &&
+        failed(placeAgain(module, prepared, rules, activations, fragile)))
+      return failure();
+    // The guard's own ops have no statistics, but it knows their ranges.
+    for (const Activation &value : llvm::make_second_range(activations))
+      if (value.typical != 0)
+        statistics->values.try_emplace(
+            value.name,
+            ValueStatistics{value.range.min, value.range.max, {}, {}});
+    if (!refine)
+      activations.clear();
+    nn::eraseDeadOps(module);
+    return success();
+  }
+
   LogicalResult convert(ModuleOp module) {
     bool wasPartitioned =
         llvm::any_of(module.getOps<func::FuncOp>(), xnn::isDelegate) ||
         module->hasAttr(xnn::XNNDialect::OptionsAttrHelper::getNameStr());
+    Preparation prepared;
     if ((statistics && failed(checkSameModel(module, *statistics))) ||
-        failed(xnn::inlineDelegates(module)) ||
-        (config && failed(returnToFloat(module, *config))))
+        failed(xnn::inlineDelegates(module)) || failed(prepared.read(module)))
       return failure();
+    Config rules = config.value_or(prepared.config);
+    Activations activations;
+    if ((config && (failed(narrow(module, rules, prepared)) ||
+                    failed(placeAgain(module, prepared, rules)))) ||
+        failed(keepAccuracy(module, prepared, rules, activations)))
+      return failure();
+    if (beforeBinding)
+      beforeBinding(module);
     FailureOr<Bindings> bindings =
-        chooseBindings(module, statistics ? &*statistics : nullptr);
+        chooseBindings(module, statistics ? &*statistics : nullptr,
+                       refine && prepared.backend.guardsAccuracy);
     if (failed(bindings))
       return failure();
 
     IRRewriter rewriter(&getContext());
     replaceObservers(rewriter, module, *bindings);
-    if (failed(quantizeConstants(rewriter, module)))
+    if (failed(quantizeConstants(rewriter, module, activations)))
       return failure();
     if (!wasPartitioned)
       return success();
@@ -169,12 +240,13 @@ struct QuantConvertPass
 
   std::optional<Statistics> statistics;
   std::optional<Config> config;
+  std::function<void(ModuleOp)> beforeBinding;
 };
 
 } // namespace
 
 std::unique_ptr<Pass>
-quant_pattern::createQuantConvert(const Statistics *statistics,
-                                  const Config *config) {
-  return std::make_unique<QuantConvertPass>(statistics, config);
+quant_pattern::createQuantConvert(const QuantConvertOptions &options,
+                                  const ConvertInputs &inputs) {
+  return std::make_unique<QuantConvertPass>(options, inputs);
 }

@@ -8,6 +8,10 @@
 using namespace mlir;
 using namespace mlir::qopt;
 
+/// A smaller table is of positions or kinds, and may match a classifier by
+/// chance.
+static constexpr int64_t minVocabulary = 256;
+
 static bool haveEqualData(Value first, Value second) {
   ElementsAttr lhs = matchConstant(first), rhs = matchConstant(second);
   if (!lhs || !rhs || lhs.getType() != rhs.getType())
@@ -17,7 +21,8 @@ static bool haveEqualData(Value first, Value second) {
   return x && y && x->getBytes() == y->getBytes();
 }
 
-DenseSet<Operation *> quant_pattern::findHeadsAndTiedTables(ArrayRef<Match> matches) {
+DenseSet<Operation *>
+quant_pattern::findHeadsAndTiedTables(ArrayRef<Match> matches) {
   SmallVector<nn::EmbeddingOp> lookUps;
   DenseMap<Block *, nn::WeightedOpInterface> lastLayers;
   for (const Match &match : matches) {
@@ -31,10 +36,10 @@ DenseSet<Operation *> quant_pattern::findHeadsAndTiedTables(ArrayRef<Match> matc
   DenseSet<Operation *> found;
   for (nn::EmbeddingOp lookUp : lookUps) {
     nn::WeightedOpInterface last = lastLayers.lookup(lookUp->getBlock());
-    // A table of a few kinds of token may match a classifier by chance.
+
     ArrayRef<int64_t> table = getShape(lookUp.getTable());
-    if (!last || isa<nn::ConvOp>(last) || table[0] <= table[1] ||
-        getShape(last->getResult(0)).back() != table[0])
+    if (!last || isa<nn::ConvOp>(last) || table[0] < minVocabulary ||
+        table[0] <= table[1] || getShape(last->getResult(0)).back() != table[0])
       continue;
     found.insert(last);
     if (haveEqualData(lookUp.getTable(), last.getWeight()))

@@ -1,5 +1,6 @@
 //===- Instrument.cpp - The --quant-instrument pass -----------------------===//
 
+#include "Channels.h"
 #include "Pairs.h"
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
@@ -33,14 +34,22 @@ struct QuantInstrumentPass
       ObserveOp &op = observed[{quantize.getInput(), name}];
       if (!op)
         op = ObserveOp::create(builder, quantize.getLoc(), name,
-                               quantize.getInput(), /*rate=*/nullptr);
+                               quantize.getInput(), /*rate=*/nullptr,
+                               /*axis=*/nullptr);
       if (observer.getMethod() == ObserverMethod::MovingAverage)
         op.setRateAttr(
             builder.getF32FloatAttr(observer.getArguments().front()));
     };
     if (failed(xnn::inlineDelegates(getOperation())) ||
         failed(removePairs(getOperation(), insertObserve)))
-      signalPassFailure();
+      return signalPassFailure();
+    if (observed.empty())
+      return;
+    Channels channels(getOperation());
+    for (ObserveOp op : llvm::make_second_range(observed))
+      if (auto found = channels.axes.find(op.getInput());
+          found != channels.axes.end())
+        op.setAxis(found->second);
   }
 };
 } // namespace

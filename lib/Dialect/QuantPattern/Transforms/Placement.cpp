@@ -20,8 +20,10 @@ using Site = Placement::Site;
 namespace {
 class Placer {
 public:
-  Placer(const Backend &backend, const ValueNames &names, DenseSet<Operation *> heads)
-      : backend(backend), names(names), heads(std::move(heads)) {}
+  Placer(const Backend &backend, const ValueNames &names,
+         const FragileValues &fragile, DenseSet<Operation *> heads)
+      : backend(backend), names(names), fragile(fragile),
+        heads(std::move(heads)) {}
 
   void place(const Match &match);
   FailureOr<Placement> finish();
@@ -30,6 +32,10 @@ private:
   nn::Quantization decide(const Match &match);
   std::string describeMisfit(const Match &match);
   std::optional<QConfig> findQConfigForHead(const Match &match) const;
+  std::string findDanger(const Match &match, const Operands &operands) const;
+  std::string observe(const Match &match, const Operands &operands,
+                      const QConfig &qconfig, const DTypeConfig &types,
+                      std::string note);
   std::string nameValue(Value value, OpOperand *reader) const;
 
   unsigned addObserver(const Twine &name, const QuantSpec &spec);
@@ -44,6 +50,7 @@ private:
 
   const Backend &backend;
   const ValueNames &names;
+  const FragileValues &fragile;
   DenseSet<Operation *> heads;
   Placement placement;
   /// Observers that must be one.
@@ -187,18 +194,81 @@ std::string Placer::describeMisfit(const Match &match) {
 /// costs a language model much of its skill, and so do weights of 4 bits.
 std::optional<QConfig> Placer::findQConfigForHead(const Match &match) const {
   const QConfig &asked = match.rule->qconfig;
-  if (!heads.contains(match.ops.front()) || !match.pattern || !asked.weight.isInteger())
+  if (!heads.contains(match.ops.front()) || !match.pattern ||
+      !asked.weight.isInteger())
     return std::nullopt;
   std::optional<QConfig> precise = QConfig::lookUpRecipe("int8-weight-only");
   bool fits = llvm::any_of(match.pattern->dtypeConfigs, [&](const auto &types) {
-    return types.fits(*precise, /*hasWeight=*/true, !Operands(match).inputs.empty());
+    return types.fits(*precise, /*hasWeight=*/true,
+                      !Operands(match).inputs.empty());
   });
   return fits && precise != asked ? precise : std::nullopt;
 }
 
+/// Why the match cannot have static activations; empty if it can.
+std::string Placer::findDanger(const Match &match,
+                               const Operands &operands) const {
+  std::string reason = fragile.lookup(operands.result);
+  // A conv rounds its input for itself, and has no finer form than the static
+  // one.
+  if (!isa<nn::ConvOp>(match.ops.front()))
+    for (OpOperand *use : operands.inputs)
+      reason = reason.empty() ? fragile.lookup(use->get()) : reason;
+  return reason;
+}
+
+/// The same weights with a float result. XNNPACK has no fast dynamic conv in
+/// groups.
+static QuantSpec getGuardedActivation(Operation *layer) {
+  auto conv = dyn_cast<nn::ConvOp>(layer);
+  return conv && conv.getGroups() > 1
+             ? QuantSpec()
+             : QConfig::lookUpRecipe("int8-dynamic")->activation;
+}
+
+static bool hasStaticInputs(const QConfig &qconfig, const Operands &operands) {
+  return !qconfig.activation.dynamic && qconfig.activation.type != DType::F32 &&
+         !operands.inputs.empty();
+}
+
+/// Places the sites of a match with observers of its own, and returns `note` or
+/// a later one.
+std::string Placer::observe(const Match &match, const Operands &operands,
+                            const QConfig &qconfig, const DTypeConfig &types,
+                            std::string note) {
+  StringRef name = nn::getLayerName(match.ops.front());
+  const QuantSpec &activation = qconfig.activation;
+  bool isOwn = hasStaticInputs(qconfig, operands) &&
+               match.pattern->observation == QuantPattern::Observation::Own;
+  bool perToken =
+      types.perToken || activation.granularity == QuantSpec::Granularity::Token;
+  for (OpOperand *use : operands.inputs) {
+    if (isOwn)
+      observeInput(*use, activation, /*exactly=*/false);
+    else if (activation.dynamic && activation.isInteger())
+      observeInput(*use, activation, /*exactly=*/true,
+                   perToken ? getTokenScaleShape(*use)
+                            : SmallVector<int64_t>());
+  }
+
+  // Each use of a weight has its own observer, since the scale also depends on
+  // that layer's bias.
+  for (OpOperand *use : operands.weights) {
+    QuantSpec spec = qconfig.weight;
+    if (spec.type == DType::F32)
+      continue;
+    SmallVector<int64_t> scaleShape = getWeightScaleShape(*use, spec, note);
+    placement.sites.push_back(
+        {{use}, "", addObserver(name + ".weight", spec), scaleShape});
+  }
+  if (isOwn)
+    observeResult(operands.result, addObserver(name + ".out", activation));
+  return note;
+}
+
 nn::Quantization Placer::decide(const Match &match) {
   std::optional<QConfig> forHead = findQConfigForHead(match);
-  const QConfig &qconfig = forHead ? *forHead : match.rule->qconfig;
+  QConfig qconfig = forHead ? *forHead : match.rule->qconfig;
   std::string rule = match.rule->str();
   auto keepInFloat = [&](std::string reason) {
     return nn::Quantization{rule, false, std::move(reason)};
@@ -210,51 +280,32 @@ nn::Quantization Placer::decide(const Match &match) {
   Operands operands(match);
   if (std::string obstacle = operands.findObstacle(); !obstacle.empty())
     return keepInFloat(obstacle);
-  auto types =
-      llvm::find_if(match.pattern->dtypeConfigs, [&](const auto &types) {
-        return types.fits(qconfig, !operands.weights.empty(),
-                          !operands.inputs.empty());
-      });
-  if (types == match.pattern->dtypeConfigs.end())
+  auto findTypes = [&]() -> const DTypeConfig * {
+    for (const DTypeConfig &types : match.pattern->dtypeConfigs)
+      if (types.fits(qconfig, !operands.weights.empty(),
+                     !operands.inputs.empty()))
+        return &types;
+    return nullptr;
+  };
+  if (!findTypes())
     return keepInFloat(describeMisfit(match));
   rulesThatFit.insert(match.rule);
 
-  StringRef name = nn::getLayerName(match.ops.front());
-  const QuantSpec &activation = qconfig.activation;
-  bool isStatic = !activation.dynamic && activation.type != DType::F32 &&
-                  !operands.inputs.empty();
-  bool shares = isStatic &&
-                match.pattern->observation == QuantPattern::Observation::Shared;
-  if (shares && !share(operands))
-    return keepInFloat("its input is not quantized");
-
-  bool perToken = types->perToken ||
-                  activation.granularity == QuantSpec::Granularity::Token;
-  for (OpOperand *use : operands.inputs) {
-    if (isStatic && !shares)
-      observeInput(*use, activation, /*exactly=*/false);
-    else if (activation.dynamic && activation.isInteger())
-      observeInput(*use, activation, /*exactly=*/true,
-                   perToken ? getTokenScaleShape(*use)
-                            : SmallVector<int64_t>());
+  std::string note =
+      hasStaticInputs(qconfig, operands) ? findDanger(match, operands) : "";
+  if (!note.empty()) {
+    qconfig.activation = getGuardedActivation(match.ops.front());
+    if (operands.weights.empty() || !findTypes())
+      return keepInFloat(note);
   }
-
-  // Each use of a weight has its own observer, since the scale also depends on
-  // that layer's bias.
-  std::string note;
   if (forHead && !operands.inputs.empty())
-    note = "a language model's head keeps a float input and 8-bit weights, unless a rule names it";
-  for (OpOperand *use : operands.weights) {
-    QuantSpec spec = qconfig.weight;
-    if (spec.type == DType::F32)
-      continue;
-    SmallVector<int64_t> scaleShape = getWeightScaleShape(*use, spec, note);
-    placement.sites.push_back(
-        {{use}, "", addObserver(name + ".weight", spec), scaleShape});
-  }
-  if (isStatic && !shares)
-    observeResult(operands.result, addObserver(name + ".out", activation));
-  return {rule, true, note};
+    note = "a language model's head keeps a float input and 8-bit weights, "
+           "unless a rule names it";
+  if (hasStaticInputs(qconfig, operands) &&
+      match.pattern->observation == QuantPattern::Observation::Shared &&
+      !share(operands))
+    return keepInFloat("its input is not quantized");
+  return {rule, true, observe(match, operands, qconfig, *findTypes(), note)};
 }
 
 void Placer::place(const Match &match) {
@@ -292,16 +343,18 @@ FailureOr<Placement> Placer::finish() {
   return std::move(placement);
 }
 
-FailureOr<Placement> quant_pattern::placeObservers(ArrayRef<Match> matches,
-                                                   const Backend &backend,
-                                                   const ValueNames &names) {
+FailureOr<Placement>
+quant_pattern::placeObservers(ArrayRef<Match> matches, const Backend &backend,
+                              const ValueNames &names,
+                              const FragileValues &fragile) {
   DenseSet<Operation *> heads = findHeadsAndTiedTables(matches);
   // A tied table follows its head, so that it is stored once.
-  if (llvm::any_of(matches, [&](const Match &match) {
-        return heads.contains(match.ops.front()) && match.rule->level != Rule::Level::Global;
-      }))
-    heads.clear();
-  Placer placer(backend, names, std::move(heads));
+  for (const Match &match : matches)
+    if (Operation *op = match.ops.front();
+        match.rule->level != Rule::Level::Global && heads.erase(op) &&
+        !isa<nn::EmbeddingOp>(op))
+      heads.clear();
+  Placer placer(backend, names, fragile, std::move(heads));
   for (const Match &match : matches)
     placer.place(match);
   return placer.finish();

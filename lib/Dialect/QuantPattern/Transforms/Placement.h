@@ -30,11 +30,15 @@ struct Placement {
   std::vector<Operation *> floatOps;
 };
 
+/// Why each of these values must not be rounded with static parameters.
+using FragileValues = DenseMap<Value, std::string>;
+
 /// Decides which matches are quantized, and explains each op in a remark.
 /// Changes nothing.
-FailureOr<Placement> placeObservers(ArrayRef<Match> matches,
-                                    const Backend &backend,
-                                    const ValueNames &names);
+FailureOr<Placement>
+placeObservers(ArrayRef<Match> matches, const Backend &backend,
+               const ValueNames &names,
+               const FragileValues &fragile = FragileValues());
 
 } // namespace mlir::qopt::quant_pattern
 

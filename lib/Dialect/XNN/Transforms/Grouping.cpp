@@ -48,6 +48,7 @@ public:
   Grouper(Block &block, const NodeChoice &choice);
 
   void delay();
+  void joinSiblings();
   std::vector<Group> getGroups() const;
 
 private:
@@ -145,6 +146,17 @@ void Grouper::delay() {
     delayTogether(unit.second);
 }
 
+/// Dynamic layers in one delegate share the quantized form of their input.
+void Grouper::joinSiblings() {
+  DenseMap<std::pair<Value, unsigned>, unsigned> firstReader;
+  for (auto [id, vertex] : llvm::enumerate(vertices))
+    if (vertex.node && vertex.node->precision == Precision::Dynamic)
+      for (Value input : vertex.node->getInputs())
+        merged.unionSets(
+            firstReader.try_emplace({input, vertex.stage}, id).first->second,
+            id);
+}
+
 std::vector<Group> Grouper::getGroups() const {
   std::vector<Group> groups;
   DenseMap<unsigned, size_t> groupOf;
@@ -160,8 +172,11 @@ std::vector<Group> Grouper::getGroups() const {
   return groups;
 }
 
-std::vector<Group> xnn::groupNodes(Block &block, const NodeChoice &choice) {
+std::vector<Group> xnn::groupNodes(Block &block, const NodeChoice &choice,
+                                   bool joinsSiblings) {
   Grouper grouper(block, choice);
+  if (joinsSiblings)
+    grouper.joinSiblings();
   grouper.delay();
   return grouper.getGroups();
 }

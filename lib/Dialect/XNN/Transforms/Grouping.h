@@ -12,7 +12,8 @@ using Group = SmallVector<const Node *>;
 
 /// Merges neighbouring nodes into groups that are large and form no cycle with
 /// each other or with the ops that stay in `block`, in near-linear time.
-std::vector<Group> groupNodes(Block &block, const NodeChoice &choice);
+std::vector<Group> groupNodes(Block &block, const NodeChoice &choice,
+                              bool joinsSiblings);
 
 /// What must run before each op of a block.
 class Dependencies {

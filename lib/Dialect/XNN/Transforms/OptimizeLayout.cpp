@@ -219,7 +219,7 @@ static void replaceTrivialTransposes(RewriterBase &rewriter, Block &body) {
   }
 }
 
-/// Statistics do not depend on the order of the elements.
+/// Statistics only need to know which dimension has the channels.
 static void keepLayoutOfObservedResults(func::FuncOp delegate,
                                         func::CallOp call) {
   Operation *terminator = delegate.front().getTerminator();
@@ -230,6 +230,10 @@ static void keepLayoutOfObservedResults(func::FuncOp delegate,
                              llvm::IsaPred<quant_pattern::ObserveOp>)) {
       use.set(last.getInput());
       result.setType(last.getInput().getType());
+      for (Operation *user : result.getUsers())
+        if (auto observe = cast<quant_pattern::ObserveOp>(user);
+            std::optional<uint64_t> axis = observe.getAxis())
+          observe.setAxis(last.getPermutation()[*axis]);
     }
   }
   delegate.setType(call.getCalleeType());

@@ -150,7 +150,7 @@ struct XNNPartitionPass : xnn::impl::XNNPartitionBase<XNNPartitionPass> {
       for (const Node &node : choice.nodes)
         groups.push_back({&node});
     else
-      groups = groupNodes(block, choice);
+      groups = groupNodes(block, choice, /*joinsSiblings=*/!options.onlyGemms);
     for (Group &group : groups) {
       if (llvm::none_of(group, computes)) {
         explain(group, std::nullopt);

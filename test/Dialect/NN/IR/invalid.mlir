@@ -226,3 +226,27 @@ func.func @embedding(%table: tensor<0x4xf32>, %ids: tensor<2xi64>) {
   %0 = nn.embedding %table, %ids : (tensor<0x4xf32>, tensor<2xi64>) -> tensor<2x4xf32>
   return
 }
+
+// -----
+
+func.func @norm_parameters(%x: tensor<2x4xf32>, %w: tensor<4xf32>) {
+  // expected-error @below {{at most 2 parameters}}
+  %0 = nn.layer_norm %x, %w, %w, %w epsilon 0.5 : (tensor<2x4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @rotary_halves(%x: tensor<2x3xf32>) {
+  // expected-error @below {{input must end in a static, even dimension}}
+  %0 = nn.rotary %x, %x, %x : (tensor<2x3xf32>, tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @attention_heads(%q: tensor<1x3x9x8xf32>, %k: tensor<1x2x9x8xf32>) {
+  // expected-error @below {{the query's heads must be a static multiple of the key's}}
+  %0 = nn.attention %q, %k, %k scale 1.0 : (tensor<1x3x9x8xf32>, tensor<1x2x9x8xf32>, tensor<1x2x9x8xf32>) -> tensor<1x3x9x8xf32>
+  return
+}

@@ -48,3 +48,18 @@ func.func @pools_and_movement(%x: tensor<1x2x7xf32>) {
   %5 = nn.permute %x [2, 0, 1] : (tensor<1x2x7xf32>) -> tensor<7x1x2xf32>
   return
 }
+
+// CHECK-LABEL: @transformers
+func.func @transformers(%q: tensor<1x4x9x16xf32>, %k: tensor<1x2x9x16xf32>, %w: tensor<16xf32>,
+                        %t: tensor<1x1x9x16xf32>, %m: tensor<1x1x1x9xi8>) {
+  // CHECK: nn.layer_norm %{{.*}}, %{{.*}}, %{{.*}} epsilon 5.000000e-01
+  %0 = nn.layer_norm %q, %w, %w epsilon 0.5 : (tensor<1x4x9x16xf32>, tensor<16xf32>, tensor<16xf32>) -> tensor<1x4x9x16xf32>
+  // CHECK: nn.rms_norm %{{[^,]*}} epsilon
+  %1 = nn.rms_norm %q epsilon 0.5 : (tensor<1x4x9x16xf32>) -> tensor<1x4x9x16xf32>
+  // CHECK: nn.rotary
+  %2 = nn.rotary %q, %t, %t : (tensor<1x4x9x16xf32>, tensor<1x1x9x16xf32>, tensor<1x1x9x16xf32>) -> tensor<1x4x9x16xf32>
+  // CHECK: nn.attention %{{.*}} scale 2.500000e-01 causal tokens_first [3]
+  %3 = nn.attention %q, %k, %k, %m scale 0.25 causal tokens_first [3]
+      : (tensor<1x4x9x16xf32>, tensor<1x2x9x16xf32>, tensor<1x2x9x16xf32>, tensor<1x1x1x9xi8>) -> tensor<1x9x4x16xf32>
+  return
+}

@@ -82,3 +82,11 @@ func.func @bytes_as_halves(%x: tensor<4xi8>, %s: tensor<f32>, %z: tensor<i32>) {
   %0 = quant_pattern.dequantize %x, %s, %z storage<f16> : tensor<4xi8>, tensor<f32> -> tensor<4xf32>
   return
 }
+
+// -----
+
+func.func @observe_axis(%x: tensor<2x4xf32>) {
+  // expected-error @below {{axis must be a static dimension}}
+  quant_pattern.observe "x" %x axis 2 : tensor<2x4xf32>
+  return
+}

@@ -100,9 +100,12 @@ def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
     plan.observe "conv1.out" %y : memref<1x4xf32>
     ```
   }];
-  let arguments = (ins StrAttr:$observer, OptionalAttr<F32Attr>:$rate,
+  let arguments = (ins StrAttr:$observer, OptionalAttr<F32Attr>:$rate, OptionalAttr<I64Attr>:$axis,
       Arg<Plan_Floats, "", [MemRead]>:$buffer);
-  let assemblyFormat = "$observer $buffer (`rate` $rate^)? attr-dict `:` type($buffer)";
+  let assemblyFormat = [{
+    $observer $buffer (`rate` $rate^)? (`axis` $axis^)? attr-dict `:` type($buffer)
+  }];
+  let hasVerifier = 1;
 }
 
 #endif // QOPT_DIALECT_PLAN_IR_PLANOPS_TD

@@ -155,8 +155,9 @@ def QuantPattern_ObserveOp : QuantPattern_Op<"observe",
     [MemoryEffects<[MemWrite]>]> {
   let summary = "Adds a tensor to the statistics of an observer";
   let description = [{
-    The order of the elements does not matter. With a `rate`, the statistics
-    also hold a moving average of the range. `--quant-instrument` makes this op,
+    With a `rate`, the statistics
+    also hold a moving average of the range. With an `axis`, they also describe
+    each channel along that dimension. `--quant-instrument` makes this op,
     and `--convert-linalg-to-plan` removes it.
 
     ```mlir
@@ -164,8 +165,11 @@ def QuantPattern_ObserveOp : QuantPattern_Op<"observe",
     ```
   }];
   let arguments = (ins StrAttr:$observer, QuantPattern_Floats:$input,
-                       OptionalAttr<F32Attr>:$rate);
-  let assemblyFormat = "$observer $input (`rate` $rate^)? attr-dict `:` type($input)";
+                       OptionalAttr<F32Attr>:$rate, OptionalAttr<I64Attr>:$axis);
+  let assemblyFormat = [{
+    $observer $input (`rate` $rate^)? (`axis` $axis^)? attr-dict `:` type($input)
+  }];
+  let hasVerifier = 1;
 }
 
 #endif // QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_TD

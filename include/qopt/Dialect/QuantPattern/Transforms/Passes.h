@@ -21,9 +21,16 @@ namespace mlir::qopt::quant_pattern {
 /// `--quant-prepare`, with what is not in a file.
 std::unique_ptr<Pass> createQuantPrepare(Config config, Backend backend);
 
-/// `--quant-convert`, with what is not in a file. Each may be null.
-std::unique_ptr<Pass> createQuantConvert(const Statistics *statistics,
-                                         const Config *config);
+/// What `--quant-convert` takes that is not in a file. Each may be null.
+struct ConvertInputs {
+  const Statistics *statistics = nullptr;
+  const Config *config = nullptr;
+  /// Sees the module as it is before its observers are bound.
+  std::function<void(ModuleOp)> beforeBinding;
+};
+
+std::unique_ptr<Pass> createQuantConvert(const QuantConvertOptions &options,
+                                         const ConvertInputs &inputs);
 
 } // namespace mlir::qopt::quant_pattern
 

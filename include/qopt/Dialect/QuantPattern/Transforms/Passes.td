@@ -77,6 +77,11 @@ def QuantConvert : Pass<"quant-convert", "::mlir::ModuleOp"> {
     A `config` returns ops to float, with no new calibration. It must be the one
     that prepared the model, except that rules may say `none`.
 
+    With a backend that `guards_accuracy`, as `xnnpack` does, two more steps run.
+    `guard` leaves in float the activations that 8 bits would flatten, and explains
+    each in a remark. `refine` equalizes channels, corrects biases for the rounding
+    of weights, and searches the scales of 4-bit weights.
+
     Some of XNNPACK's limits depend on the scales. So if the module has
     delegates, they are inlined first and the result is partitioned again, with
     the same options.
@@ -86,6 +91,10 @@ def QuantConvert : Pass<"quant-convert", "::mlir::ModuleOp"> {
                "The files that calibration wrote, which are merged">,
     Option<"configPath", "config", "std::string", "",
            "A YAML or JSON file whose rules return ops to float">,
+    Option<"guard", "guard", "bool", "true",
+           "Leave in float the activations that 8 bits would flatten">,
+    Option<"refine", "refine", "bool", "true",
+           "Adjust weights, biases and scales so that they round better">,
   ];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",

@@ -52,4 +52,15 @@ def XNNOptimizeLayout : Pass<"xnn-optimize-layout", "::mlir::ModuleOp"> {
   }];
 }
 
+def XNNWidenChannels : Pass<"xnn-widen-channels", "::mlir::ModuleOp"> {
+  let summary = "Give strided convolutions of few channels more of them";
+  let description = [{
+    XNNPACK's integer kernels take the channels of a pixel eight at a time, so
+    the three of a photo leave most of the work to zeros. With channels last,
+    neighbouring pixels of a row are also one pixel of more channels. This pass
+    reads a stride's worth that way, where it saves work. The result has the
+    same bits.
+  }];
+}
+
 #endif // QOPT_DIALECT_XNN_TRANSFORMS_PASSES_TD

@@ -1,0 +1,84 @@
+//===- Activations.cpp - What calibration saw of each value ---------------===//
+
+#include "Activations.h"
+
+#include "Binding.h"
+#include "Channels.h"
+
+#include "qopt/Support/Verification.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::quant_pattern;
+
+void Activation::scale(ArrayRef<float> factors) {
+  double logs = 0;
+  for (auto [channel, factor] : llvm::zip(channels, factors)) {
+    channel = {channel.min * factor, channel.max * factor,
+               channel.mean * factor, channel.meanSquare * factor * factor};
+    logs += std::log(factor);
+  }
+  typical *=
+      static_cast<float>(std::exp(logs / static_cast<double>(factors.size())));
+}
+
+static float findMedianMagnitude(const ValueStatistics &seen) {
+  std::map<uint32_t, double> counts;
+  double total = 0;
+  for (auto [bin, count] : seen.histogram) {
+    if (uint32_t magnitude = bin & 0x7fff) {
+      counts[magnitude << 16] += static_cast<double>(count);
+      total += static_cast<double>(count);
+    }
+  }
+  double passed = 0;
+  for (auto [bits, count] : counts)
+    if (passed += count; passed >= total / 2)
+      return llvm::bit_cast<float>(bits);
+  return 0;
+}
+
+Activations quant_pattern::findActivations(ModuleOp module,
+                                           const Statistics &statistics) {
+  Activations activations;
+  Channels channels(module);
+  SymbolTableCollection symbols;
+  module.walk([&](QuantizeOp op) {
+    auto params = op.getScale().getDefiningOp<QParamsOp>();
+    Value value = getUnrounded(op.getInput());
+    if (!params || matchConstant(value))
+      return;
+    auto [entry, isNew] = activations.try_emplace(value);
+    Activation &activation = entry->second;
+    activation.name = params.getValueName();
+    ObserverOp observer = getCalibratedObserver(op, symbols);
+    auto seen = statistics.values.find(activation.name);
+    if (!observer || seen == statistics.values.end() ||
+        seen->second.histogram.empty())
+      return activation.channels.clear();
+    // Binding reports the error.
+    auto range = llvm::expectedToOptional(
+        getCalibratedRange(observer, {activation.name}, &statistics));
+    if (!range || !isNew)
+      return;
+    activation.range = *range;
+    activation.typical = findMedianMagnitude(seen->second);
+    if (auto axis = channels.axes.find(value);
+        axis != channels.axes.end() &&
+        getShape(value)[axis->second] ==
+            static_cast<int64_t>(seen->second.channels.size()))
+      activation.channels = seen->second.channels;
+  });
+  return activations;
+}
+
+const Activation *quant_pattern::findInput(const Activations &activations,
+                                           const LayerWeights &weights) {
+  const auto *found = activations.find(
+      getUnrounded(nn::WeightedOpInterface(weights.layer).getInput()));
+  return found != activations.end() &&
+                 static_cast<int64_t>(found->second.channels.size()) ==
+                     weights.getNumInputs()
+             ? &found->second
+             : nullptr;
+}

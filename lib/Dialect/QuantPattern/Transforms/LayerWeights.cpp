@@ -1,0 +1,126 @@
+//===- LayerWeights.cpp - A weight as rows --------------------------------===//
+
+#include "qopt/Dialect/QuantPattern/Transforms/LayerWeights.h"
+
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
+#include "qopt/Support/Permute.h"
+#include "qopt/Support/Verification.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::quant_pattern;
+
+Value quant_pattern::getUnrounded(Value value) {
+  while (auto dequantize = value.getDefiningOp<DequantizeOp>()) {
+    auto quantize = dequantize.getInput().getDefiningOp<QuantizeOp>();
+    if (!quantize)
+      break;
+    value = quantize.getInput();
+  }
+  return value;
+}
+
+static bool isByColumns(Operation *layer) {
+  return isa<nn::AddmmOp, nn::MmOp>(layer);
+}
+
+int64_t LayerWeights::getInputAxis(nn::WeightedOpInterface layer) {
+  return isa<nn::ConvOp>(layer)
+             ? 1
+             : static_cast<int64_t>(getShape(layer.getInput()).size()) - 1;
+}
+
+std::optional<LayerWeights> LayerWeights::read(nn::WeightedOpInterface layer) {
+  auto conv = dyn_cast<nn::ConvOp>(*layer);
+  ElementsAttr weight = matchConstant(getUnrounded(layer.getWeight()));
+  if (!isa<nn::NNDialect>(layer->getDialect()) ||
+      (conv && conv.getTransposed()) || !weight || weight.empty() ||
+      (layer.getBias() &&
+       !readFloats(layer.getBias(), getShape(layer.getBias()))))
+    return std::nullopt;
+  auto data = llvm::expectedToOptional(ConstantData::read(weight));
+  if (!data)
+    return std::nullopt;
+
+  LayerWeights result(layer, std::move(*data));
+  ArrayRef<int64_t> shape = weight.getShapedType().getShape();
+  result.rows = shape[isByColumns(layer)];
+  result.columns = weight.getNumElements() / result.rows;
+  result.taps = llvm::product_of(shape.drop_front(2));
+  result.groups = conv ? conv.getGroupsAttr().getInt() : 1;
+  result.values = result.data.getValues<float>();
+  if (isByColumns(layer)) {
+    result.transposed =
+        permuteBytes(result.data.getBytes(), sizeof(float), shape, {1, 0});
+    result.values = {reinterpret_cast<const float *>(result.transposed.data()),
+                     result.values.size()};
+  }
+  return result;
+}
+
+std::vector<float> LayerWeights::spread(ArrayRef<float> byInput) const {
+  std::vector<float> result;
+  for (float number : byInput)
+    result.insert(result.end(), taps, number);
+  return result;
+}
+
+std::vector<float> LayerWeights::sumSquares() const {
+  std::vector<float> byColumn(groups * columns), byInput(getNumInputs());
+  for (int64_t row : llvm::seq(rows)) {
+    float *sums = &byColumn[row / (rows / groups) * columns];
+    const float *weights = getRow(row).data();
+    for (int64_t i = 0, count = columns; i < count; ++i)
+      sums[i] += weights[i] * weights[i];
+  }
+  for (auto [column, sum] : llvm::enumerate(byColumn))
+    byInput[column / taps] += sum;
+  return byInput;
+}
+
+/// Keeps the origin, by which rules find the module that owns a parameter.
+static Value createLike(OpBuilder &builder, Value old, ElementsAttr value) {
+  Value result = createConstant(builder, old.getLoc(), value);
+  if (nn::OriginAttr owner = nn::getOrigin(old.getDefiningOp()))
+    nn::setOrigin(result.getDefiningOp(), owner);
+  return result;
+}
+
+void LayerWeights::setValues(const std::vector<float> &changed) {
+  Value old = getUnrounded(layer.getWeight());
+  auto type = cast<RankedTensorType>(old.getType());
+  ArrayRef<char> bytes(reinterpret_cast<const char *>(changed.data()),
+                       changed.size() * sizeof(float));
+  OpBuilder builder(layer);
+  Value weight = createLike(
+      builder, old,
+      isByColumns(layer)
+          ? createElements(type, permuteBytes(bytes, sizeof(float),
+                                              {rows, columns}, {1, 0}))
+          : createElements(type, bytes));
+  if (auto dequantize = layer.getWeight().getDefiningOp<DequantizeOp>()) {
+    IRMapping mapping;
+    mapping.map(old, weight);
+    builder.clone(*dequantize.getInput().getDefiningOp(), mapping);
+    weight = builder.clone(*dequantize, mapping)->getResult(0);
+  }
+  layer.getWeightMutable().set(weight);
+}
+
+std::vector<float> LayerWeights::getBias() {
+  return layer.getBias() ? *readFloats(layer.getBias(), rows)
+                         : std::vector<float>(rows);
+}
+
+void LayerWeights::setBias(const std::vector<float> &changed) {
+  OpBuilder builder(layer);
+  ElementsAttr value = createElements(
+      RankedTensorType::get(rows, builder.getF32Type()), changed);
+  if (Value old = layer.getBias())
+    layer->setOperand(isa<nn::AddmmOp>(layer) ? 0 : 2,
+                      createLike(builder, old, value));
+  else
+    layer->insertOperands(2, createConstant(builder, layer.getLoc(), value));
+}

@@ -1,0 +1,32 @@
+// RUN: split-file %s %t
+// DEFINE: %{backend} = xnnpack
+// DEFINE: %{options} =
+// DEFINE: %{convert} = qopt-opt %t/model.mlir --quant-prepare=backend=%{backend} --remarks-filter-missed='.*' \
+// DEFINE:   --quant-convert='statistics={%t/seen.json} %{options}' 2>&1
+
+// S6: the sum has the range of the mask, in which the scores would vanish.
+// RUN: %{convert} | FileCheck %s
+// CHECK:     [Missed] Float {{.*}} the range of 'sum.out' would flatten 'input0'
+// CHECK-NOT: quant_pattern.quantize
+
+// REDEFINE: %{options} = guard=false
+// RUN: %{convert} | FileCheck %s --check-prefix=PLAIN --implicit-check-not=flatten
+// REDEFINE: %{options} =
+// REDEFINE: %{backend} = %t/plain.yaml
+// RUN: %{convert} | FileCheck %s --check-prefix=PLAIN --implicit-check-not=flatten
+// PLAIN-COUNT-3: quant_pattern.quantize
+
+//--- model.mlir
+func.func @main(%scores: tensor<4xf32>, %mask: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = nn.add %scores, %mask : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("sum")
+  return %0 : tensor<4xf32>
+}
+
+//--- plain.yaml
+{name: plain, base: xnnpack, guards_accuracy: false}
+
+//--- seen.json
+{"format": "qopt-statistics", "version": 1, "model": "", "batches": 1, "values": {
+  "input0": {"min": 0, "max": 1, "bins": [16256], "counts": [4]},
+  "input1": {"min": -65536, "max": 0, "bins": [0, 51072], "counts": [1, 3]},
+  "sum.out": {"min": -65535, "max": 1, "bins": [16256, 51071], "counts": [1, 3]}}}

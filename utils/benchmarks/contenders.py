@@ -1,0 +1,118 @@
+"""qopt and its peers, each set up as its own documentation advises."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+import torch
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
+from executorch.exir import to_edge_transform_and_lower
+from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
+from executorch.runtime import Runtime
+from onnxruntime import quantization
+from torch.export import ExportedProgram
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+import qopt
+
+Inputs = tuple[torch.Tensor, ...]
+Model = Callable[..., Any]
+
+
+@dataclass
+class Saved:
+    path: Path
+    # Takes the number of threads.
+    load: Callable[[int], Model]
+    compile_seconds: float
+
+    @property
+    def megabytes(self) -> float:
+        files = self.path.iterdir() if self.path.is_dir() else [self.path]
+        return sum(file.stat().st_size for file in files) / 1e6
+
+
+# Each takes calibration data for a static recipe, and none for a dynamic one.
+
+
+def save_qopt(program: ExportedProgram, calibration: Sequence[Inputs], folder: Path) -> Saved:
+    recipe, path = "int8-static" if calibration else "int8-dynamic", folder / "qopt"
+    qopt.compile(program, None, recipe, calibration).save(path, "native")
+    start = time.perf_counter()
+    qopt.compile(program, None, recipe, calibration[:1])
+    return Saved(path, lambda threads: qopt.load(path, threads), time.perf_counter() - start)
+
+
+def lower_to_executorch(program: ExportedProgram, folder: Path) -> Saved:
+    path, start = folder / "model.pte", time.perf_counter()
+    lowered = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+    path.write_bytes(lowered.to_executorch().buffer)
+
+    def load(threads: int) -> Model:
+        _unsafe_reset_threadpool(threads)
+        method = Runtime.get().load_program(path).load_method("forward")
+        return lambda *inputs: method.execute(inputs)[0]
+
+    return Saved(path, load, time.perf_counter() - start)
+
+
+def save_executorch(program: ExportedProgram, calibration: Sequence[Inputs], folder: Path) -> Saved:
+    config = xnnpack_quantizer.get_symmetric_quantization_config(
+        is_per_channel=True, is_dynamic=not calibration
+    )
+    module, example = program.module(), program.example_inputs[0]
+    start = time.perf_counter()
+    prepared = prepare_pt2e(module, xnnpack_quantizer.XNNPACKQuantizer().set_global(config))
+    seconds = time.perf_counter() - start
+    for inputs in calibration or [example]:
+        prepared(*inputs)
+    start = time.perf_counter()
+    quantized = convert_pt2e(prepared)
+    seconds += time.perf_counter() - start
+    saved = lower_to_executorch(torch.export.export(quantized, example), folder)
+    saved.compile_seconds += seconds
+    return saved
+
+
+def save_onnxruntime(
+    program: ExportedProgram, calibration: Sequence[Inputs], folder: Path
+) -> Saved:
+    names = program.graph_signature.user_inputs
+    source, path, start = folder / "float.onnx", folder / "model.onnx", time.perf_counter()
+
+    def feed(inputs: Inputs) -> dict[str, Any]:
+        return {name: x.numpy() for name, x in zip(names, inputs, strict=True)}
+
+    class Reader:
+        batches = map(feed, calibration)
+
+        def get_next(self) -> dict[str, Any] | None:
+            return next(self.batches, None)
+
+    logging.disable(logging.WARNING)
+    torch.onnx.export(program, f=source, external_data=False, verbose=False)
+    quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
+    if calibration:
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            source, path, Reader(), per_channel=True, activation_type=unsigned
+        )
+    else:
+        quantization.quantize_dynamic(source, path, ["MatMul", "Gemm"], per_channel=True)
+
+    def load(threads: int) -> Model:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return lambda *inputs: torch.from_numpy(session.run(None, feed(inputs))[0])
+
+    return Saved(path, load, time.perf_counter() - start)
+
+
+CONTENDERS = {"qopt": save_qopt, "ExecuTorch": save_executorch, "ONNX Runtime": save_onnxruntime}

@@ -1,0 +1,90 @@
+"""Measures how many tokens a second SmolLM2 decodes, in qopt and in ExecuTorch."""
+
+import argparse
+import copy
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
+from transformers import AutoTokenizer
+from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
+
+import qopt
+import zoo
+from contenders import Saved, lower_to_executorch
+from generate import SMOLLM2, export_decoder, generate
+from measure import median_ms
+
+CACHE_LENGTH, TOKENS = 256, 64
+
+
+def check_tokens(model: Any, program: torch.export.ExportedProgram) -> None:
+    tokenizer: Any = AutoTokenizer.from_pretrained(SMOLLM2)
+    prompt = tokenizer("The first thing to know about compilers is", return_tensors="pt").input_ids
+    expected = model.generate(prompt, do_sample=False, max_new_tokens=TOKENS, use_cache=True)[
+        0, prompt.shape[1] :
+    ]
+    if (
+        list(generate(qopt.compile(program, recipe="fp32"), prompt, len(expected)))
+        != expected.tolist()
+    ):
+        sys.exit("error: in fp32, qopt gives other tokens than PyTorch")
+    print(f"In fp32, qopt gives the same {len(expected)} tokens as PyTorch.")
+
+
+def save_executorch(model: Any, folder: Path) -> Saved:
+    model = copy.deepcopy(model)
+    model.config.use_cache = True
+    model.generation_config.update(use_cache=True, cache_implementation="static")
+    quantize_(
+        model, Int8DynamicActivationIntxWeightConfig(torch.int4, weight_granularity=PerGroup(32))
+    )
+    wrapper = TorchExportableModuleWithStaticCache(model, 1, CACHE_LENGTH).eval()
+    example = {"input_ids": torch.tensor([[1]]), "cache_position": torch.tensor([0])}
+    return lower_to_executorch(torch.export.export(wrapper, (), example, strict=True), folder)
+
+
+def time_decoding(
+    decoders: dict[str, qopt.CompiledModel], peer: Callable[..., Any]
+) -> dict[str, float]:
+    token = torch.tensor([[100]])
+
+    def decode(decoder: qopt.CompiledModel) -> Callable[[], Any]:
+        return lambda: [decoder.reset(), *generate(decoder, token, TOKENS)]  # type: ignore[func-returns-value]
+
+    runs = {name: decode(decoder) for name, decoder in decoders.items()}
+    runs["ExecuTorch, int4"] = lambda: [
+        peer(token, torch.tensor([i])).numpy().argmax() for i in range(TOKENS)
+    ]
+    return {name: 1000 * TOKENS / ms for name, ms in median_ms(runs, 3, 1).items()}
+
+
+@torch.no_grad()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    arguments = parser.parse_args()
+    model = zoo.load(SMOLLM2, "AutoModelForCausalLM")
+    program = export_decoder(model, CACHE_LENGTH)
+    check_tokens(model, program)
+    with tempfile.TemporaryDirectory() as folder:
+        peer = save_executorch(model, Path(folder))
+        for threads in arguments.threads:
+            decoders = {
+                f"qopt, {recipe}": qopt.compile(
+                    program, recipe=f"{recipe}-dynamic", threads=threads
+                )
+                for recipe in ("int8", "int4")
+            }
+            rates = time_decoding(decoders, peer.load(threads))
+            print(f"{f'{threads} thread(s)':18}{'tokens/s':>9}{'/ ExecuTorch':>14}")
+            for name, rate in rates.items():
+                print(f"{name:18}{rate:9.1f}{rate / rates['ExecuTorch, int4']:14.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -220,15 +220,13 @@ uint64_t Executable::getNumRuns() const {
 }
 
 /// None if a square overflows.
-static std::vector<ChannelStatistics>
+static std::vector<ChannelSums>
 getChannels(const qopt_runtime::Observation &seen) {
-  std::vector<ChannelStatistics> channels;
-  auto count = static_cast<double>(seen.channelCount);
+  std::vector<ChannelSums> channels;
   for (auto [min, max, sum, sumOfSquares] : seen.channels) {
     if (!std::isfinite(sumOfSquares))
       return {};
-    channels.push_back({min, max, static_cast<float>(sum / count),
-                        static_cast<float>(sumOfSquares / count)});
+    channels.push_back({min, max, sum, sumOfSquares});
   }
   return channels;
 }

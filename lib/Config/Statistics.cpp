@@ -29,13 +29,14 @@ static bool readChannels(json::ObjectMapper &mapper, ValueStatistics &result,
       !mapper.mapOptional("channel_count", result.channelCount))
     return false;
   for (const std::vector<double> &row : rows) {
-    std::vector<float> numbers(row.begin(), row.end());
-    if (numbers.size() != 4 ||
-        !llvm::all_of(numbers, [](float x) { return std::isfinite(x); }) ||
-        numbers[3] < 0)
-      return reject(path.field("channels"),
-                    "expected a min, a max, a mean and a mean square");
-    result.channels.push_back({numbers[0], numbers[1], numbers[2], numbers[3]});
+    if (row.size() != 4 ||
+        !llvm::all_of(row, [](double x) { return std::isfinite(x); }) ||
+        row[3] < 0 || result.channelCount == 0)
+      return reject(
+          path.field("channels"),
+          "expected a min, a max, a sum and a sum of squares, with a count");
+    result.channels.push_back({static_cast<float>(row[0]),
+                               static_cast<float>(row[1]), row[2], row[3]});
   }
   return true;
 }
@@ -158,14 +159,9 @@ static void mergeChannels(ValueStatistics &value,
   if (value.channels.size() != added.channels.size())
     return value.channels.clear();
   value.channelCount += added.channelCount;
-  double share = static_cast<double>(added.channelCount) /
-                 static_cast<double>(std::max<uint64_t>(value.channelCount, 1));
-  auto mix = [&](float own, float theirs) {
-    return static_cast<float>(own * (1 - share) + theirs * share);
-  };
   for (auto [own, theirs] : llvm::zip(value.channels, added.channels))
     own = {std::min(own.min, theirs.min), std::max(own.max, theirs.max),
-           mix(own.mean, theirs.mean), mix(own.meanSquare, theirs.meanSquare)};
+           own.sum + theirs.sum, own.sumOfSquares + theirs.sumOfSquares};
 }
 
 llvm::Error Statistics::merge(const Statistics &other) {
@@ -209,8 +205,8 @@ static json::Value writeValue(const ValueStatistics &value) {
     object["average"] = json::Array{average->rate, average->min, average->max};
   if (!value.channels.empty()) {
     json::Array rows;
-    for (auto [min, max, mean, meanSquare] : value.channels)
-      rows.push_back(json::Array{min, max, mean, meanSquare});
+    for (auto [min, max, sum, sumOfSquares] : value.channels)
+      rows.push_back(json::Array{min, max, sum, sumOfSquares});
     object["channels"] = std::move(rows);
     object["channel_count"] = value.channelCount;
   }

@@ -58,13 +58,14 @@ class Stages:
     """A model compiled as `qopt.compile` does, with its reference graph beside it."""
 
     def __init__(
-        self, model, batches, recipe="int8-static", threads=2, backend="xnnpack", guard=True
+        self, model, batches, recipe="int8-static", threads=2, backend="xnnpack", plain=False
     ):
         prepared = qopt.prepare(model, batches[0], recipe, threads=threads, backend=backend)
         if prepared._graph.needs_calibration():
             prepared.calibrate(batches)
         self._threads, self._signature = threads, prepared._signature
-        self._graph, conversion = prepared._graph.copy(), Conversion(guard=guard)
+        self._graph = prepared._graph.copy()
+        conversion = Conversion(guard=not plain, refine=not plain)
         conversion.bind(self._graph, prepared)
         self._graph.partition(conversion.partition)
         self.report = qopt.Report._of_graph(self._graph, {}).to_dict()

@@ -231,7 +231,9 @@ def test_the_statistics_of_channels_are_pytorchs(shape, tmp_path):
     for name, value in {"input0": x, "1.out": model[:2](x)}.items():
         rows = value.transpose(0, 1).flatten(1)
         expected = [rows.amin(1).clamp_max(0), rows.amax(1), rows.mean(1), rows.square().mean(1)]
-        torch.testing.assert_close(torch.tensor(seen[name]["channels"]), torch.stack(expected, 1))
+        actual = torch.tensor(seen[name]["channels"])
+        actual[:, 2:] /= seen[name]["channel_count"]
+        torch.testing.assert_close(actual, torch.stack(expected, 1))
 
 
 def test_4_bit_scales_are_searched_and_a_grid_is_kept():
@@ -245,10 +247,9 @@ def test_4_bit_scales_are_searched_and_a_grid_is_kept():
         sqnr_db(layer.weight, round_weight())
         > sqnr_db(layer.weight, round_weight(refine=False)) + 0.4
     )
-    steps = torch.randint(-8, 8, (128, 128)).clamp_(
-        -torch.arange(128)[:, None] % 8 - 1, torch.arange(128)[:, None] % 7
-    )
-    layer.weight.copy_(steps * torch.rand(128, 4).bfloat16().repeat_interleave(32, 1))
+    rows = torch.arange(128)[:, None]
+    steps = torch.randint(-8, 8, (128, 128)).clamp_(-1 - rows % 8, rows % 7)
+    layer.weight.copy_(steps * torch.rand(128, 4).bfloat16().float().repeat_interleave(32, 1))
     assert torch.equal(round_weight(), layer.weight)
 
 

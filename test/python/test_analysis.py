@@ -70,7 +70,7 @@ def test_the_figures_of_a_layer():
 
     assert max(found["layers"], key=lambda row: row["gain_db"] or 0) is first
     assert first["range"] == pytest.approx([0, 0.5])
-    assert first["clipped"] == pytest.approx((hidden > 0.501).float().mean(), abs=0.001)
+    assert first["clipped"] == pytest.approx(float((hidden > 0.501).float().mean()), abs=0.001)
     assert first["local_db"] == pytest.approx(sqnr_db(hidden, hidden.clamp_max(0.5)), abs=0.1)
     assert first["histogram"]["counts"] == pytest.approx(
         hidden.histc(64, 0, hidden.max()).tolist(), abs=1

@@ -65,6 +65,7 @@ def test_report(fast):
         "  1 op, 0.0% of the multiply-adds: 1",
         "In float: its input is not quantized",
         "  1 op, 0.0% of the multiply-adds: 2",
+        f"SQNR against float: {report['outputs'][0]['sqnr_db']} dB",
     ]
 
 

@@ -59,11 +59,13 @@ def test_any_order_of_sizes_gives_what_a_compile_for_each_does(recipe):
     model, sizes = make_network(), ({0: BATCH, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
     batches = [draw((2, 3, 16, 20)), draw((1, 3, 31, 12))]
     prepared = qopt.prepare(model, batches[0], recipe, batches, sizes)
-    fast = qopt.convert(prepared)
+    fast = qopt.convert(prepared, refine=False)  # Refining depends on the example's size.
     # XNNPACK crashes if one of its runtimes is given a larger batch.
     for shape in [(1, 3, 12, 12), (8, 3, 33, 17), (3, 3, 12, 40), (1, 3, 12, 12)]:
         inputs = draw(shape)
-        fixed = qopt.convert(qopt.prepare(model, inputs, recipe), statistics=prepared.statistics)
+        fixed = qopt.convert(
+            qopt.prepare(model, inputs, recipe), statistics=prepared.statistics, refine=False
+        )
         assert_close_db(fixed(*inputs), fast(*inputs), FLOAT_DB)
     if recipe == "int8-static":
         assert {(op["delegate"], op["reason"]) for op in fast.report.to_dict()["ops"]} == {

@@ -155,7 +155,7 @@ def test_every_small_pool(pool, size):
 
 @pytest.mark.parametrize("recipe", ["int8-static", "int8-dynamic"])
 @pytest.mark.parametrize(
-    ("kernel", "stride", "padding"), [(7, 2, 3), (3, 2, 1), (4, 4, 0), (5, 3, 4), (2, 2, 1)]
+    ("kernel", "stride", "padding"), [(7, 2, 3), (3, 2, 1), (4, 4, 0), (5, 2, 4), (4, 2, 1)]
 )
 def test_widened_channels_give_the_same_bits(recipe, kernel, stride, padding):
     conv, batches = (

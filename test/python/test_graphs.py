@@ -176,8 +176,10 @@ def test_activations_of_zeros_get_a_usable_scale():
 
 def test_scales_beyond_xnnpacks_limits_fall_back_with_a_reason():
     """G12"""
-    report = check(function(lambda x, y: x + y * 1e5), [IMAGE, IMAGE])
-    add = report["ops"][-1]
+    model, inputs = function(lambda x, y: x + y * 1e5), draw(IMAGE, IMAGE)
+    fast = qopt.compile(model, inputs, calibration=[inputs], guard=False)
+    assert_close_db(model(*inputs), fast(*inputs), 30)
+    add = fast.report.to_dict()["ops"][-1]
     assert (add["precision"], add["delegate"]) == ("fp32", 0)
     assert "outside XNNPACK's [2^-10, 2^8)" in add["reason"]
 

@@ -234,7 +234,7 @@ def test_int8_is_within_one_step_of_the_reference(name):
 @pytest.mark.parametrize("name", ["conv_uneven", "conv_depthwise", "conv_1d", "linear"])
 def test_reference_matches_pytorchs_fake_quantization(name):
     model, shapes = INT8[name]()
-    stages = Stages(model, [draw(*shapes) for _ in range(8)])
+    stages = Stages(model, [draw(*shapes) for _ in range(8)], plain=True)
     before, after = stages.activation_qparams()
 
     scales = model.weight.abs().flatten(1).amax(1) / 127

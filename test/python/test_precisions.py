@@ -112,8 +112,8 @@ def test_a_dynamic_chain_is_copied_into_each_delegate():
         lambda m, x: m.late(x) + m.early(x).cumsum(-1), early=nn.Linear(8, 8), late=nn.Linear(8, 8)
     )
     inputs = draw((5, 8))
-    fast = qopt.compile(model, inputs, "int8-dynamic")
-    assert column(fast, "delegate") == {"late": 0, "early": 1, "cumsum": None, "add": 0}
+    fast = qopt.compile(model, inputs, "int8-dynamic", scope="gemm")
+    assert column(fast, "delegate") == {"late": 0, "early": 1, "cumsum": None, "add": None}
     assert_close_db(model(*inputs), fast(*inputs), 38)
 
 

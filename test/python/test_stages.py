@@ -22,7 +22,9 @@ SOURCES = {
 
 def choose(activation, batches):
     """The scale and the zero point of the input, in i8."""
-    stages = Stages(function(lambda x: x + x), [(x,) for x in batches], qopt.Config(activation))
+    stages = Stages(
+        function(lambda x: x + x), [(x,) for x in batches], qopt.Config(activation), plain=True
+    )
     return stages.activation_qparams()[0]
 
 

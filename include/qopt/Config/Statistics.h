@@ -19,9 +19,12 @@ struct MovingAverage {
   float min, max;
 };
 
-/// The elements of one channel of a value.
-struct ChannelStatistics {
-  float min = 0, max = 0, mean = 0, meanSquare = 0;
+/// The elements of one channel of a value. Sums in `double` of each batch's
+/// sums in `float` are nearly always exact, so they do not depend on the order
+/// of the batches.
+struct ChannelSums {
+  float min, max;
+  double sum, sumOfSquares;
 };
 
 /// The elements that one value of the model took.
@@ -36,7 +39,7 @@ struct ValueStatistics {
   std::map<uint16_t, uint64_t> histogram;
   std::optional<MovingAverage> average;
   /// Empty if they are unknown. Each has seen `channelCount` elements.
-  std::vector<ChannelStatistics> channels{};
+  std::vector<ChannelSums> channels{};
   uint64_t channelCount = 0;
 };
 

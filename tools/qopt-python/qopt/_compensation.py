@@ -38,8 +38,10 @@ def _compensate(weight: Tensor, gram: Tensor, count: int, group_size: int) -> Te
     """`gram` sums the outer products of `count` inputs."""
     width = len(gram)
     powers = gram.diagonal() / gram.diagonal().mean()
-    # Few inputs show correlations by chance, so those count only as far as there are many.
-    hessian = gram / gram.diagonal().mean() * (count / (count + width / 2))
+    # Few inputs show correlations by chance, so only the share above that level counts.
+    norms = gram.diagonal().sqrt().clamp_min(1e-18)
+    found = (gram / norms / norms[:, None]).fill_diagonal_(0).square_().sum()
+    hessian = gram / gram.diagonal().mean() * (1 - width * (width - 1) / count / found).clamp_min(0)
     hessian.diagonal().copy_(powers * 1.01 + 0.01 * powers.median() + 1e-6)
     scales = _search_scales(
         weight.unflatten(1, (-1, group_size)), hessian.diagonal().view(-1, group_size)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 import operator
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,12 +14,17 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 
-from qopt._converters import UNDECLARED_ALIASES, bind_arguments
+from qopt._converters import UNDECLARED_ALIASES, bind_arguments, find_converter
 from qopt._native import Error
 from qopt._origins import describe_place
 
 aten = torch.ops.aten
 _RENAMINGS = {aten.alias, aten.contiguous, aten.detach, aten.to, aten.type_as}
+_SAFE_FORMS = {
+    aten.unsafe_chunk.default: aten.chunk.default,
+    aten.unsafe_split.Tensor: aten.split.Tensor,
+    aten.unsafe_split_with_sizes.default: aten.split_with_sizes.default,
+}
 
 
 def as_arguments(inputs: Any) -> tuple[Any, ...]:
@@ -53,8 +59,13 @@ def export(
 
 
 def _functionalize(program: ExportedProgram) -> ExportedProgram:
+    """PyTorch, too, sees only the views that a schema declares, so the others are spelt out."""
+    table = {
+        op: _SAFE_FORMS.get(op, op.decompose)
+        for op in {node.target for node in program.graph.nodes if _may_hide_a_view(node)}
+    }
     try:
-        return program.run_decompositions({})
+        return program.run_decompositions(table)
     except Exception as error:
         raise Error(
             f"the model writes in place through a view, which PyTorch cannot rewrite: {error}"
@@ -185,6 +196,14 @@ def _is_all_of(node: Node, source: Node) -> bool:
     )
 
 
+def _may_hide_a_view(node: Node) -> bool:
+    """An op that is made of others, such as `einsum`, may give a view that its schema omits."""
+    op = node.target
+    if not isinstance(op, torch._ops.OpOverload) or find_converter(op) is not None:
+        return False
+    return op in _SAFE_FORMS or bool(op._can_decompose())
+
+
 def _is_alias_read_after_write(program: ExportedProgram) -> bool:
     """Whether some op reads a tensor that an in-place op has changed through another name.
 
@@ -198,7 +217,8 @@ def _is_alias_read_after_write(program: ExportedProgram) -> bool:
             return True
         written, viewed = _get_effects(node)
         for tensor in written:
-            if aliases[tensor][0] in buffers and (tensor not in whole or tensor is not viewed):
+            is_state = not buffers.keys().isdisjoint(aliases[tensor])
+            if is_state and (tensor not in whole or tensor is not viewed):
                 return True
             stale.update(aliases[tensor])
             whole.add(node)
@@ -206,6 +226,10 @@ def _is_alias_read_after_write(program: ExportedProgram) -> bool:
             whole.add(node)
         aliases[node] = aliases[viewed] if viewed else []
         aliases[node].append(node)
+        if _may_hide_a_view(node):
+            groups = (aliases[source] for source in (*node.all_input_nodes, node))
+            merged = list(dict.fromkeys(itertools.chain.from_iterable(groups)))
+            aliases |= dict.fromkeys(merged, merged)
     return False
 
 

@@ -22,12 +22,13 @@ void Activation::scale(ArrayRef<float> factors) {
       static_cast<float>(std::exp(logs / static_cast<double>(factors.size())));
 }
 
-static float findMedianMagnitude(const ValueStatistics &seen) {
+static float findMedianMagnitude(const ValueStatistics &seen, double least) {
   std::map<uint32_t, double> counts;
   double total = 0;
   for (auto [bin, count] : seen.histogram) {
-    if (uint32_t magnitude = bin & 0x7fff) {
-      counts[magnitude << 16] += static_cast<double>(count);
+    if (uint32_t magnitude = (bin & 0x7fff) << 16;
+        llvm::bit_cast<float>(magnitude) > least) {
+      counts[magnitude] += static_cast<double>(count);
       total += static_cast<double>(count);
     }
   }
@@ -62,12 +63,18 @@ Activations quant_pattern::findActivations(ModuleOp module,
     if (!range || !isNew)
       return;
     activation.range = *range;
-    activation.typical = findMedianMagnitude(seen->second);
-    if (auto axis = channels.axes.find(value);
-        axis != channels.axes.end() &&
-        getShape(value)[axis->second] ==
+    // Channels that training has switched off are as good as zero.
+    activation.typical =
+        findMedianMagnitude(seen->second, activation.getStep() * 0x1p-14);
+    auto axis = channels.axes.find(value);
+    if (axis == channels.axes.end() ||
+        getShape(value)[axis->second] !=
             static_cast<int64_t>(seen->second.channels.size()))
-      activation.channels = seen->second.channels;
+      return;
+    auto count = static_cast<double>(seen->second.channelCount);
+    for (auto [min, max, sum, sumOfSquares] : seen->second.channels)
+      activation.channels.push_back({min, max, static_cast<float>(sum / count),
+                                     static_cast<float>(sumOfSquares / count)});
   });
   return activations;
 }

@@ -11,6 +11,10 @@
 
 namespace mlir::qopt::quant_pattern {
 
+struct ChannelStatistics {
+  float min, max, mean, meanSquare;
+};
+
 /// A value that is rounded with static parameters.
 struct Activation {
   double getWidth() const { return static_cast<double>(range.max) - range.min; }
@@ -23,7 +27,8 @@ struct Activation {
   std::string name;
   /// What it would have if it shared no observer.
   Interval range;
-  /// The median magnitude of the elements that are not zero; 0 if unknown.
+  /// The median magnitude of the elements that are not next to zero; 0 if
+  /// unknown.
   float typical = 0;
   /// Empty if they are unknown.
   std::vector<ChannelStatistics> channels;

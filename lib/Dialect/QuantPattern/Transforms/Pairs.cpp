@@ -5,6 +5,8 @@
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 
+#include "qopt/Support/Constants.h"
+
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -78,8 +80,13 @@ quant_pattern::removePairs(ModuleOp module,
     if (!isa_and_present<QParamsOp, ChooseQParamsOp>(
             quantize.getScale().getDefiningOp()))
       return;
-    if (ObserverOp observer = getCalibratedObserver(quantize, symbols))
-      visit(quantize, observer);
+    // A value with a fixed range counts too: it needs one of its own if its op
+    // returns to float.
+    if (auto params = quantize.getScale().getDefiningOp<QParamsOp>();
+        params && !matchConstant(quantize.getInput()) &&
+        !llvm::is_contained(quantize.getType().getShape(), 0))
+      visit(quantize, symbols.lookupNearestSymbolFrom<ObserverOp>(
+                          quantize, params.getObserverAttr()));
     for (Operation *user : quantize->getUsers())
       if (auto dequantize = dyn_cast<DequantizeOp>(user))
         dequantize.replaceAllUsesWith(quantize.getInput());

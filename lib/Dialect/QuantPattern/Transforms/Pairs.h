@@ -14,7 +14,7 @@ void insertPairs(ModuleOp module, const Placement &placement);
 
 /// Lets the users of each unbound or dynamic pair read its float input, and
 /// erases the pairs and their observers. `visit` first sees each `quantize`
-/// that needs statistics, with its input already in float.
+/// of a static activation, with its input already in float.
 LogicalResult removePairs(ModuleOp module,
                           function_ref<void(QuantizeOp, ObserverOp)> visit);
 

@@ -1,8 +1,8 @@
-// RUN: split-file %s %t
+// RUN: split-file %s %t && cd %t
 // DEFINE: %{backend} = xnnpack
 // DEFINE: %{options} =
-// DEFINE: %{convert} = qopt-opt %t/model.mlir --quant-prepare=backend=%{backend} --remarks-filter-missed='.*' \
-// DEFINE:   --quant-convert='statistics={%t/seen.json} %{options}' 2>&1
+// DEFINE: %{convert} = qopt-opt model.mlir --quant-prepare=backend=%{backend} --remarks-filter-missed='.*' \
+// DEFINE:   --quant-convert='statistics=seen.json %{options}' 2>&1
 
 // S6: the sum has the range of the mask, in which the scores would vanish.
 // RUN: %{convert} | FileCheck %s
@@ -12,7 +12,7 @@
 // REDEFINE: %{options} = guard=false
 // RUN: %{convert} | FileCheck %s --check-prefix=PLAIN --implicit-check-not=flatten
 // REDEFINE: %{options} =
-// REDEFINE: %{backend} = %t/plain.yaml
+// REDEFINE: %{backend} = plain.yaml
 // RUN: %{convert} | FileCheck %s --check-prefix=PLAIN --implicit-check-not=flatten
 // PLAIN-COUNT-3: quant_pattern.quantize
 

@@ -50,6 +50,7 @@ add_library(Qopt SHARED
   Support/Constants.cpp
   Support/Error.cpp
   Support/Files.cpp
+  Support/Parallel.cpp
   Support/Permute.cpp
   Support/Sizes.cpp
   Support/Suggest.cpp

@@ -2,6 +2,8 @@
 
 #include "WeightTable.h"
 
+#include "qopt/Support/Parallel.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
 
@@ -15,7 +17,6 @@ std::pair<uint32_t, bool> WeightTable::find(ArrayRef<char> bytes) {
       return {index, false};
   byDigest.emplace(digest, entries.size());
   entries.push_back({bytes, digest});
-  copies.emplace_back();
   return {entries.size() - 1, true};
 }
 
@@ -36,7 +37,7 @@ uint32_t WeightTable::insert(ConstantData data) {
 uint32_t WeightTable::insert(std::vector<char> bytes) {
   auto [index, isNew] = find(bytes);
   if (isNew)
-    copies.back() = std::move(bytes);
+    owned.push_back(std::move(bytes));
   return index;
 }
 
@@ -50,17 +51,23 @@ static bool isReadablePastEnd(ArrayRef<char> bytes) {
 
 void WeightTable::finish(bool borrows) {
   constexpr size_t minBorrowed = 1 << 16;
-  for (auto [entry, copy] : llvm::zip(entries, copies)) {
-    size_t size = entry.bytes.size();
-    if (borrows && size >= minBorrowed && isReadablePastEnd(entry.bytes))
-      continue;
-    std::vector<char> padded;
-    padded.reserve(getPaddedSize(size));
-    padded.assign(entry.bytes.begin(), entry.bytes.end());
-    padded.resize(getPaddedSize(size));
-    copy = std::move(padded);
-    entry.bytes = {copy.data(), size};
-  }
-  if (!borrows)
-    views.clear();
+  std::vector<std::pair<Entry *, size_t>> places;
+  size_t total = 0;
+  for (Entry &entry : entries)
+    if (!borrows || entry.bytes.size() < minBorrowed ||
+        !isReadablePastEnd(entry.bytes))
+      places.emplace_back(
+          &entry,
+          std::exchange(total, total + getPaddedSize(entry.bytes.size())));
+  copies.reserve(total);
+  forEachInParallel(places.size(), total, [&](int64_t i) {
+    ArrayRef<char> &bytes = places[i].first->bytes;
+    char *start = copies.get() + places[i].second;
+    std::fill(llvm::copy(bytes, start), start + getPaddedSize(bytes.size()), 0);
+    bytes = {start, bytes.size()};
+  });
+  if (borrows)
+    return;
+  views.clear();
+  owned.clear();
 }

@@ -5,6 +5,7 @@
 
 #include "qopt/Runtime/Plan_generated.h"
 #include "qopt/Support/Constants.h"
+#include "qopt/Support/Memory.h"
 
 #include <deque>
 #include <unordered_map>
@@ -47,8 +48,9 @@ private:
   std::vector<Entry> entries;
   std::unordered_multimap<uint64_t, uint32_t> byDigest;
   std::deque<ConstantData> views;
-  /// For each entry; empty where it is a view.
-  std::deque<std::vector<char>> copies;
+  std::deque<std::vector<char>> owned;
+  /// Takes the place of those two once the table is finished.
+  Memory copies;
 };
 
 } // namespace mlir::qopt

@@ -3,6 +3,7 @@
 #include "qopt/Support/Constants.h"
 
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Memory.h"
 #include "qopt/Support/Permute.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -82,18 +83,23 @@ static std::string nameBlob(ArrayRef<char> bytes) {
           StringRef(bytes.data(), bytes.size()).take_front(4096))));
 }
 
+ElementsAttr qopt::generateBytes(RankedTensorType type,
+                                 function_ref<void(char *)> fill) {
+  size_t size = type.getNumElements() * getElementSize(type.getElementType());
+  auto memory = std::make_shared<Memory>(size);
+  fill(memory->get());
+  return borrowElements(type, {memory->get(), size}, memory);
+}
+
 ElementsAttr qopt::createElements(RankedTensorType type, ArrayRef<char> bytes) {
-  if (type.getNumElements() <= maxDenseElements)
-    return DenseElementsAttr::getFromRawBuffer(type, bytes);
-  return DenseResourceElementsAttr::get(
-      type, nameBlob(bytes),
-      HeapAsmResourceBlob::allocateAndCopyWithAlign(bytes, alignof(int64_t)));
+  return generateBytes(type, [&](char *to) { llvm::copy(bytes, to); });
 }
 
 ElementsAttr qopt::borrowElements(RankedTensorType type, ArrayRef<char> bytes,
                                   std::shared_ptr<void> owner) {
-  if (type.getNumElements() <= maxDenseElements ||
-      !llvm::isAddrAligned(llvm::Align(alignof(int64_t)), bytes.data()))
+  if (type.getNumElements() <= maxDenseElements)
+    return DenseElementsAttr::getFromRawBuffer(type, bytes);
+  if (!llvm::isAddrAligned(llvm::Align(alignof(int64_t)), bytes.data()))
     return createElements(type, bytes);
   return DenseResourceElementsAttr::get(
       type, nameBlob(bytes),
@@ -120,17 +126,19 @@ llvm::Expected<ElementsAttr> qopt::reshapeElements(ElementsAttr attr,
 
 llvm::Expected<ElementsAttr>
 qopt::permuteElements(ElementsAttr attr, ArrayRef<int64_t> permutation) {
-  if (isIdentityPermutation(permutation))
-    return attr;
+  ArrayRef<int64_t> shape = attr.getShapedType().getShape();
+  SmallVector<int64_t> permuted = applyPermutation(shape, permutation);
+  if (keepsElementOrder(shape, permutation))
+    return shape == ArrayRef(permuted) ? attr : reshapeElements(attr, permuted);
   llvm::Expected<ConstantData> data = ConstantData::read(attr);
   if (!data)
     return data.takeError();
-  ArrayRef<int64_t> shape = attr.getShapedType().getShape();
   Type elementType = attr.getElementType();
-  return createElements(
-      RankedTensorType::get(applyPermutation(shape, permutation), elementType),
-      permuteBytes(data->getBytes(), getElementSize(elementType), shape,
-                   permutation));
+  return generateBytes(
+      RankedTensorType::get(permuted, elementType), [&](char *result) {
+        permuteBytes(data->getBytes(), getElementSize(elementType), shape,
+                     permutation, result);
+      });
 }
 
 llvm::Expected<ElementsAttr> qopt::sliceElements(ElementsAttr attr,

@@ -1,6 +1,8 @@
-//===- Permute.cpp - Transpose and broadcast raw data - -------------------===//
+//===- Permute.cpp - Transpose and broadcast raw data ---------------------===//
 
 #include "qopt/Support/Permute.h"
+
+#include "qopt/Support/Parallel.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -30,32 +32,48 @@ static void gather(char *to, const char *from, int64_t count, int64_t stride,
 }
 
 /// Copies the view of `bytes` that has these sizes and strides, in elements.
-static std::vector<char> copyView(ArrayRef<char> bytes, int64_t elementSize,
-                                  ArrayRef<int64_t> sizes,
-                                  ArrayRef<int64_t> strides) {
-  std::vector<char> result(llvm::product_of(sizes) * elementSize);
-  if (result.empty())
-    return result;
+static void copyView(ArrayRef<char> bytes, int64_t elementSize,
+                     ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides,
+                     char *result) {
+  int64_t total = llvm::product_of(sizes);
+  if (total == 0)
+    return;
   int64_t rowSize = sizes.consume_back(), rowStride = strides.consume_back();
-  for (int64_t row : llvm::seq(llvm::product_of(sizes))) {
+  qopt::forEachInParallel(total / rowSize, total, [&](int64_t row) {
     int64_t offset = 0, rest = row;
     for (auto [size, stride] : llvm::reverse(llvm::zip(sizes, strides))) {
       offset += rest % size * stride;
       rest /= size;
     }
-    gather(&result[row * rowSize * elementSize], &bytes[offset * elementSize],
+    gather(result + row * rowSize * elementSize, &bytes[offset * elementSize],
            rowSize, rowStride, elementSize);
-  }
+  });
+}
+
+static std::vector<char> copyView(ArrayRef<char> bytes, int64_t elementSize,
+                                  ArrayRef<int64_t> sizes,
+                                  ArrayRef<int64_t> strides) {
+  std::vector<char> result(llvm::product_of(sizes) * elementSize);
+  copyView(bytes, elementSize, sizes, strides, result.data());
   return result;
+}
+
+void qopt::permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
+                        ArrayRef<int64_t> shape, ArrayRef<int64_t> permutation,
+                        char *result) {
+  if (keepsElementOrder(shape, permutation))
+    llvm::copy(bytes, result);
+  else
+    copyView(bytes, elementSize, applyPermutation(shape, permutation),
+             applyPermutation(computeStrides(shape), permutation), result);
 }
 
 std::vector<char> qopt::permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
                                      ArrayRef<int64_t> shape,
                                      ArrayRef<int64_t> permutation) {
-  if (keepsElementOrder(shape, permutation))
-    return bytes.vec();
-  return copyView(bytes, elementSize, applyPermutation(shape, permutation),
-                  applyPermutation(computeStrides(shape), permutation));
+  std::vector<char> result(bytes.size());
+  permuteBytes(bytes, elementSize, shape, permutation, result.data());
+  return result;
 }
 
 std::vector<char> qopt::broadcastBytes(ArrayRef<char> bytes,
@@ -80,19 +98,27 @@ void qopt::forEachRun(ArrayRef<int64_t> shape, ArrayRef<int64_t> blocks,
   if (blocks.empty())
     return visit(0, 0, total);
 
-  // Count the last split dimension in runs, and ignore those after it.
-  SmallVector<int64_t> runs(shape.take_front(blocks.size()));
-  runs.back() = blocks.back();
-  int64_t numRuns = llvm::product_of(runs), length = total / numRuns;
-  for (int64_t run = 0; run < numRuns; ++run) {
-    int64_t block = 0, stride = 1, rest = run;
-    for (auto [size, count] : llvm::reverse(llvm::zip(runs, blocks))) {
-      block += rest % size / (size / count) * stride;
-      rest /= size;
-      stride *= count;
+  // A row is the runs along the last split dimension. Each is another block.
+  int64_t rowSize = blocks.consume_back();
+  ArrayRef<int64_t> rows = shape.take_front(blocks.size());
+  int64_t numRows = llvm::product_of(rows), length = total / numRows / rowSize;
+  if (blocks.empty())
+    return forEachInParallel(rowSize, total, [&](int64_t block) {
+      visit(block, block * length, (block + 1) * length);
+    });
+  int64_t rowsOfPart = numRows / blocks.front();
+  forEachInParallel(blocks.front(), total, [&](int64_t part) {
+    for (int64_t row : llvm::seq(part * rowsOfPart, (part + 1) * rowsOfPart)) {
+      int64_t first = 0, stride = rowSize, rest = row;
+      for (auto [size, count] : llvm::reverse(llvm::zip(rows, blocks))) {
+        first += rest % size / (size / count) * stride;
+        rest /= size;
+        stride *= count;
+      }
+      for (int64_t i = 0, run = row * rowSize; i < rowSize; ++i, ++run)
+        visit(first + i, run * length, (run + 1) * length);
     }
-    visit(block, run * length, (run + 1) * length);
-  }
+  });
 }
 
 std::vector<char> qopt::sliceBytes(ArrayRef<char> bytes, int64_t elementSize,

@@ -1,4 +1,4 @@
-"""The guard, the refinements, and the comparison with float, on data that calibration did not see."""
+"""The guard, the refinements, and the comparison with float, on data that is new to them."""
 
 import json
 import warnings

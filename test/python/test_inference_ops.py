@@ -121,5 +121,6 @@ def test_one_error_lists_all_that_is_unsupported():
         "  aten.lgamma.default in module 'inner'",
         "  aten.rand_like.default in module 'inner'",
         "  aten.digamma.default in the top module",
-        "cannot import aten.avg_pool2d.default in the top module: divisor_override is not supported",
+        "cannot import aten.avg_pool2d.default in the top module: "
+        "divisor_override is not supported",
     ]

@@ -13,7 +13,8 @@ from harness import BIN, assert_close_db, draw, run_tool
 
 TO_LLVM = [
     "--convert-elementwise-to-linalg",
-    "--one-shot-bufferize=bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map",
+    "--one-shot-bufferize=bufferize-function-boundaries "
+    "function-boundary-type-conversion=identity-layout-map",
     "--convert-linalg-to-loops",
     "--memref-expand",
     "--expand-strided-metadata",

@@ -52,7 +52,10 @@ void qopt::bindProbes(nb::class_<Graph> &graph) {
         LayerWeights weights = readWeights(self, layer);
         if (rows.size() != weights.getValues().size())
           throw Refusal("the new weight of '" + layer + "' has another size");
-        weights.setValues({rows.data(), rows.data() + rows.size()});
+        weights.setRows([&](int64_t row, float *values) {
+          std::copy_n(rows.data() + row * weights.columns, weights.columns,
+                      values);
+        });
         nn::eraseDeadOps(self.getModule());
       });
 }

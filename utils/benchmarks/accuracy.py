@@ -38,14 +38,11 @@ def print_classifier(
 ) -> None:
     actual = run_all(fast, tests)
     agreement = (actual.argmax(-1) == expected.argmax(-1)).float().mean()
-    print(
-        f"  {label}: {sqnr_db(expected, actual):.1f} dB, the same top class for {agreement:.1%} of {len(tests)}"
-    )
-    print(
-        *(f"    {line}" for line in str(fast.report).splitlines() if line.startswith("  in ")),
-        sep="\n",
-        flush=True,
-    )
+    decibels = sqnr_db(expected, actual)
+    print(f"  {label}: {decibels:.1f} dB, the same top class for {agreement:.1%} of {len(tests)}")
+    for line in str(fast.report).splitlines():
+        if line.startswith("  in "):
+            print(f"  {line}", flush=True)
 
 
 def measure_resnet(depth: int, arguments: argparse.Namespace) -> None:
@@ -106,7 +103,8 @@ def measure_language_model(name: str, arguments: argparse.Namespace) -> None:
         seconds, perplexity = time.perf_counter() - start, get_perplexity(fast, tests)
         bits = 8 * fast.nbytes / sum(weight.numel() for weight in model.parameters())
         print(
-            f"  {label}: {perplexity:.1f} ({perplexity / exact - 1:+.1%}), {bits:.2f} bits a weight, {seconds:.0f} s",
+            f"  {label}: {perplexity:.1f} ({perplexity / exact - 1:+.1%}), "
+            f"{bits:.2f} bits a weight, {seconds:.0f} s",
             flush=True,
         )
     if name == zoo.DISTILGPT2:

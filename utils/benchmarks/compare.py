@@ -60,14 +60,16 @@ def print_accuracy_and_size(
 
     expected = torch.cat([model(*inputs) for inputs in tests])
     print(
-        f"  {'':14}{'SQNR dB':>9}{'file MB':>9}{'memory MB':>11}{'compile s':>11}{'ExecuTorch / it':>17}"
+        f"  {'':14}{'SQNR dB':>9}{'file MB':>9}{'memory MB':>11}"
+        f"{'compile s':>11}{'ExecuTorch / it':>17}"
     )
     for name, own in saved.items():
         loaded, memory = with_peak_megabytes(partial(load_and_run, own))
         decibels = sqnr_db(expected, torch.cat([loaded(*inputs).clone() for inputs in tests]))
         ratio = saved["ExecuTorch"].compile_seconds / own.compile_seconds
         print(
-            f"  {name:14}{decibels:9.1f}{own.megabytes:9.1f}{memory:11.0f}{own.compile_seconds:11.2f}{ratio:17.1f}"
+            f"  {name:14}{decibels:9.1f}{own.megabytes:9.1f}{memory:11.0f}"
+            f"{own.compile_seconds:11.2f}{ratio:17.1f}"
         )
 
 
@@ -85,7 +87,8 @@ def print_latency(
     for name, samples in times.items():
         low, _, high = statistics.quantiles(samples)
         print(
-            f"  {name:14}{medians[name]:9.2f}{f'{low:.2f} to {high:.2f}':>20}{medians[name] / medians['qopt']:11.2f}"
+            f"  {name:14}{medians[name]:9.2f}{f'{low:.2f} to {high:.2f}':>20}"
+            f"{medians[name] / medians['qopt']:11.2f}"
         )
 
     with FlopCounterMode(display=False) as counter:

@@ -1,4 +1,4 @@
-"""Measures how many tokens a second SmolLM2 decodes, in qopt and in ExecuTorch."""
+"""Measures how many tokens a second SmolLM2 decodes, in qopt and in its peers."""
 
 import argparse
 import copy
@@ -13,6 +13,7 @@ from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup
 from transformers import AutoTokenizer
 from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
+import llama_cpp
 import qopt
 import zoo
 from contenders import Saved, lower_to_executorch
@@ -40,9 +41,8 @@ def save_executorch(model: Any, folder: Path) -> Saved:
     model = copy.deepcopy(model)
     model.config.use_cache = True
     model.generation_config.update(use_cache=True, cache_implementation="static")
-    quantize_(
-        model, Int8DynamicActivationIntxWeightConfig(torch.int4, weight_granularity=PerGroup(32))
-    )
+    int4 = torch.int4  # type: ignore[attr-defined]
+    quantize_(model, Int8DynamicActivationIntxWeightConfig(int4, weight_granularity=PerGroup(32)))
     wrapper = TorchExportableModuleWithStaticCache(model, 1, CACHE_LENGTH).eval()
     example = {"input_ids": torch.tensor([[1]]), "cache_position": torch.tensor([0])}
     return lower_to_executorch(torch.export.export(wrapper, (), example, strict=True), folder)
@@ -67,12 +67,15 @@ def time_decoding(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--llama-bench", type=Path, help="llama.cpp's program, to run it too")
     arguments = parser.parse_args()
     model = zoo.load(SMOLLM2, "AutoModelForCausalLM")
     program = export_decoder(model, CACHE_LENGTH)
     check_tokens(model, program)
     with tempfile.TemporaryDirectory() as folder:
-        peer = save_executorch(model, Path(folder))
+        peer, gguf = save_executorch(model, Path(folder)), Path(folder) / "model.gguf"
+        if arguments.llama_bench:
+            llama_cpp.write_model(model, gguf)
         for threads in arguments.threads:
             decoders = {
                 f"qopt, {recipe}": qopt.compile(
@@ -81,6 +84,10 @@ def main() -> None:
                 for recipe in ("int8", "int4")
             }
             rates = time_decoding(decoders, peer.load(threads))
+            if arguments.llama_bench:
+                rates["llama.cpp, Q4_0"] = llama_cpp.measure_tokens_a_second(
+                    arguments.llama_bench, gguf, TOKENS, threads
+                )
             print(f"{f'{threads} thread(s)':18}{'tokens/s':>9}{'/ ExecuTorch':>14}")
             for name, rate in rates.items():
                 print(f"{name:18}{rate:9.1f}{rate / rates['ExecuTorch, int4']:14.2f}", flush=True)

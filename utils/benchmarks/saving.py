@@ -20,14 +20,15 @@ def time_loading(folder: str) -> None:
     fast.save(folder)
     ms = median_ms({"load": partial(qopt.load, folder), "run": partial(fast, photos[0])}, runs=2)
     print(
-        f"ResNet-18 has {fast.nbytes / 1e6:.1f} MB, and loads in {ms['load']:.0f} ms: {ms['load'] / ms['run']:.1f} runs"
+        f"ResNet-18 has {fast.nbytes / 1e6:.1f} MB, "
+        f"and loads in {ms['load']:.0f} ms: {ms['load'] / ms['run']:.1f} runs"
     )
 
 
 def measure_memory(layers: int, recipe: str, folder: str) -> None:
     model = torch.nn.Sequential(*(torch.nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(layers)))
     for weight in model.parameters():
-        weight *= 3**0.5  # Keeps the size of the values from layer to layer.
+        weight.mul_(3**0.5)  # Keeps the size of the values from layer to layer.
     x = torch.randn(2, WIDTH)
 
     def compile_save_and_run() -> float:
@@ -37,7 +38,8 @@ def measure_memory(layers: int, recipe: str, folder: str) -> None:
     decibels, peak = with_peak_megabytes(compile_save_and_run)
     size = 4 * layers * WIDTH**2 / 1e6
     print(
-        f"{size:.0f} MB of weights in {recipe}: {decibels:.0f} dB, with {peak / size:.2f} times as much memory on top"
+        f"{size:.0f} MB of weights in {recipe}: {decibels:.0f} dB, "
+        f"with {peak / size:.2f} times as much memory on top"
     )
 
 

@@ -48,8 +48,18 @@ int64_t getElementSize(Type elementType);
 /// The value of `value` if a constant op defines it, else null.
 ElementsAttr matchConstant(Value value);
 
-/// Copies `bytes` into an attribute: a small tensor into a dense one, which
-/// prints readably, and a large one into a blob, which is never hashed.
+/// An attribute whose bytes `fill` writes: for a small tensor a dense one,
+/// which prints readably, and for a large one a blob, which is never hashed.
+ElementsAttr generateBytes(RankedTensorType type,
+                           function_ref<void(char *)> fill);
+
+template <typename T, typename Fill>
+ElementsAttr generateElements(RankedTensorType type, Fill fill) {
+  return generateBytes(
+      type, [&](char *bytes) { fill(reinterpret_cast<T *>(bytes)); });
+}
+
+/// The same with a copy of `bytes`.
 ElementsAttr createElements(RankedTensorType type, ArrayRef<char> bytes);
 
 template <typename T>

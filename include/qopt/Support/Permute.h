@@ -1,4 +1,4 @@
-//===- Permute.h - Transpose and broadcast raw data - ---------------------===//
+//===- Permute.h - Transpose and broadcast raw data -----------------------===//
 
 #ifndef QOPT_SUPPORT_PERMUTE_H
 #define QOPT_SUPPORT_PERMUTE_H
@@ -16,6 +16,11 @@ std::vector<char> permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
                                ArrayRef<int64_t> shape,
                                ArrayRef<int64_t> permutation);
 
+/// The same into `result`, which has as many bytes.
+void permuteBytes(ArrayRef<char> bytes, int64_t elementSize,
+                  ArrayRef<int64_t> shape, ArrayRef<int64_t> permutation,
+                  char *result);
+
 /// Takes `sizes` elements of each dimension, from `offsets` and `steps` apart.
 std::vector<char> sliceBytes(ArrayRef<char> bytes, int64_t elementSize,
                              ArrayRef<int64_t> shape, ArrayRef<int64_t> offsets,
@@ -27,6 +32,7 @@ std::vector<char> broadcastBytes(ArrayRef<char> bytes, int64_t elementSize,
 
 /// Splits each dimension of a row-major array into `blocks` equal parts, and
 /// calls `visit(block, begin, end)` for consecutive runs that lie in one block.
+/// Several threads may call it at once, but never for the same block.
 void forEachRun(ArrayRef<int64_t> shape, ArrayRef<int64_t> blocks,
                 function_ref<void(int64_t, int64_t, int64_t)> visit);
 

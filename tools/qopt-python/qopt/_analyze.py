@@ -44,9 +44,8 @@ class Analysis:
         write_file(os.fsencode(path), write(self._data))
 
     def __repr__(self) -> str:
-        lines = [
-            f"SQNR against float: {self._data['sqnr_db']:.1f} dB. Returning these to float gains most:"
-        ]
+        total = self._data["sqnr_db"]
+        lines = [f"SQNR against float: {total:.1f} dB. Returning these to float gains most:"]
         for key, title in (("classes", "class"), ("blocks", "block")):
             lines += ["", f"gain dB  {title}"]
             lines += [f"{row['gain_db']:7.1f}  {row['name']}" for row in self._data[key][:3]]

@@ -118,7 +118,7 @@ def _split_array(array: Any, like: torch.Tensor) -> list[Any]:
         return [array]
     size: Any = like.shape[0]
     if isinstance(size, torch.SymInt):
-        size = max(size.node.hint or 1, 1)
+        size = max(int(size.node.hint or 1), 1)
     elif size == 0 or len(array) % size != 0:
         return [array]
     # The last batch overlaps the one before, since a shorter one may be out of range.

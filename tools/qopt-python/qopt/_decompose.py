@@ -24,7 +24,7 @@ _MAX_DEPTH = 16
 Emit = Callable[[Any, dict[str, Any], Any], Any]
 
 
-class UnknownOp(Error):  # noqa: N818
+class UnknownOp(Error):
     pass
 
 

@@ -127,7 +127,7 @@ converts(aten.min.other)(_binary_converter("minimum"))
 def _power(b: Builder, input: Operand, exponent: Operand = 2) -> Value:
     if exponent in (1, 2, 3, 4):
         result = base = b.promote(input)
-        for remaining in reversed(range(round(exponent) - 1)):  # type: ignore[arg-type]
+        for remaining in reversed(range(round(exponent) - 1)):
             result = b.op("mul", result, base, is_helper=remaining > 0)
         return result
     if exponent == -0.5:

@@ -65,11 +65,12 @@ def _functionalize(program: ExportedProgram) -> ExportedProgram:
         for op in {node.target for node in program.graph.nodes if _may_hide_a_view(node)}
     }
     try:
-        return program.run_decompositions(table)
+        functional: ExportedProgram = program.run_decompositions(table)
     except Exception as error:
         raise Error(
             f"the model writes in place through a view, which PyTorch cannot rewrite: {error}"
         ) from error
+    return functional
 
 
 def trace(model: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgram:
@@ -102,7 +103,8 @@ def _inline_regions(program: ExportedProgram) -> ExportedProgram:
     """Export outlines what runs under `no_grad` or `autocast`, neither of which matters here."""
     if _find_region(program.graph) is None:
         return program
-    graph, owners = copy.deepcopy(program.graph), {}
+    graph = copy.deepcopy(program.graph)
+    owners: dict[Node, GraphModule] = {}
     while call := _find_region(graph):
         start = next(i for i, x in enumerate(call.args) if isinstance(x, Node))
         holder, *arguments = call.all_input_nodes[0], *call.args[start + 1 :]
@@ -111,10 +113,10 @@ def _inline_regions(program: ExportedProgram) -> ExportedProgram:
             zip(body.graph.find_nodes(op="placeholder"), arguments, strict=True)
         )
         with graph.inserting_before(call):
-            results = graph.graph_copy(body.graph, copies)
+            results: Any = graph.graph_copy(body.graph, copies)
         owners |= {new: body for old, new in copies.items() if old.op == "get_attr"}
         for item in list(call.users):
-            item.replace_all_uses_with(results[item.args[1]])  # type: ignore[index, arg-type]
+            item.replace_all_uses_with(results[item.args[1]])
             graph.erase_node(item)
         graph.erase_node(call)
         if not holder.users:
@@ -169,7 +171,7 @@ def find_state(program: ExportedProgram) -> dict[Node, Node]:
     """The placeholder of each tensor that the model changes, and the node of its last value."""
     buffers = _find_buffers(program)
     owners = {node: node for node in buffers}
-    state = {}
+    state: dict[Node, Node] = {}
     for node in _aten_nodes(program):
         written, viewed = _get_effects(node)
         state |= {owners[tensor]: node for tensor in written if tensor in owners}

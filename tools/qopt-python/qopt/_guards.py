@@ -57,6 +57,7 @@ def _name_sizes(program: ExportedProgram) -> dict[str, Any]:
 
 def _read(tree: ast.expr, sizes: dict[str, Any]) -> Any:
     """Raises KeyError for all but arithmetic on sizes. Nothing of the file is executed."""
+    key: type[ast.AST]
     match tree:
         case ast.Constant(int(number)):
             return sympy.Integer(number)

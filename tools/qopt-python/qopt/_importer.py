@@ -194,7 +194,8 @@ class Importer:
         refusals.check()
 
     def _finish(self, program: ExportedProgram, outputs: list[Any]) -> None:
-        results, slots = {}, []
+        results: dict[int, tuple[str, Value]] = {}
+        slots: list[Any] = []
         for name, output in zip(name_outputs(program), outputs, strict=True):
             result = self._get(output) if isinstance(output, Node) else output
             if isinstance(result, Size):

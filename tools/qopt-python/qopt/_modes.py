@@ -61,7 +61,7 @@ def find_training_flags(model: Any, inputs: tuple[Any, ...]) -> list[bool] | Non
     ):
         with restoring_attributes(model), _FlagRecorder() as recorder:
             torch.func.functional_call(model, buffers, inputs)
-        return recorder.flags
+        return list(recorder.flags)
     return None
 
 

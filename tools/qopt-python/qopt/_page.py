@@ -91,9 +91,8 @@ def _draw_row(layer: Row) -> Element:
 
 
 def _draw_graph(layers: Sequence[Row]) -> Element:
-    titles = "Layer,Kind,Precision,Runs in,Gain dB,Local dB,Accumulated,Clipped,ms,Reason".split(
-        ","
-    )
+    titles = ["Layer", "Kind", "Precision", "Runs in"]
+    titles += ["Gain dB", "Local dB", "Accumulated", "Clipped", "ms", "Reason"]
     head = _make("tr", [_make("th", title) for title in titles], class_="head")
     return _make(
         "div",
@@ -138,7 +137,7 @@ def write_page(data: dict[str, Any]) -> str:
         _make("h2", "Ranges"),
         _make(
             "p",
-            "Each static layer's exact results, counted on a log scale. The chosen range is shaded.",
+            "Each static layer's exact results, on a log scale. The chosen range is shaded.",
         ),
         _make(
             "div",

@@ -65,7 +65,7 @@ class Inserter:
         return f"fake_quantization.{len(self._modules) - 1}"
 
     def _find_argument(self, op: Emitted, value: Value) -> tuple[Node, Node, float] | None:
-        """The op's node, the argument that `value` comes from, and its factor. A number has none."""
+        """The op's node, the argument behind `value`, and its factor. A number has none."""
         if value not in op.arguments:
             return None
         argument, factor = op.arguments[value]

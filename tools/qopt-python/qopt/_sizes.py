@@ -21,7 +21,7 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _NO_LIMIT = 2**31 - 1
 
 
-class Unsupported(Error):  # noqa: N818
+class Unsupported(Error):
     """A converter cannot take this form of its op, which a decomposition may still do."""
 
 

@@ -71,8 +71,9 @@ class Trials:
         executable = graph.compile(Mode.AS_IT_STANDS, self.threads)
         self.in_float = CompiledModel(executable, signature, Report._of_graph(graph, {}))
         if data is None and not self.prepared._samples:
-            given = example_inputs is not None or not isinstance(model, ExportedProgram)
-            data = [example_inputs if given else Call(*(model.example_inputs or ((), {})))]
+            data = [example_inputs]
+            if example_inputs is None and isinstance(model, ExportedProgram):
+                data = [Call(*(model.example_inputs or ((), {})))]
         self.samples = self.prepared._samples if data is None else self._run_in_float(data)
 
     def _run_in_float(self, data: Iterable[Any]) -> list[Sample]:
@@ -81,7 +82,7 @@ class Trials:
         ):
             raise Error("data must be an iterable of inputs, each like example_inputs")
         samples, signature = [], self.prepared._signature
-        for batch in iter(data):  # type: ignore[arg-type]
+        for batch in iter(data):
             inputs = [array.copy() for array in signature.accept(*signature.unpack(batch))]
             samples.append(Sample(inputs, run_next(self.in_float._executable, inputs)))
         self.in_float.reset()

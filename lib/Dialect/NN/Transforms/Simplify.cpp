@@ -125,7 +125,8 @@ struct FoldedNorm {
   static std::optional<FoldedNorm> compute(BatchNormOp norm);
 
   BatchNormOp norm;
-  std::vector<float> weight, bias;
+  ElementsAttr weight;
+  std::vector<float> bias;
 };
 } // namespace
 
@@ -138,24 +139,30 @@ std::optional<FoldedNorm> FoldedNorm::compute(BatchNormOp norm) {
   llvm::Expected<ChannelAffine> affine = norm.getAffineForm();
   if (llvm::errorToBool(affine.takeError()))
     return std::nullopt;
-  ArrayRef<int64_t> shape = getShape(layer.getWeight());
-  auto weight = readFloats(layer.getWeight(), shape);
+  ElementsAttr old = matchConstant(layer.getWeight());
+  auto weight =
+      old ? llvm::expectedToOptional(ConstantData::read(old)) : std::nullopt;
   auto bias = layer.getBias()
                   ? readFloats(layer.getBias(), getShape(layer.getBias()))
                   : std::vector<float>(affine->factors.size());
   if (!weight || !bias)
     return std::nullopt;
 
-  forEachRun(shape, layer.getChannelBlocks(),
-             [&](int64_t channel, int64_t begin, int64_t end) {
-               for (float &x :
-                    MutableArrayRef(*weight).slice(begin, end - begin))
-                 x = static_cast<float>(x * affine->factors[channel]);
-             });
+  auto type = cast<RankedTensorType>(old.getType());
+  const float *from = weight->getValues<float>().data();
+  ElementsAttr scaled = generateElements<float>(type, [&](float *to) {
+    forEachRun(type.getShape(), layer.getChannelBlocks(),
+               [&](int64_t channel, int64_t begin, int64_t end) {
+                 std::transform(from + begin, from + end, to + begin,
+                                [factor = affine->factors[channel]](float x) {
+                                  return static_cast<float>(x * factor);
+                                });
+               });
+  });
   for (auto [factor, offset, value] :
        llvm::zip(affine->factors, affine->offsets, *bias))
     value = static_cast<float>(value * factor + offset);
-  return FoldedNorm{norm, std::move(*weight), std::move(*bias)};
+  return FoldedNorm{norm, scaled, std::move(*bias)};
 }
 
 LogicalResult nn::foldBatchNorms(RewriterBase &rewriter,
@@ -172,16 +179,11 @@ LogicalResult nn::foldBatchNorms(RewriterBase &rewriter,
 
   for (auto &[norm, weight, bias] : folds) {
     auto layer = norm.getInput().getDefiningOp<WeightedOpInterface>();
-    auto getTypeOf = [](Value v) {
-      return cast<RankedTensorType>(v.getType());
-    };
     rewriter.setInsertionPoint(layer);
-    Value newWeight =
-        deriveConstant(rewriter, layer.getWeight(),
-                       createElements(getTypeOf(layer.getWeight()), weight));
-    Value newBias =
-        createConstant(rewriter, layer.getLoc(),
-                       createElements(getTypeOf(norm.getBias()), bias));
+    Value newWeight = deriveConstant(rewriter, layer.getWeight(), weight);
+    Value newBias = createConstant(
+        rewriter, layer.getLoc(),
+        createElements(cast<RankedTensorType>(norm.getBias().getType()), bias));
     // A rule for the norm can then still return the layer to float.
     OriginAttr origin = getOrigin(norm);
     if (!origin || !origin.getCall()) {

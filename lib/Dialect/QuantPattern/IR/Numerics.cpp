@@ -7,6 +7,8 @@
 #include "qopt/Support/Half.h"
 #include "qopt/Support/Permute.h"
 
+#include <atomic>
+
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
@@ -21,6 +23,26 @@ static int32_t quantize(float value, QParams params, int32_t min, int32_t max) {
   scaled = std::min(static_cast<float>(max - params.zeroPoint), scaled);
   return static_cast<int32_t>(scaled + dropsFraction - dropsFraction) +
          params.zeroPoint;
+}
+
+[[gnu::target_clones("avx512f", "avx2", "default")]] static void
+quantizeRun(ArrayRef<float> values, QParams params, int32_t min, int32_t max,
+            uint8_t *to) {
+  llvm::transform(values, to, [=](float value) {
+    return static_cast<uint8_t>(quantize(value, params, min, max));
+  });
+}
+
+/// Floats of one sign order as their bits do, with NaN beyond infinity.
+[[gnu::target_clones("avx512f", "avx2", "default")]] static Interval
+findRange(ArrayRef<uint32_t> bits) {
+  uint32_t least = llvm::bit_cast<uint32_t>(-0.0f);
+  int32_t greatest = 0;
+  for (uint32_t value : bits) {
+    least = std::max(least, value);
+    greatest = std::max(greatest, static_cast<int32_t>(value));
+  }
+  return {llvm::bit_cast<float>(least), llvm::bit_cast<float>(greatest)};
 }
 
 int32_t quant_pattern::getSymmetricZeroPoint(StorageAttr storage) {
@@ -95,28 +117,21 @@ quant_pattern::includeBlockRanges(ElementsAttr attr,
   if (!data)
     return data.takeError();
 
-  // Floats of one sign order as their bits do, with NaN beyond infinity.
   ArrayRef<uint32_t> bits = data->getValues<uint32_t>();
-  bool finite = true;
+  std::atomic<bool> finite = true;
   forEachRun(attr.getShapedType().getShape(), blockShape,
              [&](int64_t block, int64_t begin, int64_t end) {
-               uint32_t least = llvm::bit_cast<uint32_t>(-0.0f);
-               int32_t greatest = 0;
-               for (uint32_t value : bits.slice(begin, end - begin)) {
-                 least = std::max(least, value);
-                 greatest = std::max(greatest, static_cast<int32_t>(value));
-               }
-               Interval range{llvm::bit_cast<float>(least),
-                              llvm::bit_cast<float>(greatest)};
-               finite &= std::isfinite(range.min) && std::isfinite(range.max);
+               Interval range = findRange(bits.slice(begin, end - begin));
+               if (!std::isfinite(range.min) || !std::isfinite(range.max))
+                 finite = false;
                ranges[block].include(range);
              });
   return finite ? llvm::Error::success()
                 : makeError("it holds NaN or infinity");
 }
 
-/// Applies `convert(element, params)` to the constant input of a `quantize` or
-/// `dequantize`.
+/// Applies `convert(run, params, result)` to the constant input of a `quantize`
+/// or `dequantize`.
 template <typename From, typename To, typename CastOp, typename Convert>
 static llvm::Expected<ElementsAttr> evaluateCast(CastOp op, Convert convert) {
   llvm::Expected<ElementsAttr> input = evaluateConstantData(op.getInput());
@@ -131,15 +146,23 @@ static llvm::Expected<ElementsAttr> evaluateCast(CastOp op, Convert convert) {
     return blocks.takeError();
 
   ArrayRef<From> from = data->getValues<From>();
-  std::vector<To> to(from.size());
-  forEachRun(op.getType().getShape(), blocks->shape,
-             [&](int64_t block, int64_t begin, int64_t end) {
-               QParams params{blocks->scales[block], blocks->zeroPoints[block]};
-               std::transform(
-                   from.begin() + begin, from.begin() + end, to.begin() + begin,
-                   [=](From value) { return convert(value, params); });
-             });
-  return createElements(op.getType(), to);
+  return generateElements<To>(op.getType(), [&](To *to) {
+    forEachRun(op.getType().getShape(), blocks->shape,
+               [&](int64_t block, int64_t begin, int64_t end) {
+                 convert(
+                     from.slice(begin, end - begin),
+                     QParams{blocks->scales[block], blocks->zeroPoints[block]},
+                     to + begin);
+               });
+  });
+}
+
+/// Turns `convert(element, params)` into a conversion of runs.
+template <typename Convert>
+static auto forEachElement(Convert convert) {
+  return [=](auto run, QParams params, auto *to) {
+    llvm::transform(run, to, [=](auto x) { return convert(x, params); });
+  };
 }
 
 bool quant_pattern::isConstantData(Value value) {
@@ -182,25 +205,28 @@ Value quant_pattern::getDynamicSource(DequantizeOp op) {
 llvm::Expected<ElementsAttr> quant_pattern::evaluateConstantData(Value value) {
   if (auto op = value.getDefiningOp<QuantizeOp>()) {
     if (op.getStorage().isFloat())
-      return evaluateCast<float, uint16_t>(op, [](float real, QParams params) {
-        return narrowToHalf(real / params.scale);
-      });
+      return evaluateCast<float, uint16_t>(
+          op, forEachElement([](float real, QParams params) {
+            return narrowToHalf(real / params.scale);
+          }));
     int32_t min = op.getStorage().getMin(), max = op.getStorage().getMax();
-    return evaluateCast<float, uint8_t>(op, [=](float real, QParams params) {
-      return static_cast<uint8_t>(quantize(real, params, min, max));
-    });
+    return evaluateCast<float, uint8_t>(
+        op, [=](ArrayRef<float> run, QParams params, uint8_t *to) {
+          quantizeRun(run, params, min, max, to);
+        });
   }
   if (auto op = value.getDefiningOp<DequantizeOp>()) {
     if (op.getStorage().isFloat())
       return evaluateCast<uint16_t, float>(
-          op, [](uint16_t bits, QParams params) {
+          op, forEachElement([](uint16_t bits, QParams params) {
             return widenHalf(bits) * params.scale;
-          });
+          }));
     bool isSigned = op.getStorage().isSigned();
-    return evaluateCast<uint8_t, float>(op, [=](uint8_t bits, QParams params) {
-      int32_t stored = isSigned ? llvm::SignExtend32<8>(bits) : bits;
-      return static_cast<float>(stored - params.zeroPoint) * params.scale;
-    });
+    return evaluateCast<uint8_t, float>(
+        op, forEachElement([=](uint8_t bits, QParams params) {
+          int32_t stored = isSigned ? llvm::SignExtend32<8>(bits) : bits;
+          return static_cast<float>(stored - params.zeroPoint) * params.scale;
+        }));
   }
   if (ElementsAttr attr = matchConstant(value))
     return attr;

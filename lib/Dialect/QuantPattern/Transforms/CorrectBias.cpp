@@ -2,6 +2,7 @@
 
 #include "CorrectBias.h"
 
+#include "qopt/Support/Parallel.h"
 #include "qopt/Support/Permute.h"
 #include "qopt/Support/Verification.h"
 
@@ -78,12 +79,15 @@ void quant_pattern::correctBias(nn::WeightedOpInterface layer,
   for (const ChannelStatistics &channel : input->channels)
     for (float share : coverage)
       means.push_back(channel.mean * share);
-  for (int64_t row : llvm::seq(weights->rows))
-    bias[row] -=
-        alpha / beta *
-        sumErrors(weights->getRow(row).data(),
-                  integers + row * weights->columns,
-                  params->scales[row % params->scales.size()],
-                  weights->alignWithRow(means, row).data(), weights->columns);
+  float factor = alpha / beta;
+  forEachInParallel(
+      weights->rows, weights->rows * weights->columns, [&](int64_t row) {
+        bias[row] -=
+            factor * sumErrors(weights->getRow(row).data(),
+                               integers + row * weights->columns,
+                               params->scales[row % params->scales.size()],
+                               weights->alignWithRow(means, row).data(),
+                               weights->columns);
+      });
   weights->setBias(bias);
 }

@@ -67,17 +67,22 @@ double Noise::ofWeight(ArrayRef<float> factors) const {
   }
   inverses = weights.spread(inverses);
   powers = weights.spread(powers);
-  double noise = 0, steps = getSymmetricSteps(dequantize.getStorage());
+  double noise = 0, power = 0,
+         steps = getSymmetricSteps(dequantize.getStorage());
   int64_t stride = weights.groups == 1
                        ? llvm::divideCeilSigned(weights.rows, sampledRows)
                        : 1;
   for (int64_t row = 0; row < weights.rows; row += stride) {
-    float greatest = 0;
-    for (auto [weight, inverse] :
-         llvm::zip(weights.getRow(row), weights.alignWithRow(inverses, row)))
-      greatest = std::max(greatest, std::abs(weight * inverse));
-    noise += std::pow(greatest / steps, 2) / 12 *
-             llvm::sum_of(weights.alignWithRow(powers, row), 0.0);
+    // Magnitudes order as their bits do, and integers vectorize.
+    int32_t greatest = 0;
+    const float *values = weights.getRow(row).data(),
+                *scales = weights.alignWithRow(inverses, row).data();
+    for (int64_t i = 0; i < weights.columns; ++i)
+      greatest = std::max(
+          greatest, llvm::bit_cast<int32_t>(std::abs(values[i] * scales[i])));
+    if (row == 0 || weights.groups != 1)
+      power = llvm::sum_of(weights.alignWithRow(powers, row), 0.0);
+    noise += std::pow(llvm::bit_cast<float>(greatest) / steps, 2) / 12 * power;
   }
   return noise * static_cast<double>(stride) / signal;
 }
@@ -159,21 +164,20 @@ static void scaleLayer(LayerWeights &weights, ArrayRef<float> ofInputs,
                        ArrayRef<float> ofOutputs) {
   Factors divisors = weights.spread(
       ofInputs.empty() ? Factors(weights.getNumInputs(), 1) : ofInputs.vec());
-  Factors values(weights.getValues().size());
-  for (int64_t row : llvm::seq(weights.rows))
-    std::transform(
-        weights.getRow(row).begin(), weights.getRow(row).end(),
-        weights.alignWithRow(divisors, row).begin(),
-        &values[row * weights.columns],
-        [factor = ofOutputs.empty() ? 1 : ofOutputs[row]](
-            float weight, float divisor) { return weight * factor / divisor; });
+
   if (weights.layer.getBias() && !ofOutputs.empty()) {
     Factors bias = weights.getBias();
     for (auto [value, factor] : llvm::zip(bias, ofOutputs))
       value *= factor;
     weights.setBias(bias);
   }
-  weights.setValues(values);
+  weights.setRows([&](int64_t row, float *values) {
+    std::transform(
+        weights.getRow(row).begin(), weights.getRow(row).end(),
+        weights.alignWithRow(divisors, row).begin(), values,
+        [factor = ofOutputs.empty() ? 1 : ofOutputs[row]](
+            float weight, float divisor) { return weight * factor / divisor; });
+  });
 }
 
 static void scaleNorm(Operation *norm, ArrayRef<float> factors) {

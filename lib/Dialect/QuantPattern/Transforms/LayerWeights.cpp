@@ -3,6 +3,7 @@
 #include "qopt/Dialect/QuantPattern/Transforms/LayerWeights.h"
 
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
+#include "qopt/Support/Parallel.h"
 #include "qopt/Support/Permute.h"
 #include "qopt/Support/Verification.h"
 
@@ -88,18 +89,22 @@ static Value createLike(OpBuilder &builder, Value old, ElementsAttr value) {
   return result;
 }
 
-void LayerWeights::setValues(const std::vector<float> &changed) {
+void LayerWeights::setRows(function_ref<void(int64_t, float *)> writeRow) {
+  auto writeRows = [&](float *all) {
+    forEachInParallel(rows, rows * columns,
+                      [&](int64_t row) { writeRow(row, all + row * columns); });
+  };
   Value old = getUnrounded(layer.getWeight());
-  auto type = cast<RankedTensorType>(old.getType());
-  ArrayRef<char> bytes(reinterpret_cast<const char *>(changed.data()),
-                       changed.size() * sizeof(float));
+  ElementsAttr changed =
+      generateBytes(cast<RankedTensorType>(old.getType()), [&](char *bytes) {
+        if (!isByColumns(layer))
+          return writeRows(reinterpret_cast<float *>(bytes));
+        std::vector<char> byRows(values.size() * sizeof(float));
+        writeRows(reinterpret_cast<float *>(byRows.data()));
+        permuteBytes(byRows, sizeof(float), {rows, columns}, {1, 0}, bytes);
+      });
   OpBuilder builder(layer);
-  Value weight = createLike(
-      builder, old,
-      isByColumns(layer)
-          ? createElements(type, permuteBytes(bytes, sizeof(float),
-                                              {rows, columns}, {1, 0}))
-          : createElements(type, bytes));
+  Value weight = createLike(builder, old, changed);
   if (auto dequantize = layer.getWeight().getDefiningOp<DequantizeOp>()) {
     IRMapping mapping;
     mapping.map(old, weight);

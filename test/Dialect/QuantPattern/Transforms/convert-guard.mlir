@@ -6,7 +6,7 @@
 
 // S6: the sum has the range of the mask, in which the scores would vanish.
 // RUN: %{convert} | FileCheck %s
-// CHECK:     [Missed] Float {{.*}} the range of 'sum.out' would flatten 'input0'
+// CHECK:     [Missed] Float {{.*}}Reason="the range of 'sum.out' would flatten 'input0'
 // CHECK-NOT: quant_pattern.quantize
 
 // REDEFINE: %{options} = guard=false

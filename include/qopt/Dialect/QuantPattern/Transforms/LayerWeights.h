@@ -38,7 +38,8 @@ public:
   std::vector<float> sumSquares() const;
 
   /// Gives the layer new constants, since others may share its old ones.
-  void setValues(const std::vector<float> &changed);
+  /// Several threads may call `writeRow` at once.
+  void setRows(function_ref<void(int64_t, float *)> writeRow);
   void setBias(const std::vector<float> &changed);
   /// Zeros if the layer has none.
   std::vector<float> getBias();

@@ -1,0 +1,205 @@
+"""Holds each stage of compiling a random model to PyTorch, or to the stage before it.
+
+Run as a program, it checks a range of seeds, and cuts each failure down to a small case.
+"""
+
+import argparse
+import collections
+import faulthandler
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+from torch.export import Dim
+
+import qopt
+from qopt._compile import Conversion, _read_options
+from qopt._native import Mode
+from random_models import Model, generate, list_simpler_cases
+
+# Of the greatest magnitude in a tensor: what float kernels may be off by, and one step of 7 bits.
+FLOAT_NOISE, STEP = 2e-6, 1 / 64
+
+
+class WrongResultError(Exception):
+    """Its first argument is the stage."""
+
+
+class UnfitError(Exception):
+    """The case tests nothing: PyTorch refuses it, or qopt does so with a documented reason."""
+
+
+def find_errors(expected, actual):
+    """The greatest for each result, over all batches."""
+    for want, got in zip(expected, actual, strict=True):
+        if [x.shape for x in want] != [x.shape for x in got]:
+            raise WrongResultError("shapes", want, got)
+    errors = [
+        [(x.double() - y).abs().max().nan_to_num(torch.inf) for x, y in zip(want, got, strict=True)]
+        for want, got in zip(expected, actual, strict=True)
+    ]
+    return torch.tensor(errors).amax(0)
+
+
+class Oracle:
+    """PyTorch in float64. It tells how far the results move when every value is a little off."""
+
+    def __init__(self, case, batches):
+        self._case, self._batches = case, [[x.double() for x in batch] for batch in batches]
+        self._magnitudes = collections.defaultdict(float)
+        try:
+            self.results = self._run(self._record)
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise UnfitError("PyTorch cannot run it") from error
+        if not all(magnitude < 1e12 for magnitude in self._magnitudes.values()):
+            raise UnfitError("its values overflow")
+
+    def _record(self, index, x):
+        self._magnitudes[index] = max(self._magnitudes[index], float(x.abs().max()), 1e-20)
+        return x
+
+    def _run(self, disturb):
+        model = Model(self._case, disturb).double()
+        return [model(*batch) for batch in self._batches]
+
+    def get_tolerance(self, share, floor=0.0):
+        """Each value is off by `share` of its greatest magnitude, plus `floor`."""
+
+        def disturbed(noise):
+            return self._run(lambda i, x: x + noise(x) * (share * self._magnitudes[i] + floor))
+
+        noises = [torch.randn_like, torch.randn_like, torch.ones_like, lambda x: -x.sign()]
+        return torch.stack([find_errors(self.results, disturbed(n)) for n in noises]).amax(0)
+
+
+def export(case, example):
+    shapes = [dict.fromkeys(given.dynamic, Dim.AUTO) for given in case.inputs]
+    try:
+        return torch.export.export(Model(case), example, dynamic_shapes=(tuple(shapes),))
+    except Exception as error:
+        raise UnfitError("PyTorch cannot export it") from error
+
+
+def draw_batches(case):
+    """The exported program, and batches of several sizes if it takes them."""
+    batches = [tuple(given.draw() for given in case.inputs) for _ in range(3)]
+    program = export(case, batches[0])
+    for growth in (3, 1) if any(given.dynamic for given in case.inputs) else ():
+        batch = tuple(given.draw(growth) for given in case.inputs)
+        try:
+            program.module()(*batch)
+        except (AssertionError, RuntimeError, ValueError):
+            continue
+        batches.append(batch)
+    return program, batches
+
+
+def prepare(case, program):
+    try:
+        return qopt.prepare(program, recipe=case.config, threads=2)
+    except qopt.Error as error:
+        is_dynamic = any(given.dynamic for given in case.inputs)
+        if (is_dynamic and "dynamic size" in str(error)) or "fused" in str(error):
+            raise UnfitError(str(error).rpartition(": ")[2]) from error
+        raise
+
+
+def read_conversion(options):
+    partition = {"scope": "all", "precisions": None, "per_op": 0, "force_fp32_dynamic_linear": 0}
+    partition = _read_options(*(options.get(*item) for item in partition.items()))
+    return Conversion(partition, options.get("guard", True), options.get("refine", True))
+
+
+def check(case):
+    torch.manual_seed(0)
+    program, batches = draw_batches(case)
+    oracle = Oracle(case, batches)
+    exactly = 8 * oracle.get_tolerance(FLOAT_NOISE, 1e-7)
+    prepared = prepare(case, program)
+
+    def compare(stage, expected, actual, tolerance):
+        if not ((errors := find_errors(expected, actual)) <= tolerance).all():
+            raise WrongResultError(stage, errors.tolist(), tolerance.tolist())
+        return errors
+
+    def run(graph, mode):
+        executable = graph.compile(mode, 2)
+        return [prepared._signature.call(executable, batch, {}) for batch in batches]
+
+    compare("prepared", oracle.results, [prepared(*batch) for batch in batches], exactly)
+    graph, conversion = prepared._graph.copy(), read_conversion(case.options)
+    refined = conversion.bind(graph, prepared)
+    # Compensated weights of 4 bits are rounded already.
+    if not prepared._compensation.layers:
+        compare("refined", oracle.results, run(refined, Mode.REFERENCE), exactly)
+
+    reference, step = run(graph, Mode.REFERENCE), oracle.get_tolerance(STEP)
+    rounding = find_errors(oracle.results, reference)
+    if is_promised_accuracy(case):
+        compare("converted", oracle.results, reference, 8 * step + exactly)
+    graph.partition(conversion.partition)
+    compare("delegated", reference, run(graph, Mode.AS_IT_STANDS), 2 * (rounding + step) + exactly)
+
+
+def is_promised_accuracy(case):
+    """Without the guard, or with coarse weights, small values may well vanish."""
+    coarse = any(word in str(case.config) for word in ("int4", "i4", "tensor"))
+    return case.options.get("guard", True) and not coarse
+
+
+def find_failure(case):
+    """The kind of failure, and its details; or None."""
+    try:
+        check(case)
+    except UnfitError:
+        raise
+    except WrongResultError as error:
+        return error.args[0], error.args[1:]
+    except Exception as error:
+        return type(error).__name__, error
+    return None
+
+
+def shrink(case, kind):
+    """Takes simpler cases for as long as one fails in the same way."""
+    for simpler in list_simpler_cases(case):
+        try:
+            failure = find_failure(simpler)
+        except UnfitError:
+            continue
+        if failure and failure[0] == kind:
+            return shrink(simpler, kind)
+    return case
+
+
+@torch.no_grad()
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("count", type=int)
+    parser.add_argument("--progress", type=Path, help="names the current seed, in case of a crash")
+    arguments = parser.parse_args()
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    outcomes = collections.Counter()
+    for seed in range(arguments.first, arguments.first + arguments.count):
+        if arguments.progress:
+            arguments.progress.write_text(f"{seed}\n")
+        case = generate(seed)
+        try:
+            failure = find_failure(case)
+        except UnfitError as error:
+            outcomes[f"not checked: {error}"] += 1
+            continue
+        outcomes["failed" if failure else "passed"] += 1
+        if failure:
+            small = shrink(case, failure[0])
+            print(f"seed {seed}: {find_failure(small)}\n  {small}", flush=True)
+    print(*(f"{count:6} {outcome}" for outcome, count in outcomes.most_common()), sep="\n")
+    sys.exit(1 if outcomes["failed"] else 0)
+
+
+if __name__ == "__main__":
+    main()

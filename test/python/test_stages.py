@@ -58,7 +58,8 @@ def test_range_observers_choose_as_torchs_do(size, source, factory, tolerance):
     batches = [SOURCES[source](size) * (1 + index % 3) for index in range(6)]
     if factory is ao.default_fixed_qparams_range_neg1to1_observer:
         config = qopt.Config(ao.QConfig(factory, ao.default_weight_observer))
-        scale, zero = Stages(nn.Tanh(), [(x,) for x in batches], config).activation_qparams()[-1]
+        stages = Stages(nn.Tanh(), [(x,) for x in batches], config, plain=True)
+        scale, zero = stages.activation_qparams()[-1]
     else:
         scale, zero = choose(ao.QConfig(factory, ao.default_weight_observer), batches)
     their_scale, their_zero = choose_in_torch(factory, batches)

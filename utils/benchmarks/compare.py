@@ -100,7 +100,7 @@ def print_latency(
     share = (
         f"{rate / peak:.0%} of the peak, {peak / 1e9:.0f}"
         if peak
-        else "this CPU lacks VNNI, so no peak is known"
+        else "this CPU's peak is not known"
     )
     print(f"  qopt does {rate / 1e9:.0f} G multiply-adds a second: {share}", flush=True)
 

@@ -64,13 +64,15 @@ def with_peak_megabytes(work: Callable[[], _T]) -> tuple[_T, float]:
 
 
 def measure_peak_multiply_adds(threads: int) -> float | None:
-    """Of bytes, in a second; None without AVX-512 VNNI."""
-    if "avx512_vnni" not in Path("/proc/cpuinfo").read_text():
+    """Of bytes, in a second; None if the processor's best instructions are not known here."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    best = next((x for x in ("avx512_vnni", "avx_vnni", "avx512bw", "avx2") if x in flags), None)
+    if best not in ("avx512_vnni", "avx2"):
         return None
     with tempfile.TemporaryDirectory() as folder:
         source = Path(__file__).with_name("peak.c")
         subprocess.run(["cc", "-O2", "-shared", source, "-o", f"{folder}/peak.so"], check=True)
-        multiply = ctypes.CDLL(f"{folder}/peak.so").multiplyBytes
+        multiply = ctypes.CDLL(f"{folder}/peak.so")[f"with_{best}"]
     multiply.restype, rates = ctypes.c_long, []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(5):

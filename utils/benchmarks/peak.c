@@ -1,11 +1,11 @@
-// Multiplies bytes as fast as a core with AVX-512 VNNI can, without touching memory.
+// Multiplies bytes as fast as one core can, without touching memory. Each
+// function returns how many multiply-adds it did.
 
 #include <immintrin.h>
 
 enum { numSums = 12 };
 
-/// Returns how many multiply-adds it did.
-__attribute__((target("avx512vnni"))) long multiplyBytes(long rounds) {
+__attribute__((target("avx512vnni"))) long with_avx512_vnni(long rounds) {
   __m512i sums[numSums] = {0}, bytes = _mm512_set1_epi8(1);
   for (long round = 0; round < rounds; ++round) {
 #pragma GCC unroll numSums
@@ -13,4 +13,17 @@ __attribute__((target("avx512vnni"))) long multiplyBytes(long rounds) {
       __asm__ volatile("vpdpbusd %1, %1, %0" : "+v"(sums[i]) : "v"(bytes));
   }
   return rounds * numSums * (long)sizeof(bytes);
+}
+
+/// The instruction for bytes saturates, so exact products take 16 bits each.
+__attribute__((target("avx2"))) long with_avx2(long rounds) {
+  __m256i sums[numSums] = {0}, words = _mm256_set1_epi16(1), products;
+  for (long round = 0; round < rounds; ++round) {
+#pragma GCC unroll numSums
+    for (int i = 0; i < numSums; ++i)
+      __asm__ volatile("vpmaddwd %2, %2, %1; vpaddd %1, %0, %0"
+                       : "+x"(sums[i]), "=&x"(products)
+                       : "x"(words));
+  }
+  return rounds * numSums * (long)(sizeof(words) / sizeof(short));
 }

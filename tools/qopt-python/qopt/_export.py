@@ -60,12 +60,13 @@ def export(
 
 def _functionalize(program: ExportedProgram) -> ExportedProgram:
     """PyTorch, too, sees only the views that a schema declares, so the others are spelt out."""
-    table = {
-        op: _SAFE_FORMS.get(op, op.decompose)
-        for op in {node.target for node in program.graph.nodes if _may_hide_a_view(node)}
-    }
+    graph, known = copy.deepcopy(program.graph), torch.export.default_decompositions()
+    for node in graph.nodes:
+        node.target = _SAFE_FORMS.get(node.target, node.target)
+    hiding = {node.target for node in graph.nodes if _may_hide_a_view(node)}
+    table = {op: known[op] for op in hiding if op in known}
     try:
-        functional: ExportedProgram = program.run_decompositions(table)
+        functional: ExportedProgram = _with_graph(program, graph).run_decompositions(table)
     except Exception as error:
         raise Error(
             f"the model writes in place through a view, which PyTorch cannot rewrite: {error}"
@@ -121,9 +122,14 @@ def _inline_regions(program: ExportedProgram) -> ExportedProgram:
         graph.erase_node(call)
         if not holder.users:
             graph.erase_node(holder)
-    inlined = copy.copy(program)
-    inlined._graph_module = GraphModule(program.graph_module, graph)
-    return inlined
+    return _with_graph(program, graph)
+
+
+def _with_graph(program: ExportedProgram, graph: torch.fx.Graph) -> ExportedProgram:
+    changed = copy.copy(program)
+    changed._graph_module = GraphModule(program.graph_module, graph)
+    changed._graph_module.meta.update(program.graph_module.meta)
+    return changed
 
 
 @contextmanager

@@ -9,7 +9,8 @@ namespace qopt_runtime {
 
 /// A range and a histogram, in memory that does not grow with the data.
 struct Observer : Observation {
-  Observer(const std::string &name, float rate) : Observation{name} {
+  Observer(const std::string &name, float rate) {
+    this->name = name;
     this->rate = rate;
   }
 

@@ -149,3 +149,12 @@ def test_memory_does_not_grow_over_10000_calls_of_varying_shapes():
     fast(x)
     settled = call_and_count_pages(500)
     assert call_and_count_pages(10_000) - settled < 256
+
+
+def test_a_size_that_tracing_took_to_be_1_broadcasts():
+    model = Net(lambda m, x: m.conv(x) + x, conv=nn.Conv1d(2, 2, 3, stride=2))
+    fast = qopt.compile(model, draw((2, 2, 3)), "fp32", dynamic_shapes=(({2: Dim.AUTO},),))
+    for x in draw((2, 2, 3), (2, 2, 4)):
+        assert_close_db(model(x), fast(x), FLOAT_DB)
+    with pytest.raises(qopt.Error, match="the model needs"):
+        fast(*draw((2, 2, 5)))

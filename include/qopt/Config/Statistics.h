@@ -39,7 +39,7 @@ struct ValueStatistics {
   std::map<uint16_t, uint64_t> histogram;
   std::optional<MovingAverage> average;
   /// Empty if they are unknown. Each has seen `channelCount` elements.
-  std::vector<ChannelSums> channels{};
+  std::vector<ChannelSums> channels;
   uint64_t channelCount = 0;
 };
 

@@ -45,7 +45,7 @@ struct Observation {
     double sum = 0, sumOfSquares = 0;
   };
   /// Empty unless the plan asks for them. Each has seen `channelCount` values.
-  std::vector<Channel> channels{};
+  std::vector<Channel> channels;
   uint64_t channelCount = 0;
 };
 

@@ -211,8 +211,10 @@ static LogicalResult outline(const plan::KernelGroup &group,
   BodyCopier copier(body);
   SmallVector<Operation *> copies;
   for (Operation *op : group.ops) {
-    FailureOr<Operation *> copy = failure();
-    if (failed(checkCanOutline(op)) || failed(copy = copier.copy(op)))
+    if (failed(checkCanOutline(op)))
+      return failure();
+    FailureOr<Operation *> copy = copier.copy(op);
+    if (failed(copy))
       return failure();
     copies.push_back(*copy);
   }

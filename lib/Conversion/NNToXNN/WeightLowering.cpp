@@ -124,8 +124,8 @@ NodeLowering::getFilterElementType(nn::WeightedOpInterface layer) {
         flags, storage.getElementType(), builder.getF32Type(),
         SmallVector<double>(scales.begin(), scales.end()),
         SmallVector<int64_t>(zeroPoints.begin(), zeroPoints.end()),
-        /*quantizedDimension=*/0, storage.getMin() * std::abs(factor),
-        storage.getMax() * std::abs(factor));
+        /*quantizedDimension=*/0, storage.getMin() * std::abs(int64_t{factor}),
+        storage.getMax() * std::abs(int64_t{factor}));
 
   if (llvm::any_of(zeroPoints, [](int32_t z) { return z != 0; }))
     return makeError("XNNPACK needs symmetric weights, with zero point 0");

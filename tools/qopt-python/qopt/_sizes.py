@@ -117,6 +117,11 @@ class Symbols:
             for dim, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
                 if isinstance(size, torch.SymInt):
                     self._declare(size.node, f"{node.name}.shape[{dim}]")
+        guards = find_guards(program, self._environment) if self._environment else ()
+        self._guards = [guard.subs(self._fixed) for guard in guards]
+        # A size that tracing took to be 1 broadcasts, however it is written.
+        gaps = [guard.lhs - guard.rhs for guard in self._guards if isinstance(guard, sympy.Eq)]
+        self._ones = {1 + sign * gap for gap in gaps for sign in (1, -1)}
 
     def _declare(self, size: Any, place: str) -> None:
         environment = self._environment = size.shape_env
@@ -140,7 +145,7 @@ class Symbols:
             return int(expression) if expression.is_integer else float(expression)
         if not expression.free_symbols <= self.indices.keys():
             raise Error("a size or a number that depends on the data is not supported")
-        return Size(expression, self)
+        return 1 if expression in self._ones else Size(expression, self)
 
     def resolve(self, example: Any) -> Any:
         """Turns each tensor within `example` into a `Like`, and each symbolic number a `Dim`."""
@@ -156,9 +161,8 @@ class Symbols:
 
     def write_conditions(self) -> str:
         """What tracing assumed beyond the ranges, as an affine set; empty if nothing."""
-        guards = find_guards(self._program, self._environment)
         conditions: dict[str, None] = {}
-        for guard in (guard.subs(self._fixed) for guard in guards):
+        for guard in self._guards:
             # That a size is not 0 or 1 only spares tracing from thinking of strides.
             is_about_strides = isinstance(guard, sympy.Ne) and guard.rhs in (0, 1)
             if guard.free_symbols and not is_about_strides:

@@ -197,7 +197,7 @@ struct QuantConvertPass
       if (value.typical != 0)
         statistics->values.try_emplace(
             value.name,
-            ValueStatistics{value.range.min, value.range.max, {}, {}});
+            ValueStatistics{value.range.min, value.range.max, {}, {}, {}});
     if (!refine)
       activations.clear();
     nn::eraseDeadOps(module);

@@ -1,0 +1,28 @@
+"""A fixed set of random models. `random_checks.py` runs any others."""
+
+import pytest
+
+import qopt
+from random_checks import find_failure, shrink
+from random_models import Case, Input, Step, generate
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_stage_agrees_with_the_one_before(seed):
+    assert find_failure(generate(seed)) is None
+
+
+def test_a_planted_fault_is_found_and_cut_down(monkeypatch):
+    op = qopt._builder.Builder.op
+    monkeypatch.setattr(
+        qopt._builder.Builder,
+        "op",
+        lambda self, kind, *rest, **more: op(self, kind.replace("silu", "gelu"), *rest, **more),
+    )
+    steps = [Step("m(a)", (0,), "nn.Linear(8, 8)"), Step("F.silu(a)", (1,)), Step("a + b", (2, 0))]
+    case = Case([Input((2, 8))], steps, [3], {"global": "int8-static"}, {"per_op": True})
+    assert find_failure(case)[0] == "prepared"
+    small = shrink(case, "prepared")
+    assert (small.steps, small.options) == ([Step("F.silu(a)", (0,))], {})

@@ -35,6 +35,8 @@ def get_key(source: Path, flags: list[str], build: Path) -> str:
     """A digest of all that clang-tidy reads, which is the same in any checkout."""
     rule = subprocess.run([*flags, "-M", source], cwd=build, capture_output=True, text=True).stdout
     digest = hashlib.sha256(get_setup())
+    if (nearest := source.with_name(".clang-tidy")).exists():
+        digest.update(nearest.read_bytes())
     digest.update(shlex.join([*flags, str(source)]).replace(str(_ROOT), "").encode())
     for name in [str(source), *shlex.split(rule.replace("\\\n", ""))[1:]]:
         if (path := (build / name).resolve()).is_relative_to(_ROOT):

@@ -83,7 +83,7 @@ static void bindStatistics(nb::module_ &module) {
           [](const std::map<std::string, std::pair<float, float>> &ranges) {
             Statistics statistics;
             for (const auto &[name, range] : ranges)
-              statistics.values[name] = {range.first, range.second, {}, {}};
+              statistics.values[name] = {range.first, range.second, {}, {}, {}};
             return statistics;
           })
       .def_ro("batches", &Statistics::batches)

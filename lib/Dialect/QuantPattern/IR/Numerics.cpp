@@ -54,7 +54,7 @@ int32_t quant_pattern::getSymmetricSteps(StorageAttr storage) {
 }
 
 int8_t quant_pattern::getHeadroom(StorageAttr storage) {
-  int32_t factor = 1;
+  int64_t factor = 1;
   while (llvm::isInt<8>(storage.getMin() * factor * 2) &&
          llvm::isInt<8>(storage.getMax() * factor * 2))
     factor *= 2;

@@ -54,7 +54,7 @@ llvm::Expected<Interval> quant_pattern::getCalibratedRange(
       return makeError("the statistics of '{0}' lack this moving average; "
                        "calibrate the model as it is prepared now",
                        name);
-    together.include({seen.average->min, seen.average->max, {}, {}});
+    together.include({seen.average->min, seen.average->max, {}, {}, {}});
   }
   return chooseRange(observer, together);
 }
@@ -76,7 +76,7 @@ static llvm::Error clipWeight(ObserverOp observer, ElementsAttr weight,
                    data->getValues<uint32_t>().slice(begin, end - begin));
              });
   for (auto [range, parts] : llvm::zip(ranges, runs)) {
-    ValueStatistics seen{range.min, range.max, {}, {}};
+    ValueStatistics seen{range.min, range.max, {}, {}, {}};
     for (ArrayRef<uint32_t> part : parts)
       for (uint32_t bits : part)
         ++seen.histogram[bits >> 16];

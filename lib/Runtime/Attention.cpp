@@ -39,10 +39,5 @@ void qopt_runtime::attend(const AttentionProblem &problem, void *const *buffers,
         std::min(blockSize, problem.queries - first),
         *reinterpret_cast<AttentionScratch *>(scratch.get() + thread * bytes));
   };
-  pthreadpool_parallelize_1d_with_thread(
-      pool.get(),
-      [](void *run, size_t thread, size_t task) {
-        (*static_cast<decltype(runTask) *>(run))(thread, task);
-      },
-      &runTask, problem.batch * blocks * problem.heads, /*flags=*/0);
+  pool.forEach(problem.batch * blocks * problem.heads, runTask);
 }

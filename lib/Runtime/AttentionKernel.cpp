@@ -15,7 +15,7 @@ using namespace qopt_runtime;
 
 static constexpr size_t lanes = QOPT_LANES;
 /// A tile's sums, two vectors for each of its rows, stay in registers.
-static constexpr size_t tileRows = lanes == 16 ? 8 : 4;
+static constexpr size_t tileRows = lanes == 16 ? 8 : 6;
 static constexpr float infinity = __builtin_inff();
 
 using Floats = float __attribute__((vector_size(4 * lanes)));
@@ -79,16 +79,18 @@ static void multiplyTile(const float *numbers, size_t rowStride,
   __builtin_memcpy(out, sums, sizeof(sums));
 }
 
+template <size_t Rows = tileRows>
 static void multiply(const float *numbers, size_t rows, size_t rowStride,
                      size_t termStride, const float *columns, size_t count,
                      float *out) {
   size_t row = 0;
-  for (; row + tileRows <= rows; row += tileRows)
-    multiplyTile<tileRows>(numbers + row * rowStride, rowStride, termStride,
-                           columns, count, out + row * 2 * lanes);
-  for (; row < rows; ++row)
-    multiplyTile<1>(numbers + row * rowStride, rowStride, termStride, columns,
-                    count, out + row * 2 * lanes);
+  for (; row + Rows <= rows; row += Rows)
+    multiplyTile<Rows>(numbers + row * rowStride, rowStride, termStride,
+                       columns, count, out + row * 2 * lanes);
+  if constexpr (Rows > 1)
+    multiply<Rows == 6 ? 4 : Rows / 2>(numbers + row * rowStride, rows - row,
+                                       rowStride, termStride, columns, count,
+                                       out + row * 2 * lanes);
 }
 
 namespace {

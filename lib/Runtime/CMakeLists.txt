@@ -5,10 +5,12 @@ add_library(QoptRuntime SHARED
   DefineNodes.cpp
   DefineValues.cpp
   Layout.cpp
+  LoadedDelegate.cpp
   MlirCalls.cpp
   Model.cpp
   Observer.cpp
   PackedWeights.cpp
+  Product.cpp
   Runtime.cpp
   SavedModel.cpp
   Sizes.cpp
@@ -37,6 +39,10 @@ endfunction()
 
 qopt_attention_kernel(4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(QoptRuntime PRIVATE DirectKernel.cpp WinogradKernel.cpp)
+  # A fused multiply-add that XNNPACK lacks would round otherwise.
+  set_source_files_properties(DirectKernel.cpp WinogradKernel.cpp PROPERTIES
+    COMPILE_OPTIONS "-march=x86-64-v3;-ffp-contract=off")
   qopt_attention_kernel(8 -march=x86-64-v3)
   qopt_attention_kernel(16 -march=x86-64-v4 -mprefer-vector-width=512)
 endif()

@@ -96,7 +96,7 @@ void Context::runStep(const StepT &step, const Layout &layout,
   size_t count = layout.sizes[step.count];
   switch (step.action) {
   case Action::RunDelegate:
-    return laidOut.subgraph->run(buffers);
+    return laidOut.delegate->run(buffers);
   case Action::RunKernel:
     return engine->pool.runKernel(model->kernels[step.index], buffers,
                                   symbols.data(), count, step.grain);
@@ -128,8 +128,8 @@ void Context::profileStep(const StepT &step, const Layout &layout,
   Clock::time_point start = Clock::now();
   runStep(step, layout, laidOut);
   std::chrono::duration<double, std::micro> time = Clock::now() - start;
-  if (laidOut.subgraph)
-    return laidOut.subgraph->appendTimings(timings);
+  if (laidOut.delegate)
+    return laidOut.delegate->appendTimings(timings);
   timings.push_back({step.layer,
                      step.action == Action::RunKernel ? "Kernel"
                      : step.action == Action::Attend

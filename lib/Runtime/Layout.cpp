@@ -69,7 +69,7 @@ AttentionProblem Layout::describeAttention(const StepT &step) const {
   return problem;
 }
 
-Layout::Layout(const Model &model, Sizes given, const Engine &engine,
+Layout::Layout(const Model &model, Sizes given, Engine &engine,
                const Layout *other)
     : model(model), sizes(std::move(given)),
       addresses(model.plan.buffers.size()) {
@@ -101,10 +101,10 @@ Layout::Layout(const Model &model, Sizes given, const Engine &engine,
     laidOut.buffers.resize(step->buffers.size());
     size_t count = sizes[step->count];
     if (step->action == Action::RunDelegate)
-      laidOut.subgraph =
+      laidOut.delegate =
           other && isStatic(plan, *plan.delegates[step->index])
-              ? other->steps[steps.size() - 1].subgraph
-              : std::make_shared<Subgraph>(model, *step, sizes, engine);
+              ? other->steps[steps.size() - 1].delegate
+              : std::make_shared<LoadedDelegate>(model, *step, sizes, engine);
     else if (step->action == Action::Attend)
       laidOut.attention = describeAttention(*step);
     else if (step->action == Action::Observe)

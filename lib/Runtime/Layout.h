@@ -4,7 +4,7 @@
 #define QOPT_LIB_RUNTIME_LAYOUT_H
 
 #include "Attention.h"
-#include "Subgraph.h"
+#include "LoadedDelegate.h"
 
 #include <optional>
 
@@ -12,17 +12,16 @@ namespace qopt_runtime {
 
 /// All that a run at these sizes needs, so that it allocates nothing.
 struct Layout {
-  /// Throws unless every step stays within its buffers. It takes the subgraphs
+  /// Throws unless every step stays within its buffers. It takes the delegates
   /// without dynamic sizes from `other`, which may be null.
-  Layout(const Model &model, Sizes sizes, const Engine &engine,
-         const Layout *other);
+  Layout(const Model &model, Sizes sizes, Engine &engine, const Layout *other);
 
   /// Finds each buffer, with the state at `state` and the rest at `arena`.
   void place(char *arena, const std::vector<Memory> &state);
 
   struct Step {
     std::vector<void *> buffers;
-    std::shared_ptr<Subgraph> subgraph;
+    std::shared_ptr<LoadedDelegate> delegate;
     std::optional<AttentionProblem> attention;
   };
 

@@ -48,6 +48,8 @@ struct Model {
   std::vector<Lifetime> lifetimes;
   /// For each delegate.
   mutable std::deque<PackedWeights> packedWeights;
+  /// Fixed here, since it decides how the weights are packed.
+  bool hasOwnProducts;
 
 private:
   void checkSizes() const;

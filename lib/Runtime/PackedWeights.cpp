@@ -37,6 +37,12 @@ PackedWeights::Session::Session(PackedWeights &weights)
     weights.blocks.clear();
 }
 
+char *PackedWeights::Session::takeBlock(size_t bytes) {
+  if (!weights.isComplete)
+    weights.blocks.emplace_back(bytes);
+  return weights.blocks[weights.next++].get();
+}
+
 size_t PackedWeights::lookUp(const void *data) {
   bool repacks =
       std::find(repacked.begin(), repacked.end(), data) != repacked.end();

@@ -21,7 +21,7 @@ class PackedWeights {
 public:
   PackedWeights();
 
-  /// Holds the weights while one runtime is created.
+  /// Holds the weights while the delegate is loaded.
   class Session {
   public:
     explicit Session(PackedWeights &weights);
@@ -36,7 +36,10 @@ public:
     /// product sets a stride only while it packs.
     void alwaysRepack(const void *data) { weights.repacked.push_back(data); }
 
-    /// Says that the runtime was created.
+    /// The next block, for weights that the caller packs unless `isReplay`.
+    char *takeBlock(size_t bytes);
+
+    /// Says that the delegate was loaded.
     void complete() { weights.isComplete = true; }
 
   private:

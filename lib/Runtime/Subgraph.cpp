@@ -1,4 +1,4 @@
-//===- Subgraph.cpp - A delegate, replayed into XNNPACK -------------------===//
+//===- Subgraph.cpp - Nodes of a delegate, replayed into XNNPACK ----------===//
 
 #include "Subgraph.h"
 #include "Define.h"
@@ -33,57 +33,46 @@ Engine::Engine(size_t threads, bool profiles)
   workspace.reset(created);
 }
 
-Subgraph::Subgraph(const Model &model, const StepT &step, const Sizes &sizes,
-                   const Engine &engine)
-    : delegate(*model.plan.delegates[step.index]),
-      runtime(nullptr, xnn_delete_runtime) {
-  std::vector<Shape> shapes;
-  bool hasEmptyValue = false, hasResult = false;
-  for (const auto &value : delegate.values)
-    hasEmptyValue |=
-        getByteSize(shapes.emplace_back(sizes.getShape(value->shape)), 1) == 0;
-  for (const External &external : delegate.externals) {
-    const Buffer &buffer =
-        model.plan.buffers[step.buffers.at(external.buffer())];
-    size_t bytes = getByteSize(*delegate.values.at(external.value()),
-                               shapes[external.value()]);
-    require(bytes <= sizes[buffer.size()] &&
-                (!external.is_output() || buffer.space() == Space::Arena),
-            "the plan binds a value to a buffer that does not suit it");
-    hasResult |= external.is_output() && bytes != 0;
-    externals.push_back({external.value(), nullptr});
-  }
-  if (!hasResult)
-    return;
-  require(!hasEmptyValue,
-          "at these sizes, a tensor within a delegate is empty");
-  create(model, step.index, shapes, engine);
-  check(xnn_reshape_runtime(runtime.get()), "take these sizes");
-  checkResults(shapes);
+uint32_t Subgraph::findId(uint32_t value) const {
+  return std::lower_bound(values.begin(), values.end(), value) - values.begin();
 }
 
-void Subgraph::create(const Model &model, uint32_t index,
-                      const std::vector<Shape> &shapes, const Engine &engine) {
-  auto numValues = static_cast<uint32_t>(delegate.values.size());
+Subgraph::Subgraph(const Model &model, const DelegateT &delegate,
+                   const Part &part, const std::vector<Shape> &shapes,
+                   PackedWeights::Session &weights, const Engine &engine)
+    : runtime(nullptr, xnn_delete_runtime) {
+  for (const NodeT *node : part.nodes) {
+    values.insert(values.end(), node->inputs.begin(), node->inputs.end());
+    values.push_back(node->output);
+  }
+  std::sort(values.begin(), values.end());
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+
   xnn_subgraph_t subgraph = nullptr;
-  check(xnn_create_subgraph(numValues, /*flags=*/0, &subgraph),
+  check(xnn_create_subgraph(values.size(), /*flags=*/0, &subgraph),
         "create a subgraph");
   std::unique_ptr<xnn_subgraph, decltype(&xnn_delete_subgraph)> owner(
       subgraph, xnn_delete_subgraph);
-
-  std::vector<uint32_t> flags(numValues);
-  for (const External &external : delegate.externals)
-    flags[external.value()] = external.is_output()
-                                  ? XNN_VALUE_FLAG_EXTERNAL_OUTPUT
-                                  : XNN_VALUE_FLAG_EXTERNAL_INPUT;
-  // Every value takes its index in the plan as its ID.
-  PackedWeights::Session weights(model.packedWeights[index]);
-  ValueDefiner values(subgraph, model, weights.isReplay());
-  for (uint32_t id = 0; id < numValues; ++id)
-    check(values.define(*delegate.values[id], shapes[id], id, flags[id]),
+  ValueDefiner definer(subgraph, model, weights.isReplay());
+  std::vector<Shape> ownShapes;
+  for (uint32_t value : values) {
+    uint32_t id = ownShapes.size(), flags = 0;
+    if (auto edge = part.edges.find(value); edge != part.edges.end()) {
+      flags = edge->second ? XNN_VALUE_FLAG_EXTERNAL_OUTPUT
+                           : XNN_VALUE_FLAG_EXTERNAL_INPUT;
+      externals.push_back({id, nullptr});
+    }
+    check(definer.define(*delegate.values[value],
+                         ownShapes.emplace_back(shapes[value]), id, flags),
           "define a value");
-  for (const auto &node : delegate.nodes) {
-    check(defineNode(subgraph, *node, shapes), EnumNameOperator(node->op));
+  }
+  for (const NodeT *node : part.nodes) {
+    NodeT renumbered = *node;
+    renumbered.output = findId(node->output);
+    for (uint32_t &input : renumbered.inputs)
+      input = findId(input);
+    check(defineNode(subgraph, renumbered, ownShapes),
+          EnumNameOperator(node->op));
     if (node->op == Operator::BatchMatrixMultiply)
       if (int32_t data = delegate.values[node->inputs[1]]->data; data >= 0)
         weights.alwaysRepack(model.constants[data]);
@@ -97,30 +86,30 @@ void Subgraph::create(const Model &model, uint32_t index,
             &created),
         "create its operators");
   runtime.reset(created);
-  weights.complete();
+  check(xnn_reshape_runtime(runtime.get()), "take these sizes");
+  checkResults(part, shapes);
 }
 
 /// XNNPACK works out the shapes itself, and would write past a smaller buffer.
-void Subgraph::checkResults(const std::vector<Shape> &shapes) const {
-  for (const External &external : delegate.externals) {
+void Subgraph::checkResults(const Part &part,
+                            const std::vector<Shape> &shapes) const {
+  for (const auto &edge : part.edges) {
     Shape actual(XNN_MAX_TENSOR_DIMS);
     size_t rank = 0;
-    check(xnn_get_external_value_shape(runtime.get(), external.value(), &rank,
+    check(xnn_get_external_value_shape(runtime.get(), findId(edge.first), &rank,
                                        actual.data()),
           "give a shape");
     actual.resize(rank);
-    require(getByteSize(actual, 1) == getByteSize(shapes[external.value()], 1),
+    require(getByteSize(actual, 1) == getByteSize(shapes[edge.first], 1),
             "at these sizes, the tensors of a delegate do not fit together");
   }
 }
 
-void Subgraph::run(void *const *buffers) {
-  if (!runtime)
-    return;
+void Subgraph::run(const std::vector<void *> &addresses) {
   bool moved = false;
-  for (size_t i = 0; i < externals.size(); ++i) {
-    void *data = buffers[delegate.externals[i].buffer()];
-    moved |= std::exchange(externals[i].data, data) != data;
+  for (xnn_external_value &external : externals) {
+    void *data = addresses[values[external.id]];
+    moved |= std::exchange(external.data, data) != data;
   }
   if (moved)
     check(
@@ -129,18 +118,13 @@ void Subgraph::run(void *const *buffers) {
   check(xnn_invoke_runtime(runtime.get()), "run");
 }
 
-void Subgraph::appendTimings(std::vector<Timing> &timings) const {
-  if (!runtime)
-    return;
+std::vector<uint64_t> Subgraph::getTimes(size_t numNodes) const {
   // With no fusion, XNNPACK has an operator for each node.
-  std::vector<uint64_t> times(delegate.nodes.size());
+  std::vector<uint64_t> times(numNodes);
   size_t needed = 0;
   check(xnn_get_runtime_profiling_info(
             runtime.get(), xnn_profile_info_operator_timing,
             times.size() * sizeof(uint64_t), times.data(), &needed),
         "give its times");
-  for (size_t i = 0; i < times.size(); ++i)
-    timings.push_back({delegate.nodes[i]->layer,
-                       EnumNameOperator(delegate.nodes[i]->op), true,
-                       static_cast<double>(times[i])});
+  return times;
 }

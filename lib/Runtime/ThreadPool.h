@@ -28,6 +28,17 @@ public:
     return pool ? pthreadpool_get_threads_count(pool) : 1;
   }
 
+  /// Calls `run` with the number of a thread, and that of each task.
+  template <typename Run>
+  void forEach(size_t tasks, Run run) const {
+    pthreadpool_parallelize_1d_with_thread(
+        pool,
+        [](void *run, size_t thread, size_t task) {
+          (*static_cast<Run *>(run))(thread, task);
+        },
+        &run, tasks, /*flags=*/0);
+  }
+
   /// Gives no thread fewer than `grain` tasks at a time.
   void runKernel(Kernel kernel, void *const *buffers, const int64_t *symbols,
                  size_t tasks, size_t grain) const;

@@ -12,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from torchvision.models import mobilenet_v2
 
 import zoo
+from chart import draw_chart
 from contenders import CONTENDERS, Inputs, Model, Saved
 from measure import measure_peak_multiply_adds, sqnr_db, time_in_turns, with_peak_megabytes
 from vision import load_folder, load_resnet, make_untrained, split_evenly
@@ -75,7 +76,7 @@ def print_accuracy_and_size(
 
 def print_latency(
     model: torch.nn.Module, saved: dict[str, Saved], inputs: Inputs, threads: int
-) -> None:
+) -> dict[str, float]:
     torch.set_num_threads(threads)
     runs = {name: partial(own.load(threads), *inputs) for name, own in saved.items()}
     count = max(round(TURN_MS / time_in_turns({"": runs["qopt"]}, 1, 1)[""][0]), 2)
@@ -103,6 +104,7 @@ def print_latency(
         else "this CPU's peak is not known"
     )
     print(f"  qopt does {rate / 1e9:.0f} G multiply-adds a second: {share}", flush=True)
+    return {name: medians[name] for name in saved}
 
 
 @torch.no_grad()
@@ -115,7 +117,9 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--length", type=int, default=128, help="tokens in a text")
     parser.add_argument("--tests", type=int, default=64, help="samples for the SQNR")
+    parser.add_argument("--chart", type=Path, help="an SVG file, for the first number of threads")
     arguments = parser.parse_args()
+    latencies: dict[str, dict[str, float]] = {}
     for name in arguments.models:
         torch.set_num_threads(max(arguments.threads))
         model, calibration, tests = load_case(name, arguments)
@@ -129,7 +133,10 @@ def main() -> None:
             }
             print_accuracy_and_size(model, saved, tests, max(arguments.threads))
             for threads in arguments.threads:
-                print_latency(model, saved, tests[0], threads)
+                latencies.setdefault(name, print_latency(model, saved, tests[0], threads))
+    if arguments.chart:
+        title = f"Milliseconds for a run in int8, on {arguments.threads[0]} thread(s)"
+        arguments.chart.write_text(draw_chart(title, latencies))
 
 
 if __name__ == "__main__":

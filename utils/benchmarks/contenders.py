@@ -97,19 +97,19 @@ def save_onnxruntime(
     logging.disable(logging.WARNING)
     torch.onnx.export(program, f=source, external_data=False, verbose=False)
     quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
+    # Without VNNI its sums of bytes saturate, unless the weights have 7 bits.
+    options = {"per_channel": True, "reduce_range": "vnni" not in Path("/proc/cpuinfo").read_text()}
     if calibration:
         unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(
-            source, path, Reader(), per_channel=True, activation_type=unsigned
-        )
+        quantization.quantize_static(source, path, Reader(), activation_type=unsigned, **options)
     else:
-        quantization.quantize_dynamic(source, path, ["MatMul", "Gemm"], per_channel=True)
+        quantization.quantize_dynamic(source, path, ["MatMul", "Gemm"], **options)
 
     def load(threads: int) -> Model:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = threads
+        settings.add_session_config_entry("session.force_spinning_stop", "1")
+        session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
         return lambda *inputs: torch.from_numpy(session.run(None, feed(inputs))[0])
 
     return Saved(path, load, time.perf_counter() - start)

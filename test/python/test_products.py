@@ -1,0 +1,109 @@
+"""The runtime's own kernels for AVX2, against those of XNNPACK and the reference graph."""
+
+import itertools
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim
+
+import qopt
+from harness import Net, Stages, assert_close_db, count_steps, draw
+
+pytestmark = pytest.mark.skipif(
+    "avx2" not in Path("/proc/cpuinfo").read_text(), reason="the processor lacks AVX2"
+)
+PLAIN = {"guard": False, "refine": False}
+
+
+@pytest.fixture
+def compile_both(monkeypatch):
+    def compile_both(*args, **kwargs):
+        for choice in "01":
+            monkeypatch.setenv("QOPT_AVX2_KERNELS", choice)
+            yield qopt.compile(*args, **kwargs)
+
+    return compile_both
+
+
+CONVS = [
+    (nn.Conv2d, (3, 5, 7, 2, 3), (2, 3, 19, 22)),
+    (nn.Conv2d, (1, 1, 1), (1, 1, 1, 1)),
+    (nn.Conv2d, (7, 31, 1), (3, 7, 9, 11)),
+    (nn.Conv2d, (16, 24, 1, 2), (1, 16, 9, 8)),
+    (nn.Conv2d, (4, 16, 1, 2, 1), (1, 4, 2, 3)),
+    (nn.Conv2d, (5, 18, (2, 4), (3, 1), (4, 5), (2, 3)), (2, 5, 6, 7)),
+    (nn.Conv1d, (33, 40, 5, 1, 2), (2, 33, 300)),
+    (nn.Conv2d, (16, 16, 3, 1, 1), (1, 16, 2, 2)),
+    # Winograd's method takes these.
+    (nn.Conv2d, (16, 9, 3, 1, 1), (3, 16, 7, 7)),
+    (nn.Conv2d, (32, 48, 3, 1, 0), (2, 32, 31, 26)),
+    (nn.Conv2d, (48, 17, 3, 1, (3, 2)), (2, 48, 4, 11)),
+]
+
+
+@pytest.mark.parametrize(("threads", "relu"), [(1, False), (3, True)])
+@pytest.mark.parametrize(("kind", "arguments", "shape"), CONVS)
+def test_a_conv_has_the_same_bits(compile_both, kind, arguments, shape, threads, relu):
+    model = nn.Sequential(kind(*arguments, bias=relu), nn.ReLU6() if relu else nn.Identity())
+    (x,) = draw(shape)
+    theirs, ours = compile_both(model, (x,), calibration=[(x,)], threads=threads, **PLAIN)
+    for given in (x, 3 * x):
+        assert torch.equal(theirs(given), ours(given))
+
+
+@pytest.mark.parametrize("channels", [1824, 1856])
+def test_the_greatest_sums_do_not_overflow(compile_both, channels):
+    model = nn.Conv2d(channels, 2, 3, bias=False)
+    model.weight[0], model.weight[1] = 1, -1
+    x = torch.ones(1, channels, 10, 10)
+    config = qopt.Config({"activation": {"observer": "min_max"}})
+    _, ours = compile_both(model, (x,), config, [(x,)], **PLAIN)
+    assert_close_db(model(x), ours(x), 45)
+
+
+@pytest.mark.parametrize("recipe", ["int8-static", "int8-dynamic"])
+@pytest.mark.parametrize(("depth", "width"), [(1, 1), (17, 7), (64, 44), (1100, 67)])
+def test_a_linear_agrees_at_any_number_of_rows(compile_both, recipe, depth, width):
+    model = nn.Sequential(nn.Linear(depth, width), nn.Hardtanh(-0.5, 1))
+    example = draw((8, depth))
+    theirs, ours = compile_both(model, example, recipe, [example], ({0: Dim("rows", min=1)},), 2)
+    for rows in (*range(1, 9), 133, 500):
+        x = draw((rows, depth))[0] * torch.randn(rows, 1).round()
+        torch.testing.assert_close(ours(x), theirs(x), rtol=1e-6, atol=1e-6)
+
+
+def test_they_run_only_where_they_are_chosen(compile_both):
+    x = draw((4, 8))
+    theirs, ours = compile_both(nn.Linear(8, 8), x, "int8-dynamic")
+    assert [row["op"] for row in theirs.profile(x)] == ["Convert", "FullyConnected"]
+    assert [row["op"] for row in ours.profile(x)] == ["FullyConnected"]
+
+
+@pytest.mark.parametrize("recipes", itertools.product(["int4-dynamic", "int8-dynamic"], repeat=3))
+def test_layers_on_both_sides_share_a_dynamic_input(compile_both, recipes):
+    layers = nn.ModuleList(nn.Linear(32, 32) for _ in recipes)
+    model = Net(lambda m, x: (m.layers[0](x) + m.layers[1](x)) * m.layers[2](x), layers=layers)
+    config = qopt.Config("fp32")
+    for index, recipe in enumerate(recipes):
+        config.set_module_name(f"layers.{index}", recipe)
+    x = draw((5, 32))
+    theirs, ours = compile_both(model, x, config)
+    assert_close_db(theirs(*x), ours(*x), 120)
+
+
+@pytest.mark.parametrize("choice", "01")
+def test_a_residual_block_follows_the_reference(monkeypatch, choice):
+    def body(m, x):
+        y = m.first(x).relu()
+        return y + m.third(m.depthwise(m.second(y))), y
+
+    monkeypatch.setenv("QOPT_AVX2_KERNELS", choice)
+    convs = {name: nn.Conv2d(16, 16, 3, padding=1) for name in ("first", "second", "third")}
+    model = Net(body, depthwise=nn.Conv2d(16, 16, 3, padding=1, groups=16), **convs)
+    x = draw((2, 16, 9, 9))
+    stages = Stages(model, [x])
+    step = max(scale for scale, _ in stages.activation_qparams())
+    for expected, actual in zip(stages.reference(*x), stages.delegated(*x), strict=True):
+        assert count_steps(expected, actual, step) <= 2

@@ -57,6 +57,22 @@ def test_it_names_a_class_of_ops_where_no_one_layer_helps():
     )
 
 
+@pytest.mark.parametrize("masked", [0, 5])
+def test_what_softmax_ignores_does_not_count_in_the_scores_of_tokens(masked):
+    table, head = nn.Embedding(300, 32), nn.Linear(32, 300)
+    head.bias.data -= 100
+    mask = torch.zeros(300).index_fill(0, torch.arange(masked), -torch.inf)
+    model = Net(lambda m, x: m.head(m.table(x)) + mask, table=table, head=head)
+    ids, config = torch.arange(40), qopt.Config().set_module_name("head", "int4-dynamic")
+    fast = qopt.compile(model, (ids,), config, refine=False)
+    exact, rounded = (run(ids)[:, masked:] for run in (model, fast))
+    centred = sqnr_db(*(x - x.mean(-1, keepdim=True) for x in (exact, rounded)))
+
+    found = qopt.analyze(model, (ids,), config, refine=False).to_dict()
+    assert found["sqnr_db"] == pytest.approx(centred, abs=0.1)
+    assert centred < sqnr_db(exact, rounded) - 30
+
+
 def test_the_figures_of_a_layer():
     model, batches = (
         nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 16), nn.Linear(16, 4)),

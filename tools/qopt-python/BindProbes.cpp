@@ -4,6 +4,7 @@
 #include "Graph.h"
 #include "Probes.h"
 
+#include "qopt/Dialect/NN/Transforms/Vocabulary.h"
 #include "qopt/Dialect/QuantPattern/Transforms/LayerWeights.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -31,6 +32,14 @@ void qopt::bindProbes(nb::class_<Graph> &graph) {
     return llvm::formatv("{0}",
                          llvm::json::Value(describeLayers(self.getModule())))
         .str();
+  });
+  graph.def("vocabulary_sizes", [](Graph &self) {
+    std::vector<int64_t> sizes;
+    self.getModule().walk([&](nn::EmbeddingOp lookUp) {
+      if (std::optional<int64_t> size = nn::getVocabularySize(lookUp))
+        sizes.push_back(*size);
+    });
+    return sizes;
   });
   graph.def("return_inputs", [](Graph &self, const Names &layers) {
     returnInputs(self.getModule(), layers);

@@ -21,16 +21,26 @@ class Sample(NamedTuple):
     results: list[NDArray[Any]]
 
 
+def _subtract_row_means(x: NDArray[Any], counted: NDArray[np.bool_]) -> NDArray[Any]:
+    sums = x.sum(-1, np.float64, keepdims=True, where=counted)
+    return np.subtract(x, sums / np.maximum(counted.sum(-1, keepdims=True), 1), dtype=np.float32)
+
+
 @dataclass
 class Powers:
     """Of the exact values and of the errors, over any number of batches."""
 
+    # A row of such a length scores tokens. Softmax ignores its mean, which may dwarf the rest.
+    vocabulary_sizes: Sequence[int]
     signal: float = 0
     noise: float = 0
 
     def add(self, exact: NDArray[Any], rounded: NDArray[Any]) -> None:
         """What is not finite in `exact`, such as a mask, is left out."""
-        if not (finite := np.isfinite(exact)).all():
+        finite = np.isfinite(exact)
+        if exact.ndim and exact.shape[-1] in self.vocabulary_sizes:
+            exact, rounded = (_subtract_row_means(x, finite) for x in (exact, rounded))
+        if not finite.all():
             exact, rounded = exact[finite], rounded[finite]
         self.signal += float(np.square(exact, dtype=np.float64).sum())
         self.noise += float(np.square(np.subtract(exact, rounded, dtype=np.float64)).sum())
@@ -52,10 +62,16 @@ def run_next(executable: Executable, inputs: Sequence[NDArray[Any]]) -> list[NDA
         return executable.run(inputs)
 
 
-def measure_outputs(executable: Executable, samples: Sequence[Sample]) -> dict[str, float]:
+def measure_outputs(
+    executable: Executable, samples: Sequence[Sample], vocabulary_sizes: Sequence[int]
+) -> dict[str, float]:
     """The SQNR of each output of floats, by its name."""
     outputs = executable.outputs()
-    powers = {i: Powers() for i, (_, dtype, _) in enumerate(outputs) if dtype.startswith("float")}
+    powers = {
+        i: Powers(vocabulary_sizes)
+        for i, (_, dtype, _) in enumerate(outputs)
+        if dtype.startswith("float")
+    }
     for inputs, expected in samples:
         actual = run_next(executable, inputs)
         for index, power in powers.items():

@@ -70,7 +70,7 @@ def find_writer(path: Path) -> Callable[[dict[str, Any]], str]:
 def _measure_values(trials: Trials, layers: list[Layer]) -> None:
     """Adds to each layer its errors, and the histogram of its exact result."""
     with trials.convert({}) as (isolated, in_float):
-        whole = isolated.copy()
+        whole, vocabulary_sizes = isolated.copy(), isolated.vocabulary_sizes()
         for graph in (isolated, whole, in_float):
             graph.return_results([layer["name"] for layer in layers], graph is isolated)
         for graph in (isolated, whole):
@@ -80,7 +80,7 @@ def _measure_values(trials: Trials, layers: list[Layer]) -> None:
         )
 
     first = len(trials.samples[0].results)
-    powers = [(Powers(), Powers()) for _ in layers]
+    powers = [(Powers(vocabulary_sizes), Powers(vocabulary_sizes)) for _ in layers]
     limits = [list(layer["range"] or (0, 0)) for layer in layers]
     for inputs, _ in tqdm(trials.samples, desc="Comparing", unit="batch", leave=False):
         values = run_next(exact, inputs)[first:]

@@ -175,7 +175,7 @@ class Conversion(NamedTuple):
     ) -> CompiledModel:
         graph.partition(self.partition)
         executable = graph.compile(Mode.AS_IT_STANDS, threads)
-        decibels = measure_outputs(executable, samples) if samples else {}
+        decibels = measure_outputs(executable, samples, graph.vocabulary_sizes()) if samples else {}
         return CompiledModel(executable, signature, Report._of_graph(graph, decibels))
 
 

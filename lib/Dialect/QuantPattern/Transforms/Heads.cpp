@@ -1,16 +1,12 @@
 //===- Heads.cpp - The head of a language model ---------------------------===//
 
 #include "Heads.h"
-#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/NN/Transforms/Vocabulary.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Verification.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
-
-/// A smaller table is of positions or kinds, and may match a classifier by
-/// chance.
-static constexpr int64_t minVocabulary = 256;
 
 static bool haveEqualData(Value first, Value second) {
   ElementsAttr lhs = matchConstant(first), rhs = matchConstant(second);
@@ -36,10 +32,8 @@ quant_pattern::findHeadsAndTiedTables(ArrayRef<Match> matches) {
   DenseSet<Operation *> found;
   for (nn::EmbeddingOp lookUp : lookUps) {
     nn::WeightedOpInterface last = lastLayers.lookup(lookUp->getBlock());
-
-    ArrayRef<int64_t> table = getShape(lookUp.getTable());
-    if (!last || isa<nn::ConvOp>(last) || table[0] < minVocabulary ||
-        table[0] <= table[1] || getShape(last->getResult(0)).back() != table[0])
+    if (!last || isa<nn::ConvOp>(last) ||
+        getShape(last->getResult(0)).back() != nn::getVocabularySize(lookUp))
       continue;
     found.insert(last);
     if (haveEqualData(lookUp.getTable(), last.getWeight()))

@@ -10,7 +10,7 @@ add_library(QoptRuntime SHARED
   Model.cpp
   Observer.cpp
   PackedWeights.cpp
-  Product.cpp
+  Products/Product.cpp
   Runtime.cpp
   SavedModel.cpp
   Sizes.cpp
@@ -39,10 +39,14 @@ endfunction()
 
 qopt_attention_kernel(4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(QoptRuntime PRIVATE DirectKernel.cpp WinogradKernel.cpp)
+  set(avx2 Products/Avx2Direct.cpp Products/Avx2Winograd.cpp)
+  set(vnni Products/VnniDepthwise.cpp Products/VnniDirect.cpp)
+  target_sources(QoptRuntime PRIVATE ${avx2} ${vnni})
   # A fused multiply-add that XNNPACK lacks would round otherwise.
-  set_source_files_properties(DirectKernel.cpp WinogradKernel.cpp PROPERTIES
+  set_source_files_properties(${avx2} PROPERTIES
     COMPILE_OPTIONS "-march=x86-64-v3;-ffp-contract=off")
+  set_source_files_properties(${vnni} PROPERTIES
+    COMPILE_OPTIONS "-march=x86-64-v4;-mavx512vnni;-mprefer-vector-width=512;-ffp-contract=off")
   qopt_attention_kernel(8 -march=x86-64-v3)
   qopt_attention_kernel(16 -march=x86-64-v4 -mprefer-vector-width=512)
 endif()

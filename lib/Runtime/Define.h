@@ -38,6 +38,10 @@ private:
 xnn_status defineNode(xnn_subgraph_t subgraph, const qopt_plan::NodeT &node,
                       const std::vector<Shape> &shapes);
 
+/// Whether XNNPACK makes a second operator for the node. With its fusion off,
+/// every other node is one operator.
+bool hasClampOfItsOwn(const qopt_plan::NodeT &node);
+
 } // namespace qopt_runtime
 
 #endif // QOPT_LIB_RUNTIME_DEFINE_H

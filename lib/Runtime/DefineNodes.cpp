@@ -3,6 +3,7 @@
 #include "Define.h"
 
 #include <algorithm>
+#include <cmath>
 
 using namespace qopt_plan;
 using namespace qopt_runtime;
@@ -207,4 +208,18 @@ xnn_status NodeDefiner::define() {
 xnn_status qopt_runtime::defineNode(xnn_subgraph_t subgraph, const NodeT &node,
                                     const std::vector<Shape> &shapes) {
   return NodeDefiner(subgraph, node, shapes).define();
+}
+
+bool qopt_runtime::hasClampOfItsOwn(const NodeT &node) {
+  switch (node.op) {
+  case Operator::Add:
+  case Operator::Divide:
+  case Operator::Maximum:
+  case Operator::Minimum:
+  case Operator::Multiply:
+  case Operator::Subtract:
+    return node.min != -INFINITY || node.max != INFINITY;
+  default:
+    return false;
+  }
 }

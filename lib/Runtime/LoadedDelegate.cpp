@@ -32,7 +32,7 @@ LoadedDelegate::LoadedDelegate(const Model &model, const StepT &step,
     return;
   require(!hasEmptyValue,
           "at these sizes, a tensor within a delegate is empty");
-  split(model.hasOwnProducts);
+  split(model);
   connect(shapes);
 
   PackedWeights::Session weights(model.packedWeights[step.index]);
@@ -55,7 +55,7 @@ static bool isDynamic(const ValueT &value) {
 
 /// A value that is quantized dynamically cannot leave XNNPACK, so each stage
 /// that reads one makes it.
-void LoadedDelegate::split(bool hasOwnProducts) {
+void LoadedDelegate::split(const Model &model) {
   struct Quantizer {
     const NodeT *node;
     size_t lastStage;
@@ -70,7 +70,7 @@ void LoadedDelegate::split(bool hasOwnProducts) {
     auto found = quantizers.find(input);
     if (found != quantizers.end())
       input = found->second.node->inputs[0];
-    bool isProduct = hasOwnProducts && Product::canTake(delegate, *node) &&
+    bool isProduct = Product::canTake(model, delegate, *node) &&
                      delegate.values.at(input)->data < 0;
     if (isProduct || stages.empty() || stages.back().isProduct)
       stages.emplace_back();
@@ -152,7 +152,7 @@ void LoadedDelegate::appendTimings(std::vector<Timing> &timings) const {
       append(stage.nodes.back(), stage.microseconds);
       continue;
     }
-    std::vector<uint64_t> times = stage.subgraph->getTimes(stage.nodes.size());
+    std::vector<uint64_t> times = stage.subgraph->getTimes(stage);
     for (size_t i = 0; i < times.size(); ++i)
       append(stage.nodes[i], static_cast<double>(times[i]));
   }

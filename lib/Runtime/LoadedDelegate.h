@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_RUNTIME_LOADEDDELEGATE_H
 #define QOPT_LIB_RUNTIME_LOADEDDELEGATE_H
 
-#include "Product.h"
+#include "Products/Product.h"
 #include "Subgraph.h"
 
 #include <optional>
@@ -31,7 +31,7 @@ private:
     double microseconds = 0;
   };
 
-  void split(bool hasOwnProducts);
+  void split(const Model &model);
   void connect(const std::vector<Shape> &shapes);
 
   const qopt_plan::DelegateT &delegate;

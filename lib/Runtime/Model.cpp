@@ -1,7 +1,7 @@
 //===- Model.cpp - A plan with its weights and kernels --------------------===//
 
 #include "Model.h"
-#include "Product.h"
+#include "Products/Product.h"
 
 #include <algorithm>
 
@@ -126,7 +126,7 @@ void Model::findLifetimes() {
 Model::Model(std::string_view planBytes, std::vector<const void *> constants,
              std::vector<Kernel> kernels)
     : size(planBytes.size()), constants(std::move(constants)),
-      kernels(std::move(kernels)), hasOwnProducts(prefersOwnProducts()) {
+      kernels(std::move(kernels)), kernelFamily(chooseKernelFamily()) {
   verifyPlan(planBytes).UnPackTo(&plan);
   require(plan.constants.size() == this->constants.size(),
           "the plan does not match its weights");

@@ -24,6 +24,9 @@ const qopt_plan::Plan &verifyPlan(std::string_view bytes);
 
 size_t getElementSize(QoptType type);
 
+/// Whose kernels multiply bytes: XNNPACK's, or the runtime's own.
+enum class KernelFamily : uint8_t { Xnnpack, Avx2, Vnni };
+
 struct Model {
   /// Throws unless every index in the plan is in bounds. What depends on sizes
   /// is checked by `Layout`.
@@ -49,7 +52,7 @@ struct Model {
   /// For each delegate.
   mutable std::deque<PackedWeights> packedWeights;
   /// Fixed here, since it decides how the weights are packed.
-  bool hasOwnProducts;
+  KernelFamily kernelFamily;
 
 private:
   void checkSizes() const;

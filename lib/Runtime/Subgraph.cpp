@@ -118,13 +118,19 @@ void Subgraph::run(const std::vector<void *> &addresses) {
   check(xnn_invoke_runtime(runtime.get()), "run");
 }
 
-std::vector<uint64_t> Subgraph::getTimes(size_t numNodes) const {
-  // With no fusion, XNNPACK has an operator for each node.
-  std::vector<uint64_t> times(numNodes);
+std::vector<uint64_t> Subgraph::getTimes(const Part &part) const {
+  std::vector<uint64_t> times(2 * part.nodes.size());
   size_t needed = 0;
   check(xnn_get_runtime_profiling_info(
             runtime.get(), xnn_profile_info_operator_timing,
             times.size() * sizeof(uint64_t), times.data(), &needed),
         "give its times");
+  auto next = times.begin();
+  for (size_t i = 0; i < part.nodes.size(); ++i) {
+    times[i] = *next++;
+    if (hasClampOfItsOwn(*part.nodes[i]))
+      times[i] += *next++;
+  }
+  times.resize(part.nodes.size());
   return times;
 }

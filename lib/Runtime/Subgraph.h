@@ -44,7 +44,7 @@ public:
   void run(const std::vector<void *> &addresses);
 
   /// The microseconds of each node in the last run, if the engine profiles.
-  std::vector<uint64_t> getTimes(size_t numNodes) const;
+  std::vector<uint64_t> getTimes(const Part &part) const;
 
 private:
   uint32_t findId(uint32_t value) const;

@@ -1,4 +1,4 @@
-"""The runtime's own kernels for AVX2, against those of XNNPACK and the reference graph."""
+"""The runtime's own kernels for products, against those of XNNPACK and the reference graph."""
 
 import itertools
 from pathlib import Path
@@ -11,17 +11,22 @@ from torch.export import Dim
 import qopt
 from harness import Net, Stages, assert_close_db, count_steps, draw
 
-pytestmark = pytest.mark.skipif(
-    "avx2" not in Path("/proc/cpuinfo").read_text(), reason="the processor lacks AVX2"
-)
 PLAIN = {"guard": False, "refine": False}
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+
+
+@pytest.fixture(params=["avx2", "avx512_vnni"])
+def kernels(request):
+    if request.param not in FLAGS:
+        pytest.skip(f"the processor lacks {request.param}")
+    return request.param
 
 
 @pytest.fixture
-def compile_both(monkeypatch):
+def compile_both(monkeypatch, kernels):
     def compile_both(*args, **kwargs):
-        for choice in "01":
-            monkeypatch.setenv("QOPT_AVX2_KERNELS", choice)
+        for choice in ("xnnpack", kernels):
+            monkeypatch.setenv("QOPT_KERNELS", choice)
             yield qopt.compile(*args, **kwargs)
 
     return compile_both
@@ -36,6 +41,16 @@ CONVS = [
     (nn.Conv2d, (5, 18, (2, 4), (3, 1), (4, 5), (2, 3)), (2, 5, 6, 7)),
     (nn.Conv1d, (33, 40, 5, 1, 2), (2, 33, 300)),
     (nn.Conv2d, (16, 16, 3, 1, 1), (1, 16, 2, 2)),
+    (nn.Conv2d, (70, 150, (1, 2)), (1, 70, 5, 6)),
+    # Depthwise, and other groups.
+    (nn.Conv2d, (96, 96, 3, 2, 1, 1, 96), (2, 96, 14, 15)),
+    (nn.Conv2d, (3, 3, 3, 1, 1, 1, 3), (1, 3, 1, 1)),
+    (nn.Conv2d, (72, 72, 5, 1, 2, 1, 72), (2, 72, 7, 13)),
+    (nn.Conv2d, (37, 37, (9, 2), (2, 3), (7, 4), (2, 3), 37), (3, 37, 11, 8)),
+    (nn.Conv2d, (20, 20, 1, 3, 0, 1, 20), (1, 20, 5, 9)),
+    (nn.Conv1d, (130, 130, 31, 1, 15, 1, 130), (2, 130, 50)),
+    (nn.Conv2d, (8, 16, 3, 1, 1, 1, 8), (1, 8, 6, 6)),
+    (nn.Conv2d, (8, 4, 3, 1, 1, 1, 4), (1, 8, 6, 6)),
     # Winograd's method takes these.
     (nn.Conv2d, (16, 9, 3, 1, 1), (3, 16, 7, 7)),
     (nn.Conv2d, (32, 48, 3, 1, 0), (2, 32, 31, 26)),
@@ -64,7 +79,7 @@ def test_the_greatest_sums_do_not_overflow(compile_both, channels):
 
 
 @pytest.mark.parametrize("recipe", ["int8-static", "int8-dynamic"])
-@pytest.mark.parametrize(("depth", "width"), [(1, 1), (17, 7), (64, 44), (1100, 67)])
+@pytest.mark.parametrize(("depth", "width"), [(1, 1), (17, 7), (64, 44), (1100, 67), (70, 190)])
 def test_a_linear_agrees_at_any_number_of_rows(compile_both, recipe, depth, width):
     model = nn.Sequential(nn.Linear(depth, width), nn.Hardtanh(-0.5, 1))
     example = draw((8, depth))
@@ -81,6 +96,12 @@ def test_they_run_only_where_they_are_chosen(compile_both):
     assert [row["op"] for row in ours.profile(x)] == ["FullyConnected"]
 
 
+def test_a_wrong_choice_is_an_error(monkeypatch):
+    monkeypatch.setenv("QOPT_KERNELS", "neon")
+    with pytest.raises(qopt.Error, match="QOPT_KERNELS is 'neon'; expected xnnpack, avx2 or"):
+        qopt.compile(nn.Linear(8, 8), draw((4, 8)), "int8-dynamic")
+
+
 @pytest.mark.parametrize("recipes", itertools.product(["int4-dynamic", "int8-dynamic"], repeat=3))
 def test_layers_on_both_sides_share_a_dynamic_input(compile_both, recipes):
     layers = nn.ModuleList(nn.Linear(32, 32) for _ in recipes)
@@ -93,13 +114,12 @@ def test_layers_on_both_sides_share_a_dynamic_input(compile_both, recipes):
     assert_close_db(theirs(*x), ours(*x), 120)
 
 
-@pytest.mark.parametrize("choice", "01")
-def test_a_residual_block_follows_the_reference(monkeypatch, choice):
+def test_a_residual_block_follows_the_reference(monkeypatch, kernels):
     def body(m, x):
         y = m.first(x).relu()
         return y + m.third(m.depthwise(m.second(y))), y
 
-    monkeypatch.setenv("QOPT_AVX2_KERNELS", choice)
+    monkeypatch.setenv("QOPT_KERNELS", kernels)
     convs = {name: nn.Conv2d(16, 16, 3, padding=1) for name in ("first", "second", "third")}
     model = Net(body, depthwise=nn.Conv2d(16, 16, 3, padding=1, groups=16), **convs)
     x = draw((2, 16, 9, 9))
@@ -107,3 +127,10 @@ def test_a_residual_block_follows_the_reference(monkeypatch, choice):
     step = max(scale for scale, _ in stages.activation_qparams())
     for expected, actual in zip(stages.reference(*x), stages.delegated(*x), strict=True):
         assert count_steps(expected, actual, step) <= 2
+
+
+def test_a_profile_has_one_row_for_a_clamped_sum():
+    model = Net(lambda m, x: (m.layer(x) + x).relu().tanh(), layer=nn.Linear(8, 8))
+    x = draw((4, 8))
+    rows = qopt.compile(model, x, "fp32").profile(x)
+    assert [row["op"] for row in rows] == ["FullyConnected", "Add", "Tanh"]

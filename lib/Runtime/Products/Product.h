@@ -1,26 +1,26 @@
 //===- Product.h - A conv or linear that the runtime computes -------------===//
 //
-// Without VNNI or AVX-512, XNNPACK's kernels for bytes reach half of the peak.
-// These take their place there, and give the same bits.
+// These kernels take the place of XNNPACK's where they are faster, and give the
+// same bits.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef QOPT_LIB_RUNTIME_PRODUCT_H
-#define QOPT_LIB_RUNTIME_PRODUCT_H
+#ifndef QOPT_LIB_RUNTIME_PRODUCTS_PRODUCT_H
+#define QOPT_LIB_RUNTIME_PRODUCTS_PRODUCT_H
 
-#include "ProductKernel.h"
-#include "Sizes.h"
-#include "ThreadPool.h"
+#include "../Sizes.h"
+#include "../ThreadPool.h"
+#include "Kernel.h"
 
 namespace qopt_runtime {
 
-/// Whether this processor is one of those, or `QOPT_AVX2_KERNELS` says so.
-bool prefersOwnProducts();
+/// The fastest for this processor, unless `QOPT_KERNELS` names others.
+KernelFamily chooseKernelFamily();
 
 class Product {
 public:
   /// This does not depend on the sizes, so one packing serves for all.
-  static bool canTake(const qopt_plan::DelegateT &delegate,
+  static bool canTake(const Model &model, const qopt_plan::DelegateT &delegate,
                       const qopt_plan::NodeT &node);
 
   /// `shapes` has one for each value of the delegate.
@@ -35,15 +35,18 @@ public:
            char *scratch) const;
 
 private:
+  void pack(const Model &model, const qopt_plan::DelegateT &delegate,
+            const qopt_plan::NodeT &node, PackedWeights::Session &weights,
+            const ThreadPool &pool);
   void splitWork();
 
   ProductProblem problem{};
   const ProductKernel *kernel = nullptr;
   size_t threads, scratchOfThread = 0;
   /// A task multiplies a block of rows by a share of the panels.
-  size_t rows = 0, rowsOfBlock = 0, shares = 0;
+  size_t rowsOfBlock = 0, shares = 0;
 };
 
 } // namespace qopt_runtime
 
-#endif // QOPT_LIB_RUNTIME_PRODUCT_H
+#endif // QOPT_LIB_RUNTIME_PRODUCTS_PRODUCT_H

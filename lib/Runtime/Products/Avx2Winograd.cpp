@@ -1,4 +1,4 @@
-//===- WinogradKernel.cpp - A 3 x 3 conv with fewer products --------------===//
+//===- Avx2Winograd.cpp - A 3 x 3 conv with fewer products ----------------===//
 //
 // Winograd's F(2 x 2, 3 x 3) gives four results from 16 products instead of 36.
 // Its transforms of bytes fit in 16 bits, and its halvings leave no remainder
@@ -6,9 +6,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ProductTile.h"
+#include "Avx2Tile.h"
 
 using namespace qopt_runtime;
+using namespace qopt_runtime::avx2;
 
 namespace {
 /// The 2 x 2 results of a row, from their top left corner.
@@ -34,6 +35,33 @@ struct Place {
 };
 } // namespace
 
+/// What is halved is up to four times a sum of the direct form.
+static constexpr size_t maxChannels = INT32_MAX / (4 * 9 * 255 * 128);
+/// A row's sums: two vectors for each of the 16 elements.
+static constexpr size_t wordsOfSums = 16 * 2 * panelWidth;
+
+static size_t countSquares(const ProductProblem &p) {
+  return p.batch * divideUp(p.y.output, 2) * divideUp(p.x.output, 2);
+}
+
+bool qopt_runtime::suitsWinograd(const ProductProblem &p) {
+  auto suits = [](const ProductAxis &axis) {
+    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  // The transform of the weights costs about as much as three rows.
+  return suits(p.y) && suits(p.x) && p.inChannels % panelWidth == 0 &&
+         p.inChannels <= maxChannels &&
+         20 * (countSquares(p) + 3) < 9 * countPixels(p);
+}
+
+/// After the rows come their sums, and four planes of transformed weights.
+static ProductLayout layOut(const ProductProblem &p) {
+  ProductLayout layout = layOutWords(p, countSquares(p), 16 * p.inChannels);
+  layout.spareBytesOfRow = wordsOfSums * sizeof(int16_t);
+  layout.spareBytes = 4 * p.inChannels * panelWidth * sizeof(int16_t);
+  return layout;
+}
+
 static void transformInput(Words &a, Words &b, Words &c, Words &d) {
   Words second = b;
   a -= c;
@@ -44,8 +72,8 @@ static void transformInput(Words &a, Words &b, Words &c, Words &d) {
 
 static void gather(const ProductProblem &p, const ProductBlock &block) {
   size_t channels = p.inChannels;
-  auto *padding =
-      reinterpret_cast<int8_t *>(block.scratch + block.rows * p.rowStride);
+  auto *padding = reinterpret_cast<int8_t *>(getWords(block) +
+                                             block.rows * getWordsOfRow(p));
   __builtin_memset(padding, p.inputZero, channels);
   // The zero point cancels in all but the one element that has no difference.
   auto offset = static_cast<int16_t>(4 * p.inputZero);
@@ -61,7 +89,7 @@ static void gather(const ProductProblem &p, const ProductBlock &block) {
                     ((place.image * p.y.input + y) * p.x.input + x) * channels
               : padding;
     }
-    int16_t *to = block.scratch + row * p.rowStride;
+    int16_t *to = getWords(block) + row * getWordsOfRow(p);
     for (size_t c = 0; c < channels; c += panelWidth) {
       Words v[16];
 #pragma GCC unroll 4
@@ -116,18 +144,19 @@ static void multiply(const ProductProblem &p, const ProductBlock &block,
                      size_t index) {
   const Panel panel(p, block.output, index);
   size_t channels = p.inChannels, planeSize = channels * panelWidth;
-  int16_t *rest = block.scratch + block.rows * p.rowStride;
+  int16_t *rest = getWords(block) + block.rows * getWordsOfRow(p);
   auto *sums = reinterpret_cast<Sums(*)[16][2]>(rest);
-  int16_t *planes = rest + block.rows * winogradWordsOfRow;
+  int16_t *planes = rest + block.rows * wordsOfSums;
   static constexpr decltype(&transformWeights<0>) transforms[] = {
       transformWeights<0>, transformWeights<1>, transformWeights<2>,
       transformWeights<3>};
   for (size_t i = 0; i < 16; ++i) {
     if (i % 4 == 0)
       transforms[i / 4](panel.getWeights(), planeSize, planes);
-    multiplyPanel(block.scratch + i * channels, block.rows, p.rowStride,
+    multiplyPanel(getWords(block) + i * channels, block.rows, getWordsOfRow(p),
                   planes + i % 4 * planeSize, channels,
-                  panel.getEnd(p) + i * (p.panelBytes / 16), p.panelBytes / 16,
+                  panel.getEnd(p) + i * (p.layout.panelBytes / 16),
+                  p.layout.panelBytes / 16,
                   [=](size_t row, Sums low, Sums high) {
                     sums[row][i][0] = low;
                     sums[row][i][1] = high;
@@ -159,4 +188,4 @@ static void multiply(const ProductProblem &p, const ProductBlock &block,
   }
 }
 
-const ProductKernel qopt_runtime::winogradKernel{gather, multiply};
+const ProductKernel qopt_runtime::avx2Winograd{layOut, pack, gather, multiply};

@@ -1,16 +1,45 @@
-//===- ProductTile.h - What the AVX2 kernels share --------------*- C++ -*-===//
+//===- Avx2Tile.h - What the AVX2 kernels share -----------------*- C++ -*-===//
 
-// Files that are compiled for AVX2 must use no inline function of the others,
-// whose AVX2 copy the linker could pick for all.
+#ifndef QOPT_LIB_RUNTIME_PRODUCTS_AVX2TILE_H
+#define QOPT_LIB_RUNTIME_PRODUCTS_AVX2TILE_H
 
-#ifndef QOPT_LIB_RUNTIME_PRODUCTTILE_H
-#define QOPT_LIB_RUNTIME_PRODUCTTILE_H
-
-#include "ProductKernel.h"
+#include "Direct.h"
 
 #include <immintrin.h>
 
-namespace qopt_runtime {
+namespace qopt_runtime::avx2 {
+
+/// A vector has as many words.
+inline constexpr size_t panelWidth = 16;
+
+/// For each pair of inputs, the two weights of each channel follow.
+struct alignas(32) PanelHeader {
+  float scales[panelWidth];
+  uint32_t biases[panelWidth];
+};
+
+void pack(const ProductProblem &p, const int8_t *filters, size_t count,
+          char *panel);
+
+/// The inputs are gathered in 16 bits, with two vectors to spare in each row.
+static inline ProductLayout layOutWords(const ProductProblem &p, size_t rows,
+                                        size_t words) {
+  return {panelWidth,
+          sizeof(PanelHeader) + roundUp(getDepth(p), 2) * panelWidth,
+          rows,
+          tileHeight,
+          (roundUp(words, panelWidth) + 2 * panelWidth) * sizeof(int16_t),
+          0,
+          0};
+}
+
+static inline int16_t *getWords(const ProductBlock &block) {
+  return reinterpret_cast<int16_t *>(block.scratch);
+}
+
+static inline size_t getWordsOfRow(const ProductProblem &p) {
+  return p.layout.rowStride / sizeof(int16_t);
+}
 
 using Words = int16_t __attribute__((vector_size(32), may_alias));
 /// Unsigned, since they may wrap around on the way to a result that fits.
@@ -81,13 +110,13 @@ static void multiplyPanel(const int16_t *rows, size_t count, size_t stride,
   }
 }
 
-namespace { // NOLINT(misc-anonymous-namespace-in-header): see the top.
+namespace { // NOLINT(misc-anonymous-namespace-in-header): see Kernel.h.
 /// Turns sums into results with the same steps as XNNPACK, so with its bits.
 class Panel {
 public:
   Panel(const ProductProblem &problem, void *output, size_t index)
       : header(reinterpret_cast<const PanelHeader *>(
-            problem.panels + index * problem.panelBytes)),
+            problem.panels + index * problem.layout.panelBytes)),
         output(output), first(index * panelWidth),
         width(problem.outChannels - first), stride(problem.outChannels),
         min(problem.min), max(problem.max), zero(problem.outputZero) {}
@@ -98,7 +127,7 @@ public:
 
   /// Where the next panel is.
   const char *getEnd(const ProductProblem &problem) const {
-    return reinterpret_cast<const char *>(header) + problem.panelBytes;
+    return reinterpret_cast<const char *>(header) + problem.layout.panelBytes;
   }
 
   void storeBytes(size_t pixel, Sums low, Sums high) const {
@@ -176,6 +205,6 @@ private:
 };
 } // namespace
 
-} // namespace qopt_runtime
+} // namespace qopt_runtime::avx2
 
-#endif // QOPT_LIB_RUNTIME_PRODUCTTILE_H
+#endif // QOPT_LIB_RUNTIME_PRODUCTS_AVX2TILE_H

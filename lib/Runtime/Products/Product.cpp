@@ -11,29 +11,56 @@ using namespace qopt_plan;
 using namespace qopt_runtime;
 
 /// A block's inputs stay in the second cache while the panels pass by.
-static constexpr size_t wordsOfBlock = size_t(1) << 17;
+static constexpr size_t bytesOfBlock = size_t(1) << 18;
 static constexpr size_t minRowsOfBlock = 24, maxRowsOfBlock = 132;
 /// More tasks than threads let a thread that is done help a slower one.
 static constexpr size_t tasksOfThread = 8;
-/// What Winograd's method halves is up to four times a sum of the direct form.
-static constexpr size_t maxWinogradChannels = INT32_MAX / (4 * 9 * 255 * 128);
-
-static size_t divideUp(size_t x, size_t y) { return (x + y - 1) / y; }
-static size_t roundUp(size_t x, size_t y) { return divideUp(x, y) * y; }
-
-bool qopt_runtime::prefersOwnProducts() {
+KernelFamily qopt_runtime::chooseKernelFamily() {
   uint32_t level = getProcessorLevel();
-  if (const char *forced = std::getenv("QOPT_AVX2_KERNELS"); forced && *forced)
-    return level >= 3 && std::strcmp(forced, "0") != 0;
-  return level == 3 && !cpuinfo_has_x86_avxvnni();
+  bool hasVnni = level == 4 && cpuinfo_has_x86_avx512vnni();
+  const char *variable = std::getenv("QOPT_KERNELS");
+  std::string name = variable ? variable : "";
+  if (name.empty()) {
+    // XNNPACK's kernels for AMX and for AVX-VNNI have a higher peak than ours.
+    if (hasVnni && !cpuinfo_has_x86_amx_int8())
+      return KernelFamily::Vnni;
+    return level == 3 && !cpuinfo_has_x86_avxvnni() ? KernelFamily::Avx2
+                                                    : KernelFamily::Xnnpack;
+  }
+  if (name == "xnnpack")
+    return KernelFamily::Xnnpack;
+  if (name != "avx2" && name != "avx512_vnni")
+    throw std::runtime_error("QOPT_KERNELS is '" + name +
+                             "'; expected xnnpack, avx2 or avx512_vnni");
+  if (name == "avx2" ? level < 3 : !hasVnni)
+    throw std::runtime_error("QOPT_KERNELS is '" + name +
+                             "', which this processor lacks");
+  return name == "avx2" ? KernelFamily::Avx2 : KernelFamily::Vnni;
 }
 
-bool Product::canTake(const DelegateT &delegate, const NodeT &node) {
+/// Whether each group has one input and one output channel.
+static bool isDepthwise(const PlanT &plan, const NodeT &node,
+                        const ValueT &filter) {
+  auto equals = [&](uint32_t size, int64_t number) {
+    return plan.sizes.at(size).operation() == Operation::Number &&
+           plan.sizes[size].value() == number;
+  };
+  return equals(filter.shape.at(0), node.groups) &&
+         equals(filter.shape.at(3), 1);
+}
+
+bool Product::canTake(const Model &model, const DelegateT &delegate,
+                      const NodeT &node) {
   bool isLinear = node.op == Operator::FullyConnected;
-  if (!isLinear && (node.op != Operator::Convolution || node.groups != 1))
+  if (model.kernelFamily == KernelFamily::Xnnpack ||
+      (!isLinear && node.op != Operator::Convolution))
     return false;
   const ValueT &input = *delegate.values.at(node.inputs.at(0)),
                &filter = *delegate.values.at(node.inputs.at(1));
+  if (node.groups != 1 &&
+      (isLinear || model.kernelFamily != KernelFamily::Vnni ||
+       !isDepthwise(model.plan, node, filter)))
+    return false;
   ValueType output = delegate.values.at(node.output)->type;
   return filter.type == ValueType::FilterInt8 && !filter.widen &&
          !filter.scales_are_bf16 &&
@@ -61,7 +88,8 @@ static ProductProblem describeSizes(const NodeT &node, const Shape &input,
                                     const Shape &filter, const Shape &output) {
   bool isLinear = node.op == Operator::FullyConnected;
   require(!input.empty() && !output.empty() && filter.size() >= 2 &&
-              input.back() == filter.back() && output.back() == filter[0] &&
+              input.back() == filter.back() * node.groups &&
+              output.back() == filter[0] &&
               (isLinear ? filter.size() == 2 &&
                               getByteSize(input, 1) / input.back() ==
                                   getByteSize(output, 1) / output.back()
@@ -82,38 +110,15 @@ static ProductProblem describeSizes(const NodeT &node, const Shape &input,
   return p;
 }
 
-/// Moves 8 pairs from each of 8 rows.
-static void interleaveSquare(const char *rows, size_t depth, char *to) {
-  using Pairs = int16_t __attribute__((vector_size(16)));
-  std::array<Pairs, 8> now, next;
-  for (size_t i = 0; i < 8; ++i)
-    std::memcpy(&now[i], rows + i * depth, sizeof(Pairs));
-  for (int round = 0; round < 3; ++round, now = next) {
-    for (size_t i = 0; i < 4; ++i) {
-      Pairs x = now[i], y = now[i + 4];
-      next[2 * i] = __builtin_shufflevector(x, y, 0, 8, 1, 9, 2, 10, 3, 11);
-      next[2 * i + 1] =
-          __builtin_shufflevector(x, y, 4, 12, 5, 13, 6, 14, 7, 15);
-    }
-  }
-  for (size_t i = 0; i < 8; ++i)
-    std::memcpy(to + 2 * i * panelWidth, &now[i], sizeof(Pairs));
-}
-
-/// Lays out `count` rows of `depth` weights as `PanelHeader` says.
-static void interleave(const char *rows, size_t count, size_t depth, char *to) {
-  if (count < panelWidth || depth % 2 != 0)
-    std::memset(to, 0, roundUp(depth, 2) * panelWidth);
-  size_t k = 0;
-  for (; count == panelWidth && k + 16 <= depth; k += 16, to += 16 * panelWidth)
-    for (size_t row = 0; row < count; row += 8)
-      interleaveSquare(rows + row * depth + k, depth, to + 2 * row);
-  for (; k + 1 < depth; k += 2, to += 2 * panelWidth)
-    for (size_t row = 0; row < count; ++row)
-      std::memcpy(to + 2 * row, rows + row * depth + k, 2);
-  if (depth % 2 != 0)
-    for (size_t row = 0; row < count; ++row)
-      to[2 * row] = rows[(row + 1) * depth - 1];
+static const ProductKernel *selectKernel(KernelFamily family, const NodeT &node,
+                                         const ProductProblem &problem) {
+#ifdef __x86_64__
+  if (family == KernelFamily::Vnni)
+    return node.groups == 1 ? &vnniDirect : &vnniDepthwise;
+  return suitsWinograd(problem) ? &avx2Winograd : &avx2Direct;
+#else
+  throw std::logic_error("the runtime has no products for this processor");
+#endif
 }
 
 Product::Product(const Model &model, const DelegateT &delegate,
@@ -123,7 +128,6 @@ Product::Product(const Model &model, const DelegateT &delegate,
                             shapes[node.inputs[1]], shapes[node.output])),
       threads(pool.getCount()) {
   const ValueT &input = *delegate.values[node.inputs[0]],
-               &filter = *delegate.values[node.inputs[1]],
                &output = *delegate.values[node.output];
   ProductProblem &p = problem;
   p.isDynamic = input.type == ValueType::DynamicRows;
@@ -139,9 +143,23 @@ Product::Product(const Model &model, const DelegateT &delegate,
   p.min = toLimit(node.min);
   p.max = toLimit(node.max);
 
-  size_t depth = p.y.size * p.x.size * p.inChannels, width = p.outChannels;
-  const auto *data =
-      static_cast<const char *>(model.getConstant(filter.data, width * depth));
+  kernel = selectKernel(model.kernelFamily, node, p);
+  p.layout = kernel->layOut(p);
+  pack(model, delegate, node, weights, pool);
+  splitWork();
+}
+
+void Product::pack(const Model &model, const DelegateT &delegate,
+                   const NodeT &node, PackedWeights::Session &weights,
+                   const ThreadPool &pool) {
+  const ValueT &input = *delegate.values[node.inputs[0]],
+               &filter = *delegate.values[node.inputs[1]],
+               &output = *delegate.values[node.output];
+  ProductProblem &p = problem;
+  size_t depth = p.y.size * p.x.size * p.inChannels / node.groups,
+         width = p.outChannels;
+  const auto *data = static_cast<const int8_t *>(
+      model.getConstant(filter.data, width * depth));
   const auto *scales =
       static_cast<const float *>(model.getConstant(filter.scales, 4 * width));
   const auto *biases = static_cast<const uint32_t *>(
@@ -149,59 +167,40 @@ Product::Product(const Model &model, const DelegateT &delegate,
           ? model.getConstant(delegate.values.at(node.inputs[2])->data,
                               4 * width)
           : nullptr);
-  size_t panels = divideUp(width, panelWidth);
-  p.panelBytes = sizeof(PanelHeader) + roundUp(depth, 2) * panelWidth;
-  char *packed = weights.takeBlock(panels * p.panelBytes);
+  size_t panelWidth = p.layout.panelWidth, panels = divideUp(width, panelWidth);
+  char *packed = weights.takeBlock(panels * p.layout.panelBytes);
   p.panels = packed;
-  pool.forEach(weights.isReplay() ? 0 : panels, [&](size_t, size_t panel) {
-    size_t first = panel * panelWidth,
+  pool.forEach(weights.isReplay() ? 0 : panels, [&](size_t, size_t index) {
+    size_t first = index * panelWidth,
            count = std::min(panelWidth, width - first);
-    auto *header = new (packed + panel * p.panelBytes) PanelHeader{};
-    for (size_t i = 0; i < count; ++i) {
-      header->scales[i] = p.isDynamic
-                              ? scales[first + i]
-                              : input.scale * scales[first + i] / output.scale;
-      header->biases[i] = biases ? biases[first + i] : 0;
-    }
-    interleave(data + first * depth, count, depth,
-               reinterpret_cast<char *>(header + 1));
+    char *panel = packed + index * p.layout.panelBytes;
+    auto *ownScales = reinterpret_cast<float *>(panel);
+    std::fill_n(ownScales, 2 * panelWidth, 0);
+    for (size_t i = 0; i < count; ++i)
+      ownScales[i] = p.isDynamic
+                         ? scales[first + i]
+                         : input.scale * scales[first + i] / output.scale;
+    if (biases)
+      std::memcpy(ownScales + panelWidth, biases + first, 4 * count);
+    kernel->pack(p, data + first * depth, count, panel);
   });
-  splitWork();
-}
-
-/// Its transform of the weights costs about as much as three rows.
-static bool suitsWinograd(const ProductProblem &p, size_t pixels,
-                          size_t squares) {
-  auto suits = [](const ProductAxis &axis) {
-    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  return suits(p.y) && suits(p.x) && p.inChannels % panelWidth == 0 &&
-         p.inChannels <= maxWinogradChannels && 20 * (squares + 3) < 9 * pixels;
 }
 
 void Product::splitWork() {
-  ProductProblem &p = problem;
-  size_t pixels = p.batch * p.y.output * p.x.output;
-  size_t squares = p.batch * divideUp(p.y.output, 2) * divideUp(p.x.output, 2);
-  bool isWinograd = suitsWinograd(p, pixels, squares);
-#ifdef __x86_64__
-  kernel = isWinograd ? &winogradKernel : &directKernel;
-#endif
-  rows = isWinograd ? squares : pixels;
-  size_t taps = isWinograd ? 16 : p.y.size * p.x.size;
-  p.rowStride = roundUp(taps * p.inChannels, panelWidth) + 2 * panelWidth;
-
-  size_t blocks = divideUp(rows, std::clamp(wordsOfBlock / p.rowStride,
-                                            minRowsOfBlock, maxRowsOfBlock));
-  rowsOfBlock = roundUp(divideUp(rows, blocks), tileHeight);
-  shares = threads == 1 ? 1
-                        : std::min(divideUp(p.outChannels, panelWidth),
-                                   divideUp(tasksOfThread * threads, blocks));
-  size_t words = rowsOfBlock * p.rowStride;
-  if (isWinograd)
-    words += rowsOfBlock * winogradWordsOfRow +
-             p.inChannels * winogradWordsOfChannel;
-  scratchOfThread = getPaddedSize(cacheLine + words * sizeof(int16_t));
+  const ProductLayout &layout = problem.layout;
+  size_t most = layout.rowsOfTile == 1
+                    ? 1
+                    : std::clamp(bytesOfBlock / layout.rowStride,
+                                 minRowsOfBlock, maxRowsOfBlock);
+  size_t blocks = divideUp(layout.rows, most);
+  rowsOfBlock = roundUp(divideUp(layout.rows, blocks), layout.rowsOfTile);
+  shares = threads == 1
+               ? 1
+               : std::min(divideUp(problem.outChannels, layout.panelWidth),
+                          divideUp(tasksOfThread * threads, blocks));
+  scratchOfThread = getPaddedSize(
+      cacheLine + rowsOfBlock * (layout.rowStride + layout.spareBytesOfRow) +
+      layout.spareBytes);
 }
 
 void Product::run(const void *input, void *output, const ThreadPool &pool,
@@ -212,14 +211,14 @@ void Product::run(const void *input, void *output, const ThreadPool &pool,
   };
   for (size_t thread = 0; thread < threads; ++thread)
     getGathered(thread) = SIZE_MAX;
-  size_t panels = divideUp(problem.outChannels, panelWidth);
+  size_t rows = problem.layout.rows,
+         panels = divideUp(problem.outChannels, problem.layout.panelWidth);
   pool.forEach(
       divideUp(rows, rowsOfBlock) * shares, [&](size_t thread, size_t task) {
         size_t first = task / shares * rowsOfBlock, share = task % shares;
         ProductBlock block{input, output, first,
                            std::min(rowsOfBlock, rows - first),
-                           reinterpret_cast<int16_t *>(
-                               scratch + thread * scratchOfThread + cacheLine)};
+                           scratch + thread * scratchOfThread + cacheLine};
         if (std::exchange(getGathered(thread), first) != first)
           kernel->gather(problem, block);
         for (size_t panel = share * panels / shares;

@@ -1,0 +1,133 @@
+//===- VnniDirect.cpp - Windows times weights, with AVX-512 VNNI ----------===//
+
+#include "Direct.h"
+#include "VnniTile.h"
+
+using namespace qopt_runtime;
+using namespace qopt_runtime::vnni;
+
+static ProductLayout layOut(const ProductProblem &p) {
+  // An odd number of cache lines spreads the rows over the cache's sets.
+  size_t lines = (divideUp(getDepth(p), vectorBytes) + 1) | 1;
+  return {panelWidth,
+          getPanelBytes(p, divideUp(getDepth(p), 4)),
+          countPixels(p),
+          tileHeight,
+          lines * vectorBytes,
+          0,
+          0};
+}
+
+static void pack(const ProductProblem &p, const int8_t *filters, size_t count,
+                 char *panel) {
+  size_t depth = getDepth(p);
+  packQuads(p, count, divideUp(depth, 4), panel,
+            [=](size_t channel, size_t quad) {
+              const int8_t *from = filters + channel * depth + 4 * quad;
+              uint32_t weights = 0;
+              if (4 * quad + 4 <= depth)
+                __builtin_memcpy(&weights, from, 4);
+              else
+                __builtin_memcpy(&weights, from, depth % 4);
+              return weights;
+            });
+}
+
+static RowParameters quantizeRow(const float *row, size_t count, char *to) {
+  auto load = [=](size_t start, size_t j) {
+    return _mm512_maskz_loadu_ps(getMask(count - start) >> j * lanes,
+                                 row + start + j * lanes);
+  };
+  __m512 lows[4] = {}, highs[4] = {};
+  for (size_t i = 0; i < count; i += vectorBytes) {
+    for (size_t j = 0; j < 4; ++j) {
+      lows[j] = _mm512_min_ps(load(i, j), lows[j]);
+      highs[j] = _mm512_max_ps(load(i, j), highs[j]);
+    }
+  }
+  for (size_t j = 1; j < 4; ++j) {
+    lows[0] = _mm512_min_ps(lows[j], lows[0]);
+    highs[0] = _mm512_max_ps(highs[j], highs[0]);
+  }
+  RowParameters chosen = chooseParameters(_mm512_reduce_min_ps(lows[0]),
+                                          _mm512_reduce_max_ps(highs[0]));
+
+  float factor = 1 / chosen.scale;
+  __m512i zero = _mm512_set1_epi16(static_cast<int16_t>(chosen.zero));
+  for (size_t i = 0; i < count; i += vectorBytes) {
+    __m512i rounded[4];
+    for (size_t j = 0; j < 4; ++j)
+      rounded[j] = _mm512_cvtps_epi32(load(i, j) * factor);
+    _mm512_store_si512(to + i, makeUnsigned(narrowToBytes(rounded, zero)));
+  }
+  return chosen;
+}
+
+static void gather(const ProductProblem &p, const ProductBlock &block) {
+  if (p.isDynamic)
+    return quantizeRows(p, block, quantizeRow);
+  __m512i padding =
+      makeUnsigned(_mm512_set1_epi8(static_cast<int8_t>(p.inputZero)));
+  gatherWindows<char>(
+      p, block,
+      [](const int8_t *from, size_t count, char *to) {
+        for (; count > vectorBytes;
+             count -= vectorBytes, from += vectorBytes, to += vectorBytes)
+          _mm512_storeu_si512(to, makeUnsigned(_mm512_loadu_si512(from)));
+        _mm512_storeu_si512(
+            to, makeUnsigned(_mm512_maskz_loadu_epi8(getMask(count), from)));
+      },
+      [=](size_t count, char *to) {
+#pragma GCC unroll 1
+        for (size_t i = 0; i < count; i += vectorBytes)
+          _mm512_storeu_si512(to + i, padding);
+      });
+}
+
+template <bool IsDynamic>
+static void multiply(const ProductProblem &p, const ProductBlock &block,
+                     size_t index) {
+  const Panel panel(p, block.output, index);
+  size_t depth = getDepth(p), stride = p.layout.rowStride,
+         first = block.firstRow;
+  const char *scratch = block.scratch;
+  // The tiles fetch the next panel into the cache, each a part of it.
+  const char *next = p.panels + (index + 1) * p.layout.panelBytes;
+  size_t step = block.rows < 4 * tileHeight
+                    ? 0
+                    : divideUp(4 * panelWidth * tileHeight, block.rows);
+  forEachTile(block.rows, panel.countVectors(), [&](auto tile, size_t top) {
+    tile.forEachRow([&](size_t row, auto &sums) {
+      if constexpr (IsDynamic)
+        panel.startFloats(sums, locateParameters(p, block, top + row).zero);
+      else
+        panel.startBytes(sums);
+    });
+    const __m512i *weights = panel.getWeights();
+    const char *quads = scratch + top * stride;
+#pragma GCC unroll 1
+    for (const char *end = quads + depth; quads < end; quads += 4) {
+      __builtin_prefetch(next += step, /*rw=*/0, /*locality=*/2);
+      tile.add(weights, [&](size_t row, size_t) {
+        int32_t quad = 0;
+        __builtin_memcpy(&quad, quads + row * stride, sizeof(quad));
+        return _mm512_set1_epi32(quad);
+      });
+    }
+    tile.forEachRow([&](size_t row, auto &sums) {
+      if constexpr (IsDynamic)
+        panel.storeFloats(first + top + row, sums,
+                          locateParameters(p, block, top + row).scale);
+      else
+        panel.storeBytes(first + top + row, sums);
+    });
+  });
+}
+
+static void multiplyEither(const ProductProblem &p, const ProductBlock &block,
+                           size_t index) {
+  (p.isDynamic ? multiply<true> : multiply<false>)(p, block, index);
+}
+
+const ProductKernel qopt_runtime::vnniDirect{layOut, pack, gather,
+                                             multiplyEither};

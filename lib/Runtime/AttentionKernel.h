@@ -25,19 +25,24 @@ struct AttentionProblem {
   bool isCausal, hasMask, maskIsFloat;
 };
 
-/// What one thread keeps from task to task. Its floats follow it in memory.
-struct alignas(64) AttentionScratch {
-  /// Which part of the mask is laid out, and after which key it hides all.
-  size_t maskOffset, firstQuery, visibleKeys;
+/// The part of the mask for a block of queries, which a thread keeps from head
+/// to head. A row of floats for each key follows it in memory.
+struct alignas(64) BlockMask {
+  /// Which part it is, and after which key it hides all.
+  size_t offset, firstQuery, visibleKeys;
+  /// Whether it changes any score before that.
+  bool hasBias;
 };
 
 struct AttentionKernel {
   /// How many queries a task takes, where there are more than a few.
   size_t blockSize;
-  /// Attends with `count` queries of one head.
+  /// Attends with `count` queries of one head. `scratch` has a row of floats
+  /// for each key and one more, and one for each element of a query or a
+  /// result.
   void (*run)(const AttentionProblem &problem, void *const *buffers,
               size_t batch, size_t head, size_t firstQuery, size_t count,
-              AttentionScratch &scratch);
+              BlockMask &mask, float *scratch);
 };
 
 extern const AttentionKernel attentionKernel4, attentionKernel8,

@@ -25,10 +25,14 @@ def make_mask(kind, queries, keys):
         "added": torch.rand(1, 6, queries, keys).masked_fill(~shown[:1], -torch.inf),
         "least": (~shown[:, :, :1]) * torch.finfo().min,
         "matrix": shown[1, 0],
+        "padding": torch.arange(keys) <= torch.tensor([keys // 2, keys]).view(2, 1, 1, 1),
+        "queries": shown[..., :1],
     }[kind]
 
 
-@pytest.mark.parametrize("mask", [None, "causal", "boolean", "added", "least", "matrix"])
+@pytest.mark.parametrize(
+    "mask", [None, "causal", "boolean", "added", "least", "matrix", "padding", "queries"]
+)
 @pytest.mark.parametrize(
     ("queries", "keys", "depth", "value_depth", "groups"),
     [
@@ -37,6 +41,8 @@ def make_mask(kind, queries, keys):
         (3, 17, 21, 35, 3),
         (33, 33, 32, 32, 6),
         (70, 9, 5, 11, 1),
+        (13, 20, 48, 16, 6),
+        (275, 40, 16, 19, 3),
     ],
 )
 def test_attention_matches_pytorch_and_the_reference(

@@ -17,8 +17,8 @@ static inline size_t countPixels(const ProductProblem &p) {
 }
 
 /// Fills each row with its pixel's window. `copy` takes a run of the input, its
-/// length and its place; `pad` takes the last two. Both may write a vector too
-/// much, which the next run overwrites.
+/// length and its place; `pad` takes the last two. Both may go a vector too
+/// far: the input is padded, and the next run overwrites the excess.
 template <typename Element, typename Copy, typename Pad>
 static void gatherWindows(const ProductProblem &p, const ProductBlock &block,
                           Copy copy, Pad pad) {
@@ -47,13 +47,22 @@ static void gatherWindows(const ProductProblem &p, const ProductBlock &block,
         x.dilation == 1 && left < x.input && left + x.size <= x.input;
     size_t taps = isOneRun ? x.size : 1, run = taps * channels;
     Element *to = row;
-    for (size_t i = 0; i < y.size; ++i) {
-      for (size_t j = 0; j < x.size; j += taps, to += run) {
-        size_t atY = top + i * y.dilation, atX = left + j * x.dilation;
-        if (atY < y.input && atX < x.input)
-          copy(input + (atY * x.input + atX) * channels, run, to);
-        else
-          pad(run, to);
+    if (isOneRun && top < y.input &&
+        top + (y.size - 1) * y.dilation < y.input) {
+      const int8_t *from = input + (top * x.input + left) * channels;
+#pragma GCC unroll 1
+      for (size_t i = 0; i < y.size;
+           ++i, to += run, from += y.dilation * x.input * channels)
+        copy(from, run, to);
+    } else {
+      for (size_t i = 0; i < y.size; ++i) {
+        for (size_t j = 0; j < x.size; j += taps, to += run) {
+          size_t atY = top + i * y.dilation, atX = left + j * x.dilation;
+          if (atY < y.input && atX < x.input)
+            copy(input + (atY * x.input + atX) * channels, run, to);
+          else
+            pad(run, to);
+        }
       }
     }
     if (++column == x.output) {

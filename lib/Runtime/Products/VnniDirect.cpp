@@ -63,25 +63,38 @@ static RowParameters quantizeRow(const float *row, size_t count, char *to) {
   return chosen;
 }
 
-static void gather(const ProductProblem &p, const ProductBlock &block) {
-  if (p.isDynamic)
-    return quantizeRows(p, block, quantizeRow);
-  __m512i padding =
-      makeUnsigned(_mm512_set1_epi8(static_cast<int8_t>(p.inputZero)));
+/// Moves `Bytes` at a time.
+template <size_t Bytes>
+static void gatherBytes(const ProductProblem &p, const ProductBlock &block) {
+  typedef int8_t Vector
+      __attribute__((vector_size(Bytes), aligned(1), may_alias));
+  constexpr int8_t signBit = -128;
   gatherWindows<char>(
       p, block,
       [](const int8_t *from, size_t count, char *to) {
-        for (; count > vectorBytes;
-             count -= vectorBytes, from += vectorBytes, to += vectorBytes)
-          _mm512_storeu_si512(to, makeUnsigned(_mm512_loadu_si512(from)));
-        _mm512_storeu_si512(
-            to, makeUnsigned(_mm512_maskz_loadu_epi8(getMask(count), from)));
-      },
-      [=](size_t count, char *to) {
+        size_t i = 0;
 #pragma GCC unroll 1
-        for (size_t i = 0; i < count; i += vectorBytes)
-          _mm512_storeu_si512(to + i, padding);
+        do
+          *reinterpret_cast<Vector *>(to + i) =
+              *reinterpret_cast<const Vector *>(from + i) ^ signBit;
+        while (Bytes == vectorBytes && (i += Bytes) < count);
+      },
+      [padding = (Vector{} + static_cast<int8_t>(p.inputZero)) ^
+                 signBit](size_t count, char *to) {
+#pragma GCC unroll 1
+        for (size_t i = 0; i < count; i += Bytes)
+          *reinterpret_cast<Vector *>(to + i) = padding;
       });
+}
+
+static void gather(const ProductProblem &p, const ProductBlock &block) {
+  if (p.isDynamic)
+    return quantizeRows(p, block, quantizeRow);
+  // Whole vectors of a short run would mostly straddle two cache lines.
+  size_t longestRun = p.x.size * p.inChannels;
+  (longestRun <= 16   ? gatherBytes<16>
+   : longestRun <= 32 ? gatherBytes<32>
+                      : gatherBytes<vectorBytes>)(p, block);
 }
 
 template <bool IsDynamic>

@@ -193,6 +193,9 @@ void Product::splitWork() {
                     : std::clamp(bytesOfBlock / layout.rowStride,
                                  minRowsOfBlock, maxRowsOfBlock);
   size_t blocks = divideUp(layout.rows, most);
+  // Threads that share a block would each gather all of it.
+  if (layout.rows >= threads * 2 * minRowsOfBlock)
+    blocks = roundUp(blocks, threads);
   rowsOfBlock = roundUp(divideUp(layout.rows, blocks), layout.rowsOfTile);
   shares = threads == 1
                ? 1

@@ -151,14 +151,14 @@ public:
     };
     float *to = static_cast<float *>(output) + pixel * stride + first;
     __m256 results[] = {rescale(low, 0), rescale(high, 1)};
-    for (int i = 0; i < 2; ++i) {
+    for (size_t i = 0; i < 2; ++i) {
       if (width >= panelWidth)
         _mm256_storeu_ps(to + 8 * i, results[i]);
       else
         _mm256_maskstore_ps(
             to + 8 * i,
             _mm256_cmpgt_epi32(
-                _mm256_set1_epi32(static_cast<int>(width) - 8 * i),
+                _mm256_set1_epi32(static_cast<int>(width - 8 * i)),
                 _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)),
             results[i]);
     }

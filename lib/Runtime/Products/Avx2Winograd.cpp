@@ -22,10 +22,12 @@ struct Place {
   }
 
   void advance(const ProductProblem &p) {
-    if ((x += 2) < p.x.output)
+    x += 2;
+    if (x < p.x.output)
       return;
     x = 0;
-    if ((y += 2) < p.y.output)
+    y += 2;
+    if (y < p.y.output)
       return;
     y = 0;
     ++image;
@@ -36,9 +38,9 @@ struct Place {
 } // namespace
 
 /// What is halved is up to four times a sum of the direct form.
-static constexpr size_t maxChannels = INT32_MAX / (4 * 9 * 255 * 128);
+static constexpr size_t maxChannels = INT32_MAX / (size_t(4) * 9 * 255 * 128);
 /// A row's sums: two vectors for each of the 16 elements.
-static constexpr size_t wordsOfSums = 16 * 2 * panelWidth;
+static constexpr size_t wordsOfSums = 2 * panelWidth * 16;
 
 static size_t countSquares(const ProductProblem &p) {
   return p.batch * divideUp(p.y.output, 2) * divideUp(p.x.output, 2);

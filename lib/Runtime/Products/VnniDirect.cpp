@@ -63,27 +63,33 @@ static RowParameters quantizeRow(const float *row, size_t count, char *to) {
   return chosen;
 }
 
-/// Moves `Bytes` at a time.
-template <size_t Bytes>
-static void gatherBytes(const ProductProblem &p, const ProductBlock &block) {
-  typedef int8_t Vector
-      __attribute__((vector_size(Bytes), aligned(1), may_alias));
-  constexpr int8_t signBit = -128;
+using Bytes16 = int8_t __attribute__((vector_size(16)));
+using Bytes32 = int8_t __attribute__((vector_size(32)));
+using Bytes64 = int8_t __attribute__((vector_size(64)));
+
+/// If `Chunk` is less than a vector, it must hold any run.
+template <typename Chunk>
+static void gatherChunks(const ProductProblem &p, const ProductBlock &block) {
+  auto storeUnsigned = [](char *to, Chunk chunk) {
+    chunk ^= INT8_MIN;
+    __builtin_memcpy(to, &chunk, sizeof(chunk));
+  };
+  Chunk padding = Chunk{} + static_cast<int8_t>(p.inputZero);
   gatherWindows<char>(
       p, block,
-      [](const int8_t *from, size_t count, char *to) {
-        size_t i = 0;
+      [=](const int8_t *from, size_t count, char *to) {
+        size_t end = sizeof(Chunk) < vectorBytes ? 1 : count;
 #pragma GCC unroll 1
-        do
-          *reinterpret_cast<Vector *>(to + i) =
-              *reinterpret_cast<const Vector *>(from + i) ^ signBit;
-        while (Bytes == vectorBytes && (i += Bytes) < count);
+        for (size_t i = 0; i < end; i += sizeof(Chunk)) {
+          Chunk chunk;
+          __builtin_memcpy(&chunk, from + i, sizeof(chunk));
+          storeUnsigned(to + i, chunk);
+        }
       },
-      [padding = (Vector{} + static_cast<int8_t>(p.inputZero)) ^
-                 signBit](size_t count, char *to) {
+      [=](size_t count, char *to) {
 #pragma GCC unroll 1
-        for (size_t i = 0; i < count; i += Bytes)
-          *reinterpret_cast<Vector *>(to + i) = padding;
+        for (size_t i = 0; i < count; i += sizeof(Chunk))
+          storeUnsigned(to + i, padding);
       });
 }
 
@@ -92,9 +98,12 @@ static void gather(const ProductProblem &p, const ProductBlock &block) {
     return quantizeRows(p, block, quantizeRow);
   // Whole vectors of a short run would mostly straddle two cache lines.
   size_t longestRun = p.x.size * p.inChannels;
-  (longestRun <= 16   ? gatherBytes<16>
-   : longestRun <= 32 ? gatherBytes<32>
-                      : gatherBytes<vectorBytes>)(p, block);
+  if (longestRun <= sizeof(Bytes16))
+    gatherChunks<Bytes16>(p, block);
+  else if (longestRun <= sizeof(Bytes32))
+    gatherChunks<Bytes32>(p, block);
+  else
+    gatherChunks<Bytes64>(p, block);
 }
 
 template <bool IsDynamic>
@@ -104,13 +113,13 @@ static void multiply(const ProductProblem &p, const ProductBlock &block,
   size_t depth = getDepth(p), stride = p.layout.rowStride,
          first = block.firstRow;
   const char *scratch = block.scratch;
-  // The tiles fetch the next panel into the cache, each a part of it.
+  // The tiles fetch the next panel into the cache, each a part of it. For a
+  // lone tile, the processor does better on its own.
   const char *next = p.panels + (index + 1) * p.layout.panelBytes;
-  size_t step = block.rows < 4 * tileHeight
-                    ? 0
-                    : divideUp(4 * panelWidth * tileHeight, block.rows);
+  size_t tiles = divideUp(block.rows, tileHeight);
+  size_t step = tiles == 1 ? 0 : divideUp(2 * panelWidth, tiles);
   forEachTile(block.rows, panel.countVectors(), [&](auto tile, size_t top) {
-    tile.forEachRow([&](size_t row, auto &sums) {
+    tile.forEachRow([&]([[maybe_unused]] size_t row, auto &sums) {
       if constexpr (IsDynamic)
         panel.startFloats(sums, locateParameters(p, block, top + row).zero);
       else
@@ -120,7 +129,8 @@ static void multiply(const ProductProblem &p, const ProductBlock &block,
     const char *quads = scratch + top * stride;
 #pragma GCC unroll 1
     for (const char *end = quads + depth; quads < end; quads += 4) {
-      __builtin_prefetch(next += step, /*rw=*/0, /*locality=*/2);
+      for (int i = 0; i < 2; ++i, next += step)
+        __builtin_prefetch(next, /*rw=*/0, /*locality=*/2);
       tile.add(weights, [&](size_t row, size_t) {
         int32_t quad = 0;
         __builtin_memcpy(&quad, quads + row * stride, sizeof(quad));

@@ -6,6 +6,8 @@ from importlib import resources
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
+from qopt._accuracy import EXACT_DB
+
 Row = dict[str, Any]
 
 _ROW_HEIGHT, _EDGE_ROOM, _BARS_SHOWN = 22, 110, 25
@@ -35,6 +37,10 @@ def _colour(precision: str) -> str:
 
 def _format(number: float | None, form: str) -> str:
     return "" if number is None else format(number, form)
+
+
+def _format_sqnr(decibels: float | None) -> str:
+    return "exact" if decibels == EXACT_DB else _format(decibels, ".1f")
 
 
 def _draw_gains(title: str, rows: Sequence[Row], greatest: float) -> Element:
@@ -72,20 +78,20 @@ def _draw_row(layer: Row) -> Element:
     delegate = layer["delegate"]
     # The golden angle keeps the hues of neighbours apart.
     tint = "" if delegate is None else f"background: hsl({(210 + delegate * 137.5) % 360} 60% 86%)"
-    figures = {
-        "gain_db": "+.1f",
-        "local_db": ".1f",
-        "accumulated_db": ".1f",
-        "clipped": ".2%",
-        "ms": ".3f",
-    }
+    figures = [
+        _format(layer["gain_db"], "+.1f"),
+        _format_sqnr(layer["local_db"]),
+        _format_sqnr(layer["accumulated_db"]),
+        _format(layer["clipped"], ".2%"),
+        _format(layer["ms"], ".3f"),
+    ]
     cells = [
         _make("th", layer["name"], title=layer["name"]),
         _make("td", layer["kind"]),
         _make("td", layer["precision"], style=f"background: {_colour(layer['precision'])}"),
         _make("td", "host" if delegate is None else f"delegate {delegate}", style=tint),
-        *(_make("td", _format(layer[key], form), class_="number") for key, form in figures.items()),
-        _make("td", layer["reason"] or "", title=layer["reason"] or "", class_="reason"),
+        *(_make("td", figure, class_="number") for figure in figures),
+        _make("td", layer["reason"] or ""),
     ]
     return _make("tr", cells)
 

@@ -75,6 +75,29 @@ countOutermost(const int32_t *bits, size_t count, KeyRange inner,
   return all;
 }
 
+/// Counts the values inside `inner` from one line of every `sampling`.
+[[gnu::target_clones("avx512f", "avx2", "default")]] static void
+countSample(const int32_t *bits, size_t count, KeyRange inner,
+            uint64_t *histogram) {
+  // To spare a branch, the others go to a bin of NaN, which is then restored.
+  constexpr uint16_t spare = UINT16_MAX;
+  uint64_t countOfSpare = histogram[spare];
+  for (size_t first = 0; first < count / lineSize; first += sampling) {
+    const int32_t *line = bits + (first + scatter(first) % sampling) * lineSize;
+    std::array<uint16_t, lineSize> bins;
+#pragma GCC unroll 1
+    for (size_t i = 0; i < lineSize; ++i)
+      bins[i] = inner.excludes(line[i]) ? spare : getBin(line[i]);
+    // In registers, a bin does not wait for the store before it.
+    std::array<uint64_t, lineSize / 4> packed;
+    std::memcpy(packed.data(), bins.data(), sizeof(bins));
+    for (uint64_t four : packed)
+      for (int shift = 0; shift < 64; shift += 16)
+        histogram[static_cast<uint16_t>(four >> shift)] += sampling;
+  }
+  histogram[spare] = countOfSpare;
+}
+
 /// `count` is a multiple of `lineSize * sampling`.
 static KeyRange countBySampling(const int32_t *bits, size_t count,
                                 uint64_t *histogram) {
@@ -82,12 +105,7 @@ static KeyRange countBySampling(const int32_t *bits, size_t count,
   for (size_t probe = 0; probe < std::min(maxProbes, count / 64); ++probe)
     inner.include(bits[(scatter(probe) >> 8) * count >> 24]);
   KeyRange all = countOutermost(bits, count, inner, histogram);
-
-  for (size_t first = 0; first < count / lineSize; first += sampling) {
-    const int32_t *line = bits + (first + scatter(first) % sampling) * lineSize;
-    for (size_t i = 0; i < lineSize; ++i)
-      histogram[getBin(line[i])] += inner.excludes(line[i]) ? 0 : sampling;
-  }
+  countSample(bits, count, inner, histogram);
   return all;
 }
 
@@ -117,19 +135,38 @@ bool Observer::observe(const void *floats, size_t count) {
   return true;
 }
 
+template <size_t Rows>
+[[gnu::always_inline]] static inline void
+addRowsTogether(const float *values, size_t width, float *__restrict least,
+                float *__restrict greatest, float *__restrict sums,
+                float *__restrict squares) {
+  for (size_t i = 0; i < width; ++i) {
+    float low = least[i], high = greatest[i], sum = 0, square = 0;
+    for (size_t row = 0; row < Rows; ++row) {
+      float value = values[row * width + i];
+      low = std::min(low, value);
+      high = std::max(high, value);
+      sum += value;
+      square += value * value;
+    }
+    least[i] = low;
+    greatest[i] = high;
+    sums[i] += sum;
+    squares[i] += square;
+  }
+}
+
 /// Adds `rows` rows of `width` values to the figures of each column.
 [[gnu::target_clones("avx512f", "avx2", "default")]] static void
 addRows(const float *values, size_t rows, size_t width, float *__restrict least,
         float *__restrict greatest, float *__restrict sums,
         float *__restrict squares) {
-  for (const float *row = values; row != values + rows * width; row += width) {
-    for (size_t i = 0; i < width; ++i) {
-      least[i] = std::min(least[i], row[i]);
-      greatest[i] = std::max(greatest[i], row[i]);
-      sums[i] += row[i];
-      squares[i] += row[i] * row[i];
-    }
-  }
+  // Storing the figures is what takes the time, so several rows share a store.
+  constexpr size_t together = 4;
+  for (; rows >= together; rows -= together, values += together * width)
+    addRowsTogether<together>(values, width, least, greatest, sums, squares);
+  for (; rows > 0; --rows, values += width)
+    addRowsTogether<1>(values, width, least, greatest, sums, squares);
 }
 
 void Observer::observeChannels(const float *values, size_t count, size_t width,

@@ -92,6 +92,23 @@ def test_statistics_hold_what_pytorch_computes(tmp_path):
     assert (seen["min"], seen["max"]) == pytest.approx((y.min().item(), y.max().item()), rel=1e-5)
 
 
+def test_a_large_tensor_has_exact_tails_and_a_sampled_middle(tmp_path):
+    """S3"""
+    x = torch.randn(1, 1, 200_003)
+    prepared = qopt.prepare(nn.AdaptiveAvgPool1d(1), (x,))
+    prepared(x)
+    prepared.statistics.save(tmp_path / "statistics.json")
+    seen = json.loads((tmp_path / "statistics.json").read_text())["values"]["input0"]
+    floors = (torch.tensor(seen["bins"]) << 16).int().view(torch.float32)
+    counts = torch.tensor(seen["counts"])
+
+    assert (seen["min"], seen["max"]) == (x.min(), x.max())
+    assert counts[floors.abs() >= 4].sum() == (x.abs() >= 4).sum() > 0
+    for limit in (-1, 0.25, 1, 10):
+        share = int(counts[floors < limit].sum()) / x.numel()
+        assert share == pytest.approx(int((x < limit).sum()) / x.numel(), abs=0.015)
+
+
 def test_statistics_of_another_model_are_refused(tmp_path):
     """S4"""
     Job(tmp_path).calibrate("--quant-prepare")

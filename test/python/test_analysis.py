@@ -146,6 +146,13 @@ def test_a_browser_shows_names_as_text(tmp_path):
     assert not {"src", "href"} & page.attributes
 
 
+def test_the_page_calls_an_exact_result_so(tmp_path):
+    model = nn.Sequential(nn.ReLU(), nn.Linear(8, 8))
+    qopt.analyze(model, draw((4, 8)), "int8-dynamic").save(tmp_path / "page.html")
+    # The local and the accumulated SQNR of the ReLU.
+    assert Page((tmp_path / "page.html").read_text()).texts.count("exact") == 2
+
+
 def test_the_command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model, batches = make_stream()

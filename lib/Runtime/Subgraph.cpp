@@ -10,6 +10,9 @@ using namespace qopt_plan;
 using namespace qopt_runtime;
 
 static_assert(XNN_EXTRA_BYTES <= static_cast<int>(Padding::Bytes));
+static_assert(XNN_EXTRA_QUANTIZATION_PARAMS >= 15,
+              "with AVX-512, this XNNPACK gets the last row of a dynamic "
+              "linear wrong; build it with utils/setup --only-xnnpack");
 
 /// XNNPACK's fusion of a clamp into a padded convolution corrupts the padding,
 /// and the compiler has folded clamps already. Its public header lacks the

@@ -155,7 +155,9 @@ def test_wrong_options(options, message):
         qopt.compile(function(torch.relu), draw((3,)), **options)
 
 
-def test_siblings_quantize_their_input_once():
+def test_siblings_quantize_their_input_once(monkeypatch):
+    # The runtime's own products quantize as they gather their rows.
+    monkeypatch.setenv("QOPT_KERNELS", "xnnpack")
     layers = nn.ModuleList(nn.Linear(8, 8) for _ in range(3))
     model = Net(lambda m, x: tuple(layer(x) for layer in m.layers), layers=layers)
     fast = qopt.compile(model, inputs := draw((4, 8)), "int8-dynamic")

@@ -55,6 +55,28 @@ def test_four_bits_by_channel_with_an_odd_width(name, base):
     assert check(LAYERS[name], recipe, 16, 50) == {(base, 0)}
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    "qconfig",
+    [
+        "int8-dynamic",
+        "int4-dynamic",
+        {"base": "int4-dynamic", "weight": {"granularity": "channel"}},
+    ],
+    ids=["int8", "int4 in groups", "int4 by channel"],
+)
+def test_a_row_has_the_same_result_among_any_number_of_others(qconfig, threads, monkeypatch):
+    """The count runs through every remainder of a kernel's tile, which has up to 16 rows."""
+    monkeypatch.setenv("QOPT_KERNELS", "xnnpack")
+    model, x = nn.Linear(64, 70), draw((34, 64))[0] * torch.logspace(0, 2, 34)[:, None]
+    shapes = ({0: torch.export.Dim("rows", min=1)},)
+    fast = qopt.compile(model, (x,), qopt.Config(qconfig), None, shapes, threads)
+    alone = torch.cat([fast(row) for row in x.split(1)])
+    assert_close_db(model(x), alone, 16)
+    for rows in range(2, len(x) + 1):
+        assert_close_db(alone[:rows], fast(x[:rows]), FLOAT_DB)
+
+
 def test_a_width_that_groups_do_not_fit_gets_int8():
     fast = qopt.compile(nn.Sequential(nn.Linear(40, 8)), draw((2, 40)), "int4-dynamic")
     assert column(fast, "precision") == {"0": "int8-dynamic"}

@@ -181,7 +181,8 @@ def test_several_models_run_on_several_threads_and_after_a_fork(saved):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_the_tools_save_and_run(tmp_path):
+def test_the_tools_save_and_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("QOPT_KERNELS", "xnnpack")  # The profile is then the same on any processor.
     model, (x,) = nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8)).eval(), draw((3, 8))
     qopt.import_model(model, (x,), ({0: Dim("rows")},)).save(tmp_path / "float.mlirbc")
     passes = ["--quant-prepare=recipe=int8-dynamic", "--xnn-partition", "-o", tmp_path / "q.mlir"]

@@ -52,6 +52,8 @@ install_xnnpack() {
   say "Building XNNPACK (a few minutes, once)"
   mkdir "$work"/{xnnpack,pthreadpool}
   tar -xf "$downloads"/xnnpack_*.tar.xz -C "$work/xnnpack"
+  # Its kernels read the parameters of up to 16 rows, whatever the input has.
+  sed -i '/^#define XNN_EXTRA_QUANTIZATION_PARAMS /s/10$/15/' "$work/xnnpack/include/xnnpack.h"
   tar -xf "$downloads"/pthreadpool_*.tar.xz -C "$work/pthreadpool" --strip-components=1
   for name in "$downloads"/libcpuinfo*.deb; do dpkg -x "$name" "$work/cpuinfo"; done
   cp -P "$work"/cpuinfo/usr/lib/*/libcpuinfo.so* "$xnnpack_prefix/lib"

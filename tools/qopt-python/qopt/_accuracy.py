@@ -23,7 +23,8 @@ class Sample(NamedTuple):
 
 def _subtract_row_means(x: NDArray[Any], counted: NDArray[np.bool_]) -> NDArray[Any]:
     sums = x.sum(-1, np.float64, keepdims=True, where=counted)
-    return np.subtract(x, sums / np.maximum(counted.sum(-1, keepdims=True), 1), dtype=np.float32)
+    means = sums / np.maximum(counted.sum(-1, keepdims=True), 1)
+    return np.asarray(np.subtract(x, means, dtype=np.float32))
 
 
 @dataclass

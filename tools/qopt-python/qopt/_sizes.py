@@ -117,7 +117,7 @@ class Symbols:
             for dim, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
                 if isinstance(size, torch.SymInt):
                     self._declare(size.node, f"{node.name}.shape[{dim}]")
-        guards = find_guards(program, self._environment) if self._environment else ()
+        guards: Iterable[Any] = find_guards(program, self._environment) if self._environment else ()
         self._guards = [guard.subs(self._fixed) for guard in guards]
         # A size that tracing took to be 1 broadcasts, however it is written.
         gaps = [guard.lhs - guard.rhs for guard in self._guards if isinstance(guard, sympy.Eq)]

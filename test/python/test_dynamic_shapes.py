@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 
 import qopt
-from harness import FLOAT_DB, Net, Stages, assert_close_db, draw, function, run_ir
+from harness import FLOAT_DB, Net, Stages, assert_close_db, column, draw, function, run_ir
 from test_ops import ALL
 
 BATCH = Dim("batch", min=1, max=8)
@@ -52,6 +53,31 @@ def make_network():
         nn.Linear(8, 32),
         nn.Linear(32, 5),
     ).eval()
+
+
+def count_columns(x):
+    return torch.arange(x.shape[-1], dtype=torch.float32)
+
+
+POSITIONAL = {
+    "nearest": lambda x: F.interpolate(x, scale_factor=2),
+    "nearest_exact": lambda x: F.interpolate(x, scale_factor=2, mode="nearest-exact"),
+    "bicubic": lambda x: F.interpolate(x, scale_factor=2, mode="bicubic"),
+    "waves": lambda x: x * (count_columns(x) * 0.7 + 1).sin(),
+    "offsets": lambda x: x + count_columns(x),
+    "every_other": lambda x: x[..., (count_columns(x) * 0.5).long()],
+    "causal_mask": lambda x: (x + torch.full_like(x, -torch.inf).triu(1)).softmax(-1),
+}
+
+
+@pytest.mark.parametrize("name", POSITIONAL)
+def test_positions_stay_exact_beyond_the_calibrated_sizes(name):
+    model = Net(lambda m, x: POSITIONAL[name](m.conv(x)), conv=nn.Conv2d(3, 4, 1))
+    batches, sizes = draw(*[(1, 3, 9, 11)] * 16), (({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},),)
+    fast = qopt.compile(model, batches[:1], calibration=batches, dynamic_shapes=sizes)
+    assert column(fast, "precision")["conv"] == "int8-static"
+    for x in draw((1, 3, 9, 11), (1, 3, 20, 300)):
+        assert_close_db(model(x), fast(x), 25)
 
 
 @pytest.mark.parametrize("recipe", ["int8-static", "int8-dynamic", "int4-dynamic", "fp16-dynamic"])

@@ -9,6 +9,7 @@ target_sources(Qopt PRIVATE
   Transforms/Channels.cpp
   Transforms/Convert.cpp
   Transforms/CorrectBias.cpp
+  Transforms/Dependences.cpp
   Transforms/Equalize.cpp
   Transforms/Guard.cpp
   Transforms/Heads.cpp

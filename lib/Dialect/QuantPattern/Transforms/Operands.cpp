@@ -48,7 +48,7 @@ static bool holdsInfinity(Value value) {
   return constant && llvm::errorToBool(includeBlockRanges(constant, {}, range));
 }
 
-std::string Operands::findObstacle() const {
+std::string Operands::findObstacle(Dependences &dependences) const {
   Operation *op = result.getDefiningOp();
   if (!isFloatTensor(result))
     return llvm::formatv("it computes in {0}, not in float",
@@ -62,10 +62,16 @@ std::string Operands::findObstacle() const {
   for (OpOperand *bias : biases)
     if (!matchConstant(bias->get()))
       return "bias " + nn::describeSource(bias->get());
-  if (!inputs.empty() && llvm::all_of(inputs, [](OpOperand *use) {
-        return matchConstant(use->get());
-      }))
+  auto dependsOn = [&](Dependence dependence) {
+    return [&, dependence](OpOperand *use) {
+      return dependences.get(use->get()) == dependence;
+    };
+  };
+  if (!inputs.empty() && llvm::all_of(inputs, dependsOn(Dependence::Constants)))
     return "it computes on constants alone";
+  // Positions must stay exact, and outgrow any range that calibration saw.
+  if (weights.empty() && llvm::any_of(inputs, dependsOn(Dependence::Sizes)))
+    return "it reads a value that follows from the inputs' sizes alone";
 
   auto pad = dyn_cast<nn::PadOp>(op);
   if ((pad && !pad.getValue().isFinite()) ||

@@ -3,6 +3,7 @@
 #ifndef QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_OPERANDS_H
 #define QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_OPERANDS_H
 
+#include "Dependences.h"
 #include "Matching.h"
 
 namespace mlir::qopt::quant_pattern {
@@ -12,7 +13,7 @@ struct Operands {
   explicit Operands(const Match &match);
 
   /// Why the match cannot be quantized with any qconfig; empty if it can.
-  std::string findObstacle() const;
+  std::string findObstacle(Dependences &dependences) const;
 
   /// The float ones that are data.
   SmallVector<OpOperand *> inputs;

@@ -52,6 +52,7 @@ private:
   const ValueNames &names;
   const FragileValues &fragile;
   DenseSet<Operation *> heads;
+  Dependences dependences;
   Placement placement;
   /// Observers that must be one.
   llvm::IntEqClasses shared;
@@ -278,7 +279,8 @@ nn::Quantization Placer::decide(const Match &match) {
   if (!match.pattern)
     return keepInFloat(describeMisfit(match));
   Operands operands(match);
-  if (std::string obstacle = operands.findObstacle(); !obstacle.empty())
+  if (std::string obstacle = operands.findObstacle(dependences);
+      !obstacle.empty())
     return keepInFloat(obstacle);
   auto findTypes = [&]() -> const DTypeConfig * {
     for (const DTypeConfig &types : match.pattern->dtypeConfigs)

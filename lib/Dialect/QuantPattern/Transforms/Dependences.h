@@ -8,7 +8,7 @@
 namespace mlir::qopt::quant_pattern {
 
 /// Each includes those before it.
-enum class Dependence { Constants, Sizes, Data };
+enum class Dependence : uint8_t { Constants, Sizes, Data };
 
 /// Looks at each block once, when it is first asked about one of its values.
 class Dependences {

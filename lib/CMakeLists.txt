@@ -26,8 +26,15 @@ add_library(Qopt SHARED
   Conversion/QuantPatternToLinalg/QuantPatternToLinalg.cpp
   Conversion/QuantPatternToLinalg/Tables.cpp
   Conversion/RestToUpstream/RestToUpstream.cpp
+  Dialect/NN/IR/Layers.cpp
   Dialect/NN/IR/NNDialect.cpp
+  Dialect/NN/IR/NNElementwiseOps.cpp
+  Dialect/NN/IR/NNLayerOps.cpp
+  Dialect/NN/IR/NNMovementOps.cpp
   Dialect/NN/IR/NNOps.cpp
+  Dialect/NN/IR/NNReductionOps.cpp
+  Dialect/NN/IR/NNTransformerOps.cpp
+  Dialect/NN/IR/Symbols.cpp
   Dialect/NN/Transforms/Decisions.cpp
   Dialect/NN/Transforms/Linears.cpp
   Dialect/NN/Transforms/Simplify.cpp

@@ -1,5 +1,4 @@
-//===- PrecompiledHeaders.h - What nearly every file of the compiler includes
-//-===//
+//===- PrecompiledHeaders.h - What nearly every file includes -------------===//
 
 #ifndef QOPT_LIB_PRECOMPILEDHEADERS_H
 #define QOPT_LIB_PRECOMPILEDHEADERS_H

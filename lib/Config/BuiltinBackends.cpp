@@ -41,6 +41,9 @@ patterns:
   - pattern: relu|hardtanh|max_pool|resize_bilinear|cat|pad|slice|reshape|permute
     dtype_configs: static
     observation: shared
+  - pattern: adaptive_max_pool
+    dtype_configs: static
+    observation: shared
 )yaml";
 
 static constexpr llvm::StringLiteral executorch = R"yaml(

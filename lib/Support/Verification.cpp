@@ -178,3 +178,30 @@ LogicalResult qopt::verifyChannelAxis(Operation *op, ShapedType type,
     return op->emitOpError("axis must be a static dimension");
   return success();
 }
+
+/// Whether `from`, aligned at the end, can be repeated to `to`.
+static bool broadcastsTo(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
+  return from.size() <= to.size() &&
+         llvm::all_of_zip(
+             from, to.take_back(from.size()), [](int64_t x, int64_t y) {
+               return x == 1 || x == y || ShapedType::isDynamicShape({x, y});
+             });
+}
+
+LogicalResult qopt::verifyBroadcastsTo(Operation *op, StringRef what,
+                                       Value value, ArrayRef<int64_t> shape) {
+  if (broadcastsTo(getShape(value), shape))
+    return success();
+  return op->emitOpError() << what << " of shape "
+                           << formatShape(getShape(value))
+                           << " does not broadcast to " << formatShape(shape);
+}
+
+LogicalResult qopt::verifySpatialInput(Operation *op) {
+  size_t rank = getShape(op->getOperand(0)).size();
+  if (rank < 3 || rank > 5)
+    return op->emitOpError() << "input must have a batch, channels and 1 to 3 "
+                                "spatial dimensions, but has rank "
+                             << rank;
+  return success();
+}

@@ -39,6 +39,13 @@ LogicalResult appendWindowedSizes(Operation *op, ArrayRef<Window> windows,
 /// The result has the shape that the two operands broadcast to.
 LogicalResult verifyBroadcast(Operation *op);
 
+/// `value`, aligned at the end, can be repeated to `shape`.
+LogicalResult verifyBroadcastsTo(Operation *op, StringRef what, Value value,
+                                 ArrayRef<int64_t> shape);
+
+/// The first operand has a batch, channels and 1 to 3 spatial dimensions.
+LogicalResult verifySpatialInput(Operation *op);
+
 /// The result has as many elements as the operand.
 LogicalResult verifyReshape(Operation *op);
 

@@ -53,30 +53,37 @@ namespace {
 struct Tap {
   Value position, weight;
 };
+
+/// A maximum takes no notice of weights other than 0.
+enum class Blend : uint8_t { WeightedSum, Maximum };
 } // namespace
 
-/// Makes each of `count` positions along `axis` the weighted sum of `width`
+/// Makes each of `count` positions along `axis` a blend of `width`
 /// taps, which `getTap` gives for the position and the tap's number.
 static Value blendAlong(LinalgBuilder &b, Value input, int64_t axis, Size count,
-                        Size width, function_ref<Tap(Value, Value)> getTap) {
+                        Size width, function_ref<Tap(Value, Value)> getTap,
+                        Blend blend = Blend::WeightedSum) {
+  float neutral = blend == Blend::Maximum ? -INFINITY : 0;
   Sizes sizes = getSizes(input);
   Size last = std::exchange(sizes[axis], count) - 1;
   auto rank = static_cast<int64_t>(sizes.size());
   return b.createGeneric(
       b.createEmpty(withSizes(input.getType(), width)),
-      b.createFilled(withSizes(input.getType(), sizes), 0),
+      b.createFilled(withSizes(input.getType(), sizes), neutral),
       {b.getLoops(rank, rank + 1), b.getLoops(0, rank)}, [&](ValueRange x) {
         SmallVector<Value> index;
         for (int64_t dim : llvm::seq(rank))
           index.push_back(linalg::IndexOp::create(b, dim));
         Tap tap = getTap(index[axis], linalg::IndexOp::create(b, rank));
         index[axis] = MinSIOp::create(b, tap.position, b.createIndex(last));
-        Value term = MulFOp::create(
-            b, tensor::ExtractOp::create(b, input, index), tap.weight);
-        Value zero = b.createFloat(0);
-        Value counts = CmpFOp::create(b, CmpFPredicate::ONE, tap.weight, zero);
-        return b.createAccumulate(x[1],
-                                  SelectOp::create(b, counts, term, zero));
+        Value term = tensor::ExtractOp::create(b, input, index);
+        if (blend == Blend::WeightedSum)
+          term = MulFOp::create(b, term, tap.weight);
+        Value counts =
+            CmpFOp::create(b, CmpFPredicate::ONE, tap.weight, b.createFloat(0));
+        term = SelectOp::create(b, counts, term, b.createFloat(neutral));
+        return blend == Blend::Maximum ? MaximumFOp::create(b, x[1], term)
+                                       : b.createAccumulate(x[1], term);
       });
 }
 
@@ -116,10 +123,10 @@ static Value lower(LinalgBuilder &b, AvgPoolOp op) {
   return result;
 }
 
-static Value lower(LinalgBuilder &b, AdaptiveAvgPoolOp op) {
-  Value result = op.getInput();
-  for (int64_t axis = 2; axis < op.getType().getRank(); ++axis) {
-    Size from = getSizes(result)[axis], to = getSizes(op.getType())[axis];
+static Value poolAdaptively(LinalgBuilder &b, Value result,
+                            RankedTensorType type, Blend blend) {
+  for (int64_t axis = 2; axis < type.getRank(); ++axis) {
+    Size from = getSizes(result)[axis], to = getSizes(type)[axis];
     auto getTap = [&](Value i, Value number) {
       Value start = MulIOp::create(b, i, b.createIndex(from));
       Value begin = DivSIOp::create(b, start, b.createIndex(to));
@@ -128,10 +135,19 @@ static Value lower(LinalgBuilder &b, AdaptiveAvgPoolOp op) {
           b.createIndex(to));
       return getShare(b, number, begin, end, SubIOp::create(b, end, begin));
     };
-    result = blendAlong(b, result, axis, to,
-                        from.apply(AffineExprKind::CeilDiv, to) + 1, getTap);
+    result =
+        blendAlong(b, result, axis, to,
+                   from.apply(AffineExprKind::CeilDiv, to) + 1, getTap, blend);
   }
   return result;
+}
+
+static Value lower(LinalgBuilder &b, AdaptiveAvgPoolOp op) {
+  return poolAdaptively(b, op.getInput(), op.getType(), Blend::WeightedSum);
+}
+
+static Value lower(LinalgBuilder &b, AdaptiveMaxPoolOp op) {
+  return poolAdaptively(b, op.getInput(), op.getType(), Blend::Maximum);
 }
 
 static Value lower(LinalgBuilder &b, ResizeBilinearOp op) {
@@ -171,7 +187,7 @@ static Value lower(LinalgBuilder &b, ResizeBilinearOp op) {
 
 Value nn::lowerWindowed(LinalgBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
-      .Case<AdaptiveAvgPoolOp, AvgPoolOp, MaxPoolOp, ResizeBilinearOp>(
-          [&](auto op) { return lower(b, op); })
+      .Case<AdaptiveAvgPoolOp, AdaptiveMaxPoolOp, AvgPoolOp, MaxPoolOp,
+            ResizeBilinearOp>([&](auto op) { return lower(b, op); })
       .Default(Value());
 }

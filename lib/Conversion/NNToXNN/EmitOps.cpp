@@ -39,7 +39,7 @@ public:
   Expected<Value> emit(nn::MaxPoolOp op);
   Expected<Value> emit(nn::AvgPoolOp op);
   Expected<Value> emit(nn::AdaptiveAvgPoolOp op);
-
+  Expected<Value> emit(nn::AdaptiveMaxPoolOp op);
   Expected<Value> emit(nn::ResizeBilinearOp op);
   Expected<Value> emit(nn::SliceOp op);
   Value emit(nn::CatOp op);
@@ -86,7 +86,9 @@ private:
         ReductionOp::create(b, withSizes(resultType, sizes), input, axes),
         getSizes(resultType));
   }
-  Expected<Value> emitAveragePool(SmallVector<Window> windows);
+  Expected<Value> emitAveragePool(SmallVector<Window> spatial);
+  Expected<Value> emitMaxPool(SmallVector<Window> spatial);
+  Expected<SmallVector<Window>> getAdaptiveWindows() const;
   Expected<Value>
   emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp);
 
@@ -181,15 +183,19 @@ Expected<Value> Emitter::emit(nn::BatchNormOp op) {
                        operands.max);
 }
 
-Expected<Value> Emitter::emit(nn::MaxPoolOp op) {
-  if (llvm::Error error = checkCeilMode(op.getWindows()))
-    return error;
-  WindowLists windows = getPlaneWindows(op.getWindows());
+Expected<Value> Emitter::emitMaxPool(SmallVector<Window> spatial) {
+  WindowLists windows = getPlaneWindows(std::move(spatial));
   return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
     return MaxPoolingOp::create(
         b, type, planes, windows.kernel, windows.strides, windows.dilations,
         windows.padBegin, windows.padEnd, nullptr, nullptr);
   });
+}
+
+Expected<Value> Emitter::emit(nn::MaxPoolOp op) {
+  if (llvm::Error error = checkCeilMode(op.getWindows()))
+    return error;
+  return emitMaxPool(op.getWindows());
 }
 
 Expected<Value> Emitter::emitAveragePool(SmallVector<Window> spatial) {
@@ -228,10 +234,7 @@ Expected<Value> Emitter::emit(nn::AvgPoolOp op) {
       nullptr);
 }
 
-Expected<Value> Emitter::emit(nn::AdaptiveAvgPoolOp op) {
-  if (op.isGlobal())
-    return emitReduction<MeanOp>(
-        llvm::to_vector(llvm::seq<int64_t>(2, resultType.getRank())));
+Expected<SmallVector<Window>> Emitter::getAdaptiveWindows() const {
   if (hasDynamicPlanes())
     return makeError("XNNPACK has no adaptive pool on a dynamic size");
   SmallVector<Window> windows;
@@ -243,7 +246,20 @@ Expected<Value> Emitter::emit(nn::AdaptiveAvgPoolOp op) {
                        from, to);
     windows.push_back({from / to, from / to});
   }
-  return emitAveragePool(std::move(windows));
+  return windows;
+}
+
+Expected<Value> Emitter::emit(nn::AdaptiveAvgPoolOp op) {
+  if (op.isGlobal())
+    return emitReduction<MeanOp>(
+        llvm::to_vector(llvm::seq<int64_t>(2, resultType.getRank())));
+  Expected<SmallVector<Window>> windows = getAdaptiveWindows();
+  return windows ? emitAveragePool(*windows) : windows.takeError();
+}
+
+Expected<Value> Emitter::emit(nn::AdaptiveMaxPoolOp) {
+  Expected<SmallVector<Window>> windows = getAdaptiveWindows();
+  return windows ? emitMaxPool(*windows) : windows.takeError();
 }
 
 Expected<Value> Emitter::emit(nn::ResizeBilinearOp op) {
@@ -326,11 +342,11 @@ Expected<Value> xnn::emitOps(OpBuilder &builder, Operation *root,
   return TypeSwitch<Operation *, Expected<Value>>(root)
       .Case<nn::AddmmOp, nn::LinearOp, nn::MmOp>(
           [&](auto) { return emitter.emitFullyConnected(); })
-      .Case<nn::AdaptiveAvgPoolOp, nn::AddOp, nn::AvgPoolOp, nn::BatchNormOp,
-            nn::CatOp, nn::ConvOp, nn::DivOp, nn::MatmulOp, nn::MaximumOp,
-            nn::MaxPoolOp, nn::MeanOp, nn::MinimumOp, nn::MulOp, nn::PadOp,
-            nn::PermuteOp, nn::ReshapeOp, nn::ResizeBilinearOp, nn::SliceOp,
-            nn::SoftmaxOp, nn::SubOp, nn::SumOp>(
-          [&](auto op) { return emitter.emit(op); })
+      .Case<nn::AdaptiveAvgPoolOp, nn::AdaptiveMaxPoolOp, nn::AddOp,
+            nn::AvgPoolOp, nn::BatchNormOp, nn::CatOp, nn::ConvOp, nn::DivOp,
+            nn::MatmulOp, nn::MaximumOp, nn::MaxPoolOp, nn::MeanOp,
+            nn::MinimumOp, nn::MulOp, nn::PadOp, nn::PermuteOp, nn::ReshapeOp,
+            nn::ResizeBilinearOp, nn::SliceOp, nn::SoftmaxOp, nn::SubOp,
+            nn::SumOp>([&](auto op) { return emitter.emit(op); })
       .Default([&](Operation *op) { return emitter.emitOther(op); });
 }

@@ -124,7 +124,7 @@ Error NodeLowering::lowerInputs() {
 static bool staysInRange(const Node &node) {
   if (!node.quantize || isa<nn::PadOp>(node.root) ||
       !(node.root->hasTrait<nn::DataMovement>() ||
-        isa<nn::MaxPoolOp>(node.root)))
+        isa<nn::AdaptiveMaxPoolOp, nn::MaxPoolOp>(node.root)))
     return false;
   return llvm::all_of(node.getDataOperands(), [&](Value operand) {
     return getStorage(operand.getDefiningOp()) == getStorage(node.quantize);

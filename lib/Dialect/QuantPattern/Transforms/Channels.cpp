@@ -38,8 +38,8 @@ static std::optional<int64_t> getPassedAxis(Operation *op, int64_t axis) {
   if (isa<nn::ReluOp, nn::LeakyReluOp>(op) ||
       (isa<nn::AddOp, nn::SubOp>(op) &&
        op->getOperand(0).getType() == op->getOperand(1).getType()) ||
-      (isa<nn::AdaptiveAvgPoolOp, nn::AvgPoolOp, nn::MaxPoolOp,
-           nn::ResizeBilinearOp>(op) &&
+      (isa<nn::AdaptiveAvgPoolOp, nn::AdaptiveMaxPoolOp, nn::AvgPoolOp,
+           nn::MaxPoolOp, nn::ResizeBilinearOp>(op) &&
        axis == 1))
     return axis;
   if (!isa<nn::MeanOp, nn::ReshapeOp>(op))

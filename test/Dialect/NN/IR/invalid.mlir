@@ -144,6 +144,14 @@ func.func @pool_result(%x: tensor<1x1x5xf32>) {
 
 // -----
 
+func.func @adaptive_pool_of_nothing(%x: tensor<1x2x0xf32>) {
+  // expected-error @below {{spatial sizes must not be 0}}
+  %0 = nn.adaptive_max_pool %x : (tensor<1x2x0xf32>) -> tensor<1x2x1xf32>
+  return
+}
+
+// -----
+
 func.func @adaptive_pool_channels(%x: tensor<1x2x5xf32>) {
   // expected-error @below {{result must have shape [1, 2, ?], but has [1, 3, 1]}}
   %0 = nn.adaptive_avg_pool %x : (tensor<1x2x5xf32>) -> tensor<1x3x1xf32>

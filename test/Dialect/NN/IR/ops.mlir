@@ -40,6 +40,8 @@ func.func @pools_and_movement(%x: tensor<1x2x7xf32>) {
       : (tensor<1x2x7xf32>) -> tensor<1x2x4xf32>
   // CHECK: nn.adaptive_avg_pool
   %2 = nn.adaptive_avg_pool %x : (tensor<1x2x7xf32>) -> tensor<1x2x3xf32>
+  // CHECK: nn.adaptive_max_pool
+  %most = nn.adaptive_max_pool %x : (tensor<1x2x7xf32>) -> tensor<1x2x3xf32>
   // CHECK: nn.mean %{{.*}} axes [0, 2] keep_dims :
   %3 = nn.mean %x axes [0, 2] keep_dims : (tensor<1x2x7xf32>) -> tensor<1x2x1xf32>
   // CHECK: nn.reshape

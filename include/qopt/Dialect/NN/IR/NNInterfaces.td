@@ -54,7 +54,6 @@ def NN_WeightedOpInterface : OpInterface<"WeightedOpInterface"> {
   let extraClassDeclaration = [{
     ::mlir::Value getInput() { return getInputMutable().get(); }
     ::mlir::Value getWeight() { return getWeightMutable().get(); }
-    
 
     /// How many products make one element of the result; 0 if that is dynamic.
     int64_t getReductionSize();

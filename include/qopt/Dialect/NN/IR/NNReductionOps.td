@@ -68,6 +68,18 @@ def NN_AdaptiveAvgPoolOp : NN_Op<"adaptive_avg_pool",
   }];
 }
 
+def NN_AdaptiveMaxPoolOp : NN_Op<"adaptive_max_pool",
+    (ins NN_FloatTensor:$input), "$input"> {
+  let summary = "Takes maxima down to the result's spatial size";
+  let description = [{
+    The windows are those of `nn.adaptive_avg_pool`.
+
+    ```mlir
+    %y = nn.adaptive_max_pool %x : (tensor<1x4x6x6xf32>) -> tensor<1x4x2x2xf32>
+    ```
+  }];
+}
+
 class NN_ReductionOp<string mnemonic> : NN_Op<mnemonic,
     (ins NN_FloatTensor:$input, DenseI64ArrayAttr:$axes, UnitAttr:$keep_dims),
     "$input `axes` $axes (`keep_dims` $keep_dims^)?"> {

@@ -1,6 +1,8 @@
 add_library(QoptRuntime SHARED
   ArenaLayout.cpp
   Attention.cpp
+  CheckDataFlow.cpp
+  CheckShapes.cpp
   Context.cpp
   DefineNodes.cpp
   DefineValues.cpp

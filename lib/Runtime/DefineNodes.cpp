@@ -79,7 +79,6 @@ xnn_status NodeDefiner::defineWindowed() {
                                      node.max, input, node.output, /*flags=*/0);
 
   uint32_t filter = node.inputs.at(1);
-  require(node.groups != 0, "the plan has a convolution without groups");
   size_t inChannels = getShape(filter).at(3);
   size_t outChannels = getShape(filter).at(0) / node.groups;
   if (node.op == Operator::Deconvolution)
@@ -188,10 +187,6 @@ xnn_status NodeDefiner::define() {
         subgraph, shape.at(1), shape.at(2), input, node.output,
         node.align_corners ? XNN_FLAG_ALIGN_CORNERS : 0);
   case Operator::Slice:
-    for (size_t dim = 0; dim < shape.size(); ++dim)
-      require(shape[dim] <= getShape(input).at(dim) &&
-                  node.offsets.at(dim) <= getShape(input)[dim] - shape[dim],
-              "at these sizes, a slice reaches past the end of its tensor");
     return xnn_define_static_slice(subgraph, shape.size(), node.offsets.data(),
                                    shape.data(), input, node.output,
                                    /*flags=*/0);

@@ -1,6 +1,7 @@
 //===- LoadedDelegate.cpp - A delegate at fixed sizes ---------------------===//
 
 #include "LoadedDelegate.h"
+#include "CheckDelegate.h"
 #include "Define.h"
 
 #include <algorithm>
@@ -32,6 +33,7 @@ LoadedDelegate::LoadedDelegate(const Model &model, const StepT &step,
     return;
   require(!hasEmptyValue,
           "at these sizes, a tensor within a delegate is empty");
+  checkShapes(delegate, shapes);
   split(model);
   connect(shapes);
 
@@ -46,11 +48,6 @@ LoadedDelegate::LoadedDelegate(const Model &model, const StepT &step,
     engine.scratch.reserve(stage.product->getScratchSize());
   }
   weights.complete();
-}
-
-static bool isDynamic(const ValueT &value) {
-  return value.type == ValueType::DynamicRows ||
-         value.type == ValueType::DynamicImages;
 }
 
 /// A value that is quantized dynamically cannot leave XNNPACK, so each stage
@@ -97,8 +94,6 @@ void LoadedDelegate::connect(const std::vector<Shape> &shapes) {
         Lifetime &lifetime = lifetimes.at(input);
         if (delegate.values[input]->data >= 0 || lifetime.first == time)
           continue;
-        require(isExternal[input] || lifetime.first != outside,
-                "the plan reads a value that nothing has made");
         stages[time].edges[input] = false;
         if (lifetime.first != outside)
           stages[lifetime.first].edges[input] = true;

@@ -1,6 +1,7 @@
 //===- Model.cpp - A plan with its weights and kernels --------------------===//
 
 #include "Model.h"
+#include "CheckDelegate.h"
 #include "Products/Product.h"
 
 #include <algorithm>
@@ -13,13 +14,33 @@ size_t qopt_runtime::getElementSize(QoptType type) {
   return static_cast<size_t>(type) < sizes.size() ? sizes[type] : 0;
 }
 
+template <typename Vector>
+static bool isAligned(const Vector *vector) {
+  return flatbuffers::VectorLength(vector) == 0 ||
+         reinterpret_cast<uintptr_t>(vector->Data()) % sizeof(uint64_t) == 0;
+}
+
+/// FlatBuffers' verifier passes a vector of 64-bit numbers at any multiple
+/// of 4.
+static bool hasAlignedVectors(const Plan &plan) {
+  if (!isAligned(plan.sizes()) || !isAligned(plan.constants()))
+    return false;
+  for (size_t i = 0; i < flatbuffers::VectorLength(plan.delegates()); ++i)
+    for (const Node *node : *plan.delegates()->Get(i)->nodes())
+      if (!isAligned(node->axes()) || !isAligned(node->offsets()))
+        return false;
+  return true;
+}
+
 const Plan &qopt_runtime::verifyPlan(std::string_view bytes) {
   require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "the plan is too large");
   flatbuffers::Verifier verifier(
       reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size(),
       /*_max_depth=*/8,
       /*_max_tables=*/bytes.size());
-  require(VerifyPlanBuffer(verifier), "the plan is damaged, or is no plan");
+  require(VerifyPlanBuffer(verifier) &&
+              hasAlignedVectors(*GetPlan(bytes.data())),
+          "the plan is damaged, or is no plan");
   return *GetPlan(bytes.data());
 }
 
@@ -142,6 +163,8 @@ Model::Model(std::string_view planBytes, std::vector<const void *> constants,
     outputs.push_back(describe(*output));
   for (const auto &step : plan.steps)
     checkStep(*step);
+  for (const auto &delegate : plan.delegates)
+    checkDataFlow(*delegate);
   findLifetimes();
   packedWeights.resize(plan.delegates.size());
 }

@@ -6,6 +6,7 @@
 #include "gtest/gtest.h"
 
 #include <cmath>
+#include <thread>
 
 using namespace qopt_plan;
 using namespace qopt_runtime;
@@ -196,6 +197,62 @@ TEST_F(RuntimeTest, RefusesAValueLargerThanItsBuffer) {
 TEST_F(RuntimeTest, RefusesANodeWithTooFewInputs) {
   plan.delegates[0]->nodes[0]->op = Operator::Add;
   EXPECT_EQ(load(), "the plan has a malformed delegate");
+}
+
+TEST_F(RuntimeTest, RefusesANodeThatOverwritesItsInput) {
+  plan.delegates[0]->nodes[0]->output = 0;
+  EXPECT_EQ(load(), "the plan has a malformed delegate");
+}
+
+TEST_F(RuntimeTest, RefusesANodeOfMixedTypes) {
+  ValueT &input = *plan.delegates[0]->values[0];
+  input.type = ValueType::Int8;
+  input.scale = 1;
+  EXPECT_EQ(load(), "the plan has a malformed delegate");
+}
+
+TEST_F(RuntimeTest, RefusesNodesThatDoNotGiveTheirShapes) {
+  NodeT &node = *plan.delegates[0]->nodes[0];
+  node.axes = node.offsets = {7};
+  for (Operator op : {Operator::AveragePooling, Operator::Mean, Operator::Pad,
+                      Operator::ResizeBilinear, Operator::Transpose}) {
+    node.op = op;
+    EXPECT_EQ(load(),
+              "at these sizes, the tensors of a delegate do not fit together");
+    qoptModelFree(std::exchange(model, nullptr));
+  }
+}
+
+TEST_F(RuntimeTest, RefusesAMisalignedVector) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Align(sizeof(uint64_t));
+  builder.PushElement<uint32_t>(0);
+  auto words = builder.CreateVector(std::vector<uint32_t>(sizeof(Size) / 4));
+  builder.GetCurrentBufferPointer()[0] = 1; // The count of the sizes.
+  FinishPlanBuffer(builder, CreatePlan(builder, /*symbols=*/0, words.o));
+  EXPECT_EQ(
+      createModel({reinterpret_cast<const char *>(builder.GetBufferPointer()),
+                   builder.GetSize()},
+                  {}, {}),
+      nullptr);
+  EXPECT_STREQ(qoptLastError(), "the plan is damaged, or is no plan");
+}
+
+TEST_F(RuntimeTest, ContextsOfOneModelRunAtOnce) {
+  ASSERT_EQ(load(), "");
+  auto runEachSize = [&](float value) {
+    QoptContext *own = qoptContextCreate(model, /*threads=*/2);
+    for (int64_t size = 1; size <= 8; ++size) {
+      Floats values(size, value);
+      QoptTensor input{nullptr, QoptFloat32, 1, &size, values.data()}, result;
+      ASSERT_TRUE(qoptRun(own, &input, 1, &result, 1));
+      EXPECT_EQ(static_cast<const float *>(result.data)[size - 1], value + 1);
+    }
+    qoptContextFree(own);
+  };
+  std::thread first(runEachSize, 1), second(runEachSize, 2);
+  first.join();
+  second.join();
 }
 
 TEST_F(RuntimeTest, RefusesAHugeBuffer) {

@@ -15,6 +15,7 @@ static constexpr size_t bytesOfBlock = size_t(1) << 18;
 static constexpr size_t minRowsOfBlock = 24, maxRowsOfBlock = 132;
 /// More tasks than threads let a thread that is done help a slower one.
 static constexpr size_t tasksOfThread = 8;
+
 KernelFamily qopt_runtime::chooseKernelFamily() {
   uint32_t level = getProcessorLevel();
   bool hasVnni = level == 4 && cpuinfo_has_x86_avx512vnni();
@@ -70,43 +71,27 @@ bool Product::canTake(const Model &model, const DelegateT &delegate,
 }
 
 static ProductAxis describeAxis(const Window &window, size_t input,
-                                size_t output, size_t size) {
-  size_t padded = input + window.pad_begin() + std::max(window.pad_end(), 0);
-  size_t reach = (size - 1) * window.dilation() + 1;
-  require(size == window.size() && window.stride() != 0 && padded >= reach &&
-              output == (padded - reach) / window.stride() + 1,
-          "at these sizes, the tensors of a delegate do not fit together");
+                                size_t output) {
   return {input,
           output,
-          size,
+          window.size(),
           window.stride(),
           window.dilation(),
           window.pad_begin()};
 }
 
 static ProductProblem describeSizes(const NodeT &node, const Shape &input,
-                                    const Shape &filter, const Shape &output) {
+                                    const Shape &output) {
   bool isLinear = node.op == Operator::FullyConnected;
-  require(!input.empty() && !output.empty() && filter.size() >= 2 &&
-              input.back() == filter.back() * node.groups &&
-              output.back() == filter[0] &&
-              (isLinear ? filter.size() == 2 &&
-                              getByteSize(input, 1) / input.back() ==
-                                  getByteSize(output, 1) / output.back()
-                        : input[0] == output[0] && input.size() == 4 &&
-                              filter.size() == 4 && output.size() == 4),
-          "at these sizes, the tensors of a delegate do not fit together");
   ProductProblem p{};
   p.inChannels = input.back();
   p.outChannels = output.back();
   p.batch = isLinear ? 1 : input[0];
   size_t rows = getByteSize(input, 1) / input.back();
-  p.y = isLinear
-            ? ProductAxis{1, 1, 1, 1, 1, 0}
-            : describeAxis(node.windows.at(0), input[1], output[1], filter[1]);
-  p.x = isLinear
-            ? ProductAxis{rows, rows, 1, 1, 1, 0}
-            : describeAxis(node.windows.at(1), input[2], output[2], filter[2]);
+  p.y = isLinear ? ProductAxis{1, 1, 1, 1, 1, 0}
+                 : describeAxis(node.windows.at(0), input[1], output[1]);
+  p.x = isLinear ? ProductAxis{rows, rows, 1, 1, 1, 0}
+                 : describeAxis(node.windows.at(1), input[2], output[2]);
   return p;
 }
 
@@ -124,8 +109,7 @@ static const ProductKernel *selectKernel(KernelFamily family, const NodeT &node,
 Product::Product(const Model &model, const DelegateT &delegate,
                  const NodeT &node, const std::vector<Shape> &shapes,
                  PackedWeights::Session &weights, const ThreadPool &pool)
-    : problem(describeSizes(node, shapes[node.inputs[0]],
-                            shapes[node.inputs[1]], shapes[node.output])),
+    : problem(describeSizes(node, shapes[node.inputs[0]], shapes[node.output])),
       threads(pool.getCount()) {
   const ValueT &input = *delegate.values[node.inputs[0]],
                &output = *delegate.values[node.output];

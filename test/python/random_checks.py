@@ -6,6 +6,7 @@ Run as a program, it checks a range of seeds, and cuts each failure down to a sm
 import argparse
 import collections
 import faulthandler
+import gc
 import sys
 import warnings
 from pathlib import Path
@@ -46,7 +47,8 @@ class Oracle:
     """PyTorch in float64. It tells how far the results move when every value is a little off."""
 
     def __init__(self, case, batches):
-        self._case, self._batches = case, [[x.double() for x in batch] for batch in batches]
+        self._model = Model(case).double()
+        self._batches = [[x.double() for x in batch] for batch in batches]
         self._magnitudes = collections.defaultdict(float)
         try:
             self.results = self._run(self._record)
@@ -60,8 +62,8 @@ class Oracle:
         return x
 
     def _run(self, disturb):
-        model = Model(self._case, disturb).double()
-        return [model(*batch) for batch in self._batches]
+        self._model.disturb = disturb
+        return [self._model(*batch) for batch in self._batches]
 
     def get_tolerance(self, share, floor=0.0):
         """Each value is off by `share` of its greatest magnitude, plus `floor`."""
@@ -97,7 +99,7 @@ def draw_batches(case):
 
 def prepare(case, program):
     try:
-        return qopt.prepare(program, recipe=case.config, threads=2)
+        return qopt.prepare(program, recipe=case.config, threads=case.options.get("threads", 1))
     except qopt.Error as error:
         is_dynamic = any(given.dynamic for given in case.inputs)
         if (is_dynamic and "dynamic size" in str(error)) or "fused" in str(error):
@@ -124,7 +126,7 @@ def check(case):
         return errors
 
     def run(graph, mode):
-        executable = graph.compile(mode, 2)
+        executable = graph.compile(mode, prepared._threads)
         return [prepared._signature.call(executable, batch, {}) for batch in batches]
 
     compare("prepared", oracle.results, [prepared(*batch) for batch in batches], exactly)
@@ -194,9 +196,12 @@ def main():
             outcomes[f"not checked: {error}"] += 1
             continue
         outcomes["failed" if failure else "passed"] += 1
+        if seed == arguments.first:
+            gc.freeze()  # PyTorch has now made the objects that every collection would visit.
         if failure:
             small = shrink(case, failure[0])
             print(f"seed {seed}: {find_failure(small)}\n  {small}", flush=True)
+    gc.unfreeze()
     print(*(f"{count:6} {outcome}" for outcome, count in outcomes.most_common()), sep="\n")
     sys.exit(1 if outcomes["failed"] else 0)
 

@@ -70,9 +70,9 @@ def run_step(step, values, layer):
 class Model(nn.Module):
     """`disturb` takes the number and the value of each input and result, and may change it."""
 
-    def __init__(self, case, disturb=lambda _, x: x):
+    def __init__(self, case):
         super().__init__()
-        self.case, self.disturb = case, disturb
+        self.case, self.disturb = case, lambda _, x: x
         keys = {(step.layer, step.change): step for step in case.steps if step.layer}
         self.layers = nn.ModuleList(map(make_layer, keys.values()))
         self.keys = list(keys)
@@ -235,6 +235,7 @@ def pick_settings(rng):
         "precisions": ["static", "fp32"],
         "guard": False,
         "refine": False,
+        "threads": 3,
     }
     return config, {key: value for key, value in options.items() if rng.random() < 0.12}
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import qopt
-from harness import Net, as_tuple, assert_close_db, column, draw, run_tool
+from harness import Net, as_tuple, assert_close_db, column, draw, function, run_tool
 from measure import sqnr_db
 
 
@@ -305,3 +305,48 @@ def test_a_poor_result_is_a_warning():
     ) as caught:
         qopt.compile(model, make_inputs(), calibration=[make_inputs()], guard=False)
     assert caught[-1].filename == __file__
+
+
+POLES = {
+    "div": lambda x: x / (x.abs() + 1),
+    "rsqrt": lambda x: (x * x + 1).rsqrt(),
+    "log": lambda x: (x.abs() + 1).log(),
+    "reciprocal": lambda x: (x.abs() + 1).flatten().reciprocal(),
+    "power": lambda x: (x.abs() + 1) ** -0.25,
+    "root": lambda x: x / (x * x + 1).sqrt(),
+}
+
+
+@pytest.mark.parametrize("name", POLES)
+def test_a_divisor_is_not_rounded_to_zero(name):
+    model, batches = function(POLES[name]), [(torch.randn(4, 64) * 300,) for _ in range(8)]
+    with warnings.catch_warnings(action="ignore"):
+        guarded, plain = (
+            qopt.compile(model, batches[0], calibration=batches, guard=x) for x in (True, False)
+        )
+    x = torch.zeros(4, 64)
+    assert not plain(x).isfinite().any()
+    assert torch.equal(guarded(x), model(x))
+    assert "could give a zero" in column(guarded, "reason")["add"]
+
+
+def test_a_divisor_far_from_zero_is_rounded():
+    fast, decibels = measure(function(lambda x: x / (x + 2)), lambda: draw((4, 64)))
+    assert (column(fast, "precision")["add"], decibels > 30) == ("int8-static", True)
+
+
+MASKS = {
+    "filled": lambda x: x.masked_fill(x > 1.5, -torch.inf) * 0.5 + x,
+    "added": lambda x: x + torch.where(x > 1.5, -torch.inf, 0.0).t().t(),
+    "padded": lambda x: F.pad(x, (0, 2), value=-torch.inf) - 1,
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_a_mask_of_infinities_stays_in_float_up_to_its_softmax(name):
+    def body(m, x):
+        return m.last(MASKS[name](x).softmax(-1)[:, :16] + x)
+
+    fast, decibels = measure(Net(body, last=nn.Linear(16, 4)), lambda: draw((8, 16)))
+    assert (column(fast, "precision")["last"], decibels > 30) == ("int8-static", True)
+    assert "it brings in NaN or infinity" in str(fast.report)

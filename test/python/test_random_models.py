@@ -8,8 +8,10 @@ from random_models import Case, Input, Step, generate
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+ONCE_FAILED = [1216, 1456, 1930, 1944]
 
-@pytest.mark.parametrize("seed", range(40))
+
+@pytest.mark.parametrize("seed", [*range(40), *ONCE_FAILED])
 def test_each_stage_agrees_with_the_one_before(seed):
     assert find_failure(generate(seed)) is None
 

@@ -14,6 +14,7 @@ target_sources(Qopt PRIVATE
   Transforms/Guard.cpp
   Transforms/Heads.cpp
   Transforms/Imported.cpp
+  Transforms/Infinities.cpp
   Transforms/Instrument.cpp
   Transforms/LayerWeights.cpp
   Transforms/Matching.cpp
@@ -21,6 +22,7 @@ target_sources(Qopt PRIVATE
   Transforms/Operands.cpp
   Transforms/Pairs.cpp
   Transforms/Placement.cpp
+  Transforms/Poles.cpp
   Transforms/Prepare.cpp
   Transforms/PrintConfig.cpp
   Transforms/RangeSearch.cpp

@@ -39,6 +39,13 @@ static float findMedianMagnitude(const ValueStatistics &seen, double least) {
   return 0;
 }
 
+static float findLeastMagnitude(const ValueStatistics &seen) {
+  uint32_t least = 0x7fff;
+  for (uint32_t bin : llvm::make_first_range(seen.histogram))
+    least = std::min(least, bin & 0x7fff);
+  return llvm::bit_cast<float>(least << 16);
+}
+
 Activations quant_pattern::findActivations(ModuleOp module,
                                            const Statistics &statistics) {
   Activations activations;
@@ -66,6 +73,7 @@ Activations quant_pattern::findActivations(ModuleOp module,
     // Channels that training has switched off are as good as zero.
     activation.typical =
         findMedianMagnitude(seen->second, activation.getStep() * 0x1p-14);
+    activation.least = findLeastMagnitude(seen->second);
     auto axis = channels.axes.find(value);
     if (axis == channels.axes.end() ||
         getShape(value)[axis->second] !=

@@ -3,6 +3,7 @@
 #include "Guard.h"
 
 #include "Equalize.h"
+#include "Poles.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -15,6 +16,8 @@ static constexpr double minDecibels = 25, minTypicalSteps = 3;
 /// The steps that a part of a value must span. A term of a sum may well be
 /// small.
 static constexpr double minStepsOfPart = 16, minStepsOfTerm = 4;
+/// How far from zero a divisor must stay.
+static constexpr double minStepsOfPole = 16;
 
 namespace {
 class Guard {
@@ -23,6 +26,7 @@ public:
 
   void checkLayer(nn::WeightedOpInterface layer);
   void checkParts(Operation *op);
+  void checkPoles(Operation *op);
   void checkOutliers();
   void spread(ModuleOp module);
 
@@ -88,8 +92,20 @@ void Guard::checkParts(Operation *op) {
     for (Value operand : op->getOperands())
       checkPart(operand, op->getResult(0),
                 isa<nn::CatOp>(op) ? minStepsOfPart : minStepsOfTerm);
-  else if (isa<nn::ClampOpInterface, nn::MaxPoolOp, nn::SliceOp>(op))
+  else if (isa<nn::AdaptiveMaxPoolOp, nn::ClampOpInterface, nn::MaxPoolOp,
+               nn::SliceOp>(op))
     checkPart(op->getResult(0), op->getOperand(0), minStepsOfPart);
+}
+
+void Guard::checkPoles(Operation *op) {
+  for (Value pole : findPoles(op))
+    if (const Activation *activation = find(pole);
+        activation &&
+        activation->least < minStepsOfPole * activation->getStep())
+      fragile.try_emplace(pole,
+                          llvm::formatv("rounding '{0}' could give a zero, "
+                                        "which a later op turns into infinity",
+                                        activation->name));
 }
 
 /// Whether `value` only goes into sound values, for which its steps are fine
@@ -173,6 +189,7 @@ FragileValues quant_pattern::findFragileValues(ModuleOp module,
       guard.checkLayer(layer);
     else
       guard.checkParts(op);
+    guard.checkPoles(op);
   });
   guard.checkOutliers();
   if (!guard.fragile.empty())

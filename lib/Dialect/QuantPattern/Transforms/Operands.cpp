@@ -42,13 +42,8 @@ Operands::Operands(const Match &match) {
   }
 }
 
-static bool holdsInfinity(Value value) {
-  ElementsAttr constant = matchConstant(value);
-  Interval range;
-  return constant && llvm::errorToBool(includeBlockRanges(constant, {}, range));
-}
-
-std::string Operands::findObstacle(Dependences &dependences) const {
+std::string Operands::findObstacle(Dependences &dependences,
+                                   Infinities &infinities) const {
   Operation *op = result.getDefiningOp();
   if (!isFloatTensor(result))
     return llvm::formatv("it computes in {0}, not in float",
@@ -75,8 +70,10 @@ std::string Operands::findObstacle(Dependences &dependences) const {
 
   auto pad = dyn_cast<nn::PadOp>(op);
   if ((pad && !pad.getValue().isFinite()) ||
-      llvm::any_of(inputs,
-                   [](OpOperand *use) { return holdsInfinity(use->get()); }))
+      llvm::any_of(inputs, [&](OpOperand *use) {
+        return weights.empty() ? infinities.reach(use->get())
+                               : isInfiniteConstant(use->get());
+      }))
     return "it brings in NaN or infinity, which integers cannot hold";
   return "";
 }

@@ -4,6 +4,7 @@
 #define QOPT_LIB_DIALECT_QUANTPATTERN_TRANSFORMS_OPERANDS_H
 
 #include "Dependences.h"
+#include "Infinities.h"
 #include "Matching.h"
 
 namespace mlir::qopt::quant_pattern {
@@ -13,7 +14,8 @@ struct Operands {
   explicit Operands(const Match &match);
 
   /// Why the match cannot be quantized with any qconfig; empty if it can.
-  std::string findObstacle(Dependences &dependences) const;
+  std::string findObstacle(Dependences &dependences,
+                           Infinities &infinities) const;
 
   /// The float ones that are data.
   SmallVector<OpOperand *> inputs;

@@ -53,6 +53,7 @@ private:
   const FragileValues &fragile;
   DenseSet<Operation *> heads;
   Dependences dependences;
+  Infinities infinities;
   Placement placement;
   /// Observers that must be one.
   llvm::IntEqClasses shared;
@@ -279,7 +280,7 @@ nn::Quantization Placer::decide(const Match &match) {
   if (!match.pattern)
     return keepInFloat(describeMisfit(match));
   Operands operands(match);
-  if (std::string obstacle = operands.findObstacle(dependences);
+  if (std::string obstacle = operands.findObstacle(dependences, infinities);
       !obstacle.empty())
     return keepInFloat(obstacle);
   auto findTypes = [&]() -> const DTypeConfig * {

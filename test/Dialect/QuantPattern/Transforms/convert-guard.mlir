@@ -16,6 +16,19 @@
 // RUN: %{convert} | FileCheck %s --check-prefix=PLAIN --implicit-check-not=flatten
 // PLAIN-COUNT-3: quant_pattern.quantize
 
+// One bin of the divisor is 1.0, which is far less than a step.
+// RUN: qopt-opt pole.mlir --quant-prepare --remarks-filter-missed='.*' \
+// RUN:   --quant-convert=statistics=seen.json 2>&1 | FileCheck %s --check-prefix=POLE
+// POLE:     Reason="rounding 'square.out' could give a zero
+// POLE-NOT: quant_pattern.quantize
+
+//--- pole.mlir
+func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = nn.mul %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("square")
+  %1 = nn.div %x, %0 : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %1 : tensor<4xf32>
+}
+
 //--- model.mlir
 func.func @main(%scores: tensor<4xf32>, %mask: tensor<4xf32>) -> tensor<4xf32> {
   %0 = nn.add %scores, %mask : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("sum")
@@ -29,4 +42,5 @@ func.func @main(%scores: tensor<4xf32>, %mask: tensor<4xf32>) -> tensor<4xf32> {
 {"format": "qopt-statistics", "version": 1, "model": "", "batches": 1, "values": {
   "input0": {"min": 0, "max": 1, "bins": [16256], "counts": [4]},
   "input1": {"min": -65536, "max": 0, "bins": [0, 51072], "counts": [1, 3]},
+  "square.out": {"min": 0, "max": 1024, "bins": [16256, 17536], "counts": [1, 3]},
   "sum.out": {"min": -65535, "max": 1, "bins": [16256, 51071], "counts": [1, 3]}}}

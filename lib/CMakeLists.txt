@@ -57,6 +57,8 @@ add_library(Qopt SHARED
   Support/Constants.cpp
   Support/Error.cpp
   Support/Files.cpp
+  Support/Interrupt.cpp
+  Support/Nesting.cpp
   Support/Parallel.cpp
   Support/Permute.cpp
   Support/Sizes.cpp

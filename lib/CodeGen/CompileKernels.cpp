@@ -2,9 +2,12 @@
 
 #include "Kernels.h"
 
+#include "qopt/Support/Interrupt.h"
+
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
@@ -29,6 +32,16 @@ static orc::JITTargetMachineBuilder getTarget(uint32_t level) {
   return target;
 }
 
+namespace {
+/// LLVM cannot be stopped, but is soon done once it skips all that it may.
+struct SkipWhenInterrupted : llvm::OptPassGate {
+  bool isEnabled() const override { return isInterrupted(); }
+  bool shouldRunPass(llvm::StringRef, llvm::StringRef) const override {
+    return !isInterrupted();
+  }
+};
+} // namespace
+
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   module.setDataLayout(machine.createDataLayout());
   module.setTargetTriple(machine.getTargetTriple());
@@ -44,7 +57,10 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::PipelineTuningOptions options;
   options.LoopUnrolling = false;
   options.LoopInterleaving = options.LoopVectorization = true;
-  llvm::PassBuilder builder(&machine, options);
+  llvm::PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback(
+      [](llvm::StringRef, const llvm::Any &) { return !isInterrupted(); });
+  llvm::PassBuilder builder(&machine, options, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
@@ -56,7 +72,9 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 
 llvm::Expected<std::string> mlir::qopt::compileKernels(StringRef bitcode,
                                                        uint32_t level) {
+  SkipWhenInterrupted gate;
   llvm::LLVMContext context;
+  context.setOptPassGate(gate);
   auto module = llvm::parseBitcodeFile({bitcode, "kernels"}, context);
   if (!module)
     return module.takeError();
@@ -64,9 +82,13 @@ llvm::Expected<std::string> mlir::qopt::compileKernels(StringRef bitcode,
   if (!machine)
     return machine.takeError();
   optimize(**module, **machine);
+  if (llvm::Error error = checkInterrupt())
+    return error;
   auto object = orc::SimpleCompiler(**machine)(**module);
   if (!object)
     return object.takeError();
+  if (llvm::Error error = checkInterrupt())
+    return error;
   return (*object)->getBuffer().str();
 }
 

@@ -11,6 +11,7 @@
 #include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Interrupt.h"
 
 #include <cmath>
 #include <mutex>
@@ -207,9 +208,9 @@ llvm::Error Executable::reset() {
 llvm::Expected<std::vector<qopt_runtime::Timing>>
 Executable::profile(ArrayRef<QoptTensor> inputs, size_t runs) const {
   std::vector<qopt_runtime::Timing> timings;
-  if (auto error = checkRuntime(
-          qopt_runtime::profile(loaded->model.get(), loaded->threads,
-                                inputs.data(), inputs.size(), runs, timings)))
+  if (auto error = checkRuntime(qopt_runtime::profile(
+          loaded->model.get(), loaded->threads, inputs.data(), inputs.size(),
+          runs, isInterrupted, timings)))
     return error;
   return timings;
 }

@@ -6,6 +6,7 @@
 
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
+#include "qopt/Support/Interrupt.h"
 #include "qopt/Support/Suggest.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -170,15 +171,15 @@ static Error save(StringRef folder, const Program &program, StringRef bitcode,
   if (std::error_code code = fs::make_absolute(target))
     return llvm::errorCodeToError(code);
 
-  SmallString<32> suffix;
-  fs::createUniquePath(".%%%%%%%%.tmp", suffix, /*MakeAbsolute=*/false);
-  std::string draft = (target + suffix).str();
+  std::string draft = getDraftPath(target);
   if (std::error_code code =
           fs::create_directories(draft, /*IgnoreExisting=*/true, fs::all_all))
     return llvm::errorCodeToError(code);
   llvm::scope_exit cleanUp(
       [&] { std::ignore = fs::remove_directories(draft); });
   if (Error error = writeFiles(draft, program, bitcode, *level, notes))
+    return error;
+  if (Error error = checkInterrupt())
     return error;
   return moveInto(draft, target.str().str());
 }

@@ -6,6 +6,7 @@
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Interrupt.h"
 #include "qopt/Support/Packing.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
@@ -255,6 +256,8 @@ static Operator writeOperator(NodeT &node, Operation *op) {
 }
 
 Error DelegateWriter::writeNode(Operation *op) {
+  if (Error error = checkInterrupt())
+    return error;
   NodeT node;
   node.op = writeOperator(node, op);
   if (auto min = op->getAttrOfType<FloatAttr>("min"))

@@ -150,7 +150,7 @@ llvm::Expected<Backend> Backend::load(StringRef nameOrPath) {
   if (!looksLikePath(nameOrPath))
     return makeError("{0}",
                      describeUnknown("backend", nameOrPath, builtinNames));
-  auto file = readFile(nameOrPath);
+  auto file = readFile(nameOrPath, DocNode::maxMebibytes);
   if (!file)
     return file.takeError();
   return parse((*file)->getBuffer(), nameOrPath);

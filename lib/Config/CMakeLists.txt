@@ -9,4 +9,5 @@ target_sources(Qopt PRIVATE
   PythonRegex.cpp
   QConfig.cpp
   Statistics.cpp
+  StatisticsFile.cpp
 )

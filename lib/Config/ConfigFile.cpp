@@ -118,7 +118,7 @@ llvm::Expected<Config> Config::load(StringRef recipeOrPath) {
   if (!looksLikePath(recipeOrPath))
     return makeError("{0}", describeUnknown("recipe", recipeOrPath,
                                             QConfig::getRecipeNames()));
-  auto file = readFile(recipeOrPath);
+  auto file = readFile(recipeOrPath, DocNode::maxMebibytes);
   if (!file)
     return file.takeError();
   return parse((*file)->getBuffer(), recipeOrPath);

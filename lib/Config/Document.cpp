@@ -18,7 +18,6 @@ using namespace mlir::qopt;
 namespace yaml = llvm::yaml;
 
 static constexpr unsigned maxNesting = 32;
-static constexpr size_t maxBytes = 16 << 20;
 
 /// LLVM's nodes can be read only once and in order, so they are copied.
 class DocNode::Parser {
@@ -158,8 +157,8 @@ static std::string joinSurrogates(StringRef text) {
 
 llvm::Error DocNode::parse(StringRef text, StringRef path,
                            function_ref<void(const DocNode &)> read) {
-  if (text.size() > maxBytes)
-    return makeError("'{0}' exceeds 16 MiB", path);
+  if (text.size() > maxMebibytes << 20)
+    return makeError("the text exceeds {0} MiB", maxMebibytes);
   std::string converted;
   ArrayRef<char> bytes(text.data(), text.size());
   if (llvm::hasUTF16ByteOrderMark(bytes) &&

@@ -20,6 +20,8 @@ class DocNode {
 public:
   using Entry = std::pair<const DocNode *, const DocNode *>;
 
+  static constexpr size_t maxMebibytes = 16;
+
   /// Parses `text` and calls `read` with its root. Without a `path`, errors
   /// have no place.
   static llvm::Error parse(StringRef text, StringRef path,

@@ -10,6 +10,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/Regex.h"
 
 #include <regex>
 
@@ -96,7 +97,6 @@ static StringRef describe(std::regex_constants::error_type code) {
     return "its parentheses do not pair up; write '\\(' for a plain one";
   case std::regex_constants::error_brack:
     return "a '[' is not closed; write '\\[' for a plain one";
-
   case std::regex_constants::error_range:
     return "a range of characters runs backwards";
   case std::regex_constants::error_escape:
@@ -113,6 +113,11 @@ qopt::compilePythonRegex(StringRef pattern) {
   auto flags = std::regex::ECMAScript;
   if (pattern.consume_front("(?i)"))
     flags |= std::regex::icase;
+#ifdef __GLIBCXX__
+  // Backtracking can take years on a pattern such as `(.*)*x`.
+  if (!llvm::Regex("\\\\[1-9]").match(pattern))
+    flags |= std::regex_constants::__polynomial;
+#endif
   llvm::Expected<std::string> translated = translate(pattern);
   if (!translated)
     return translated.takeError();

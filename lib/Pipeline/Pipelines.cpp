@@ -6,11 +6,13 @@
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
 #include "qopt/Dialect/XNN/Transforms/Passes.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Interrupt.h"
 
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
 #include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -53,9 +55,19 @@ void qopt::buildFloatPipeline(OpPassManager &pm, bool observe) {
   pm.addPass(xnn::createXNNPartition());
 }
 
+namespace {
+struct StopWhenInterrupted : PassInstrumentation {
+  void runBeforePass(Pass *pass, Operation *) override {
+    if (qopt::isInterrupted())
+      signalPassFailure(pass);
+  }
+};
+} // namespace
+
 llvm::Error qopt::runPasses(ModuleOp module,
                             function_ref<void(OpPassManager &)> build) {
   PassManager pm(module->getName());
+  pm.addInstrumentation(std::make_unique<StopWhenInterrupted>());
   build(pm);
   return captureDiagnostics(module.getContext(),
                             [&] { return pm.run(module); });

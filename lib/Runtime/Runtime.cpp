@@ -149,12 +149,14 @@ const Observation *qopt_runtime::getObservation(const QoptContext *context,
 
 bool qopt_runtime::profile(const QoptModel *model, size_t threads,
                            const QoptTensor *inputs, size_t numInputs,
-                           size_t runs, std::vector<Timing> &result) {
+                           size_t runs, bool (*isInterrupted)(),
+                           std::vector<Timing> &result) {
   return guard([&] {
     Context context(unwrap(model), threads, /*profiles=*/true);
     std::vector<QoptTensor> outputs(qoptNumOutputs(model));
     // The first run only warms the caches.
     for (size_t run = 0; run <= runs; ++run) {
+      require(!isInterrupted(), "interrupted");
       context.reset();
       context.run(inputs, numInputs, outputs.data(), outputs.size());
       if (run == 0)

@@ -389,3 +389,10 @@ def test_regexes_mean_what_they_do_in_python(model, regex):
     rows = qopt.Config().set_module_name_regex(regex, "int8-static").resolve(model, draw(SHAPE))
     paths = ["block.conv", "block.norm", "block.act", "block", "größe", "", ""]
     assert [row["rule"] != "global" for row in rows] == [bool(re.match(regex, p)) for p in paths]
+
+
+def test_a_regex_that_would_backtrack_for_years():
+    model = nn.Sequential()
+    model.add_module("a" * 80, nn.ReLU())
+    with pytest.raises(qopt.Error, match="matches no op"):
+        qopt.Config().set_module_name_regex("(a*)*(a*)*b", None).resolve(model, draw((1,)))

@@ -84,7 +84,7 @@ profile(const Executable &self, const std::vector<InputArray> &arrays,
         size_t runs) {
   decltype(profile(self, arrays, runs)) rows;
   for (const auto &[layer, what, isDelegated, time] :
-       check(self.profile(view(arrays), runs)))
+       runInterruptibly([&] { return self.profile(view(arrays), runs); }))
     rows.emplace_back(layer, what, isDelegated, time);
   return rows;
 }
@@ -102,13 +102,12 @@ void qopt::bindExecutable(nb::module_ &module) {
             return check(Executable::load(getPath(folder), threads));
           },
           WithoutGIL())
-      .def(
-          "save",
-          [](const Executable &self, const nb::bytes &folder,
-             const std::string &cpu, const std::string &notes) {
-            check(self.save(getPath(folder), cpu, notes));
-          },
-          WithoutGIL())
+      .def("save",
+           [](const Executable &self, const nb::bytes &folder,
+              const std::string &cpu, const std::string &notes) {
+             StringRef path = getPath(folder);
+             runInterruptibly([&] { return self.save(path, cpu, notes); });
+           })
       .def("notes",
            [](const Executable &self) { return self.getNotes().str(); })
       .def("inputs",
@@ -121,5 +120,5 @@ void qopt::bindExecutable(nb::module_ &module) {
       .def(
           "reset", [](Executable &self) { check(self.reset()); }, WithoutGIL())
       .def("run", run)
-      .def("profile", profile, WithoutGIL());
+      .def("profile", profile);
 }

@@ -2,8 +2,8 @@
 
 #include "Bindings.h"
 #include "Graph.h"
-
 #include "Sites.h"
+
 #include "qopt/CodeGen/Executable.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
@@ -170,12 +170,10 @@ static void bindPasses(nb::class_<Graph> &graph) {
     });
     return rows;
   });
-  graph.def(
-      "prepare",
-      [](Graph &self, const Config &config, const Backend &backend) {
-        check(self.prepare(config, backend));
-      },
-      WithoutGIL());
+  graph.def("prepare",
+            [](Graph &self, const Config &config, const Backend &backend) {
+              runInterruptibly([&] { return self.prepare(config, backend); });
+            });
   graph.def("needs_calibration",
             [](Graph &self) { return needsCalibration(self.getModule()); });
   graph.def("has_observers",
@@ -184,23 +182,20 @@ static void bindPasses(nb::class_<Graph> &graph) {
       "convert",
       [](Graph &self, const Statistics *statistics, const Config *config,
          bool guard, bool refine) {
-        return check(self.convert(statistics, config, guard, refine));
+        return runInterruptibly(
+            [&] { return self.convert(statistics, config, guard, refine); });
       },
       nb::arg("statistics").none(), nb::arg("config").none(), nb::arg("guard"),
-      nb::arg("refine"), WithoutGIL());
-  graph.def(
-      "partition",
-      [](Graph &self, const xnn::XNNPartitionOptions &options) {
-        check(self.partition(options));
-      },
-      WithoutGIL());
+      nb::arg("refine"));
+  graph.def("partition",
+            [](Graph &self, const xnn::XNNPartitionOptions &options) {
+              runInterruptibly([&] { return self.partition(options); });
+            });
   graph.def("free_new_constants", &Graph::freeNewConstants);
-  graph.def(
-      "compile",
-      [](Graph &self, Executable::Mode mode, size_t threads) {
-        return check(Executable::compile(self.getModule(), mode, threads));
-      },
-      WithoutGIL());
+  graph.def("compile", [](Graph &self, Executable::Mode mode, size_t threads) {
+    return runInterruptibly(
+        [&] { return Executable::compile(self.getModule(), mode, threads); });
+  });
 }
 
 static void bindOutput(nb::class_<Graph> &graph) {

@@ -3,6 +3,8 @@
 #ifndef QOPT_TOOLS_QOPT_PYTHON_BINDINGS_H
 #define QOPT_TOOLS_QOPT_PYTHON_BINDINGS_H
 
+#include "qopt/Support/Interrupt.h"
+
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/Error.h"
 
@@ -30,6 +32,32 @@ template <typename T>
 T check(llvm::Expected<T> value) {
   check(value.takeError());
   return std::move(*value);
+}
+
+inline llvm::Error takeError(llvm::Error &error) { return std::move(error); }
+
+template <typename T>
+llvm::Error takeError(llvm::Expected<T> &value) {
+  return value.takeError();
+}
+
+/// Checks the result of `work`, which runs without the GIL until it is done or
+/// a signal's handler raises, as that of Ctrl-C does.
+template <typename Work>
+auto runInterruptibly(Work work) {
+  auto result = [&] {
+    nb::gil_scoped_release release;
+    InterruptScope scope([] {
+      nb::gil_scoped_acquire acquire;
+      return PyErr_CheckSignals() != 0;
+    });
+    return work();
+  }();
+  if (PyErr_Occurred()) {
+    llvm::consumeError(takeError(result));
+    throw nb::python_error();
+  }
+  return check(std::move(result));
 }
 
 /// A path need not be UTF-8.

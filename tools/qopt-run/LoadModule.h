@@ -6,6 +6,7 @@
 #include "qopt/InitAll.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
+#include "qopt/Support/Nesting.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Parser/Parser.h"
@@ -28,6 +29,8 @@ struct LoadedModule {
     auto buffer = readFile(path);
     if (!buffer)
       return buffer.takeError();
+    if (llvm::Error error = checkModelNesting(**buffer))
+      return error;
     sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
     module = parseSourceFile<ModuleOp>(sources, &context);
     return module ? llvm::Error::success()

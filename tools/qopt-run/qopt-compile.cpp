@@ -1,14 +1,18 @@
 //===- qopt-compile.cpp - Save a model for deployment ---------------------===//
 
 #include "LoadModule.h"
+#include "RunTool.h"
 
 #include "qopt/CodeGen/Executable.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Support/Interrupt.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/WithColor.h"
+
+#include <atomic>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -46,19 +50,13 @@ static llvm::Error run() {
       *source.module, Executable::Mode::AsItStands, /*threads=*/1);
   if (!executable)
     return executable.takeError();
+  // To be killed now would leave a draft of the folder behind.
+  static std::atomic<bool> hasSignal;
+  llvm::sys::SetInterruptFunction([] { hasSignal = true; });
+  InterruptScope scope([] { return hasSignal.load(); });
   return (*executable)->save(folder, cpu, /*notes=*/"");
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  cl::HideUnrelatedOptions(category);
-  cl::SetVersionPrinter(
-      [](raw_ostream &os) { os << "qopt " QOPT_VERSION "\n"; });
-  cl::ParseCommandLineOptions(argc, argv, overview);
-  if (llvm::Error error = run()) {
-    llvm::WithColor::error(llvm::errs(), "qopt-compile")
-        << toString(std::move(error)) << '\n';
-    return 1;
-  }
-  return 0;
+  return runTool(argc, argv, "qopt-compile", overview, category, run);
 }

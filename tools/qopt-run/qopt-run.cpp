@@ -2,12 +2,12 @@
 
 #include "LoadModule.h"
 #include "Npy.h"
+#include "RunTool.h"
 
 #include "qopt/CodeGen/Executable.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/WithColor.h"
 
 #include <chrono>
@@ -205,15 +205,5 @@ static Error run() {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv);
-  cl::HideUnrelatedOptions(category);
-  cl::SetVersionPrinter(
-      [](raw_ostream &os) { os << "qopt " QOPT_VERSION "\n"; });
-  cl::ParseCommandLineOptions(argc, argv, overview);
-  if (Error error = run()) {
-    llvm::WithColor::error(llvm::errs(), "qopt-run")
-        << toString(std::move(error)) << '\n';
-    return 1;
-  }
-  return 0;
+  return runTool(argc, argv, "qopt-run", overview, category, run);
 }

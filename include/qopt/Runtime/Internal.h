@@ -64,7 +64,7 @@ struct Timing {
 /// were spent. The state is reset before each run.
 QOPT_API bool profile(const QoptModel *model, size_t threads,
                       const QoptTensor *inputs, size_t numInputs, size_t runs,
-                      std::vector<Timing> &result);
+                      bool (*isInterrupted)(), std::vector<Timing> &result);
 
 //===----------------------------------------------------------------------===//
 // Saved models

@@ -267,9 +267,24 @@ static LogicalResult copyToContiguous(memref::CastOp op,
   return success();
 }
 
+/// Upstream would say only that an op "was not bufferized".
+static LogicalResult checkIsLowered(func::FuncOp host) {
+  WalkResult result = host.walk([](Operation *op) -> WalkResult {
+    if (isa_and_present<nn::NNDialect, quant_pattern::QuantPatternDialect>(
+            op->getDialect()) &&
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+      return emitError(op->getLoc())
+             << op->getName()
+             << " is not lowered yet; --qopt-lower-to-plan "
+                "runs the passes that come before this one";
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult plan::bufferize(func::FuncOp host) {
   Boundaries boundaries(host);
-  if (failed(boundaries.bufferize()))
+  if (failed(boundaries.bufferize()) || failed(checkIsLowered(host)))
     return failure();
 
   bufferization::OneShotBufferizationOptions options;

@@ -5,6 +5,7 @@
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
+#include "qopt/Support/Interrupt.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -244,7 +245,7 @@ LogicalResult plan::outlineKernels(func::FuncOp host) {
   KernelTable kernels(host->getParentOfType<ModuleOp>());
   DenseSet<Operation *> outlined;
   for (const KernelGroup &group : groupIntoKernels(host)) {
-    if (failed(outline(group, kernels)))
+    if (isInterrupted() || failed(outline(group, kernels)))
       return failure();
     outlined.insert_range(group.ops);
   }

@@ -6,12 +6,12 @@
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Conversion/RaiseCasts.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/QuantPattern/Transforms/MoveCasts.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/StringSwitch.h"
 
@@ -144,8 +144,18 @@ static LogicalResult checkWeightsArePresent(Operation *root) {
   return failure(result.wasInterrupted());
 }
 
+static LogicalResult checkIsNoPlan(Operation *root) {
+  WalkResult result = root->walk([](Operation *op) -> WalkResult {
+    if (isa_and_present<plan::PlanDialect>(op->getDialect()))
+      return emitError(op->getLoc(), "the model is already lowered to a plan; "
+                                     "quantize and partition it before that");
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult qopt::raiseToNN(Operation *root) {
-  if (failed(checkWeightsArePresent(root)))
+  if (failed(checkIsNoPlan(root)) || failed(checkWeightsArePresent(root)))
     return failure();
   bool hasCasts = raiseCasts(root);
   raiseLayers(root);

@@ -180,7 +180,9 @@ struct ConvertRestToUpstreamPass
       removeAttributes(op);
       if (isOurs(op->getName().getStringRef()))
         return op->emitError()
-               << "cannot lower " << op->getName() << " to upstream dialects";
+               << "cannot lower " << op->getName()
+               << " to upstream dialects; give --qopt-lower-to-reference a "
+                  "model that is converted, and not yet lowered";
       return WalkResult::advance();
     });
     if (result.wasInterrupted())

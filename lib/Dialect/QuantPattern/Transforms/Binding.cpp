@@ -8,6 +8,7 @@
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Interrupt.h"
 #include "qopt/Support/Permute.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -221,6 +222,8 @@ FailureOr<Bindings> quant_pattern::chooseBindings(ModuleOp module,
 
   Bindings bindings;
   for (auto &[observer, ops] : uses) {
+    if (isInterrupted())
+      return failure();
     llvm::Expected<BlockQParams> params =
         bind(observer, ops, statistics, refine, symbols);
     if (!params)

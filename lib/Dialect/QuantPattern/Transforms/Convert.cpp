@@ -4,6 +4,7 @@
 #include "CorrectBias.h"
 #include "Equalize.h"
 #include "Guard.h"
+#include "Imported.h"
 #include "Pairs.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
@@ -13,6 +14,7 @@
 #include "qopt/Dialect/XNN/Transforms/Passes.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Interrupt.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -132,6 +134,8 @@ static LogicalResult quantizeConstants(RewriterBase &rewriter, ModuleOp module,
   WalkResult result = module.walk([&](QuantizeOp op) -> WalkResult {
     if (!isConstantData(op))
       return WalkResult::advance();
+    if (isInterrupted())
+      return failure();
     llvm::Expected<ElementsAttr> value = evaluateConstantData(op);
     if (!value)
       return diagnose(op.getLoc(), value.takeError());
@@ -212,6 +216,11 @@ struct QuantConvertPass
     if ((statistics && failed(checkSameModel(module, *statistics))) ||
         failed(xnn::inlineDelegates(module)) || failed(prepared.read(module)))
       return failure();
+    if (!prepared.exists && !hasCasts(module))
+      emitWarning(module.getLoc(),
+                  "nothing is quantized; --quant-convert needs "
+                  "--quant-prepare before it, with a recipe "
+                  "other than fp32");
     Config rules = config.value_or(prepared.config);
     Activations activations;
     if ((config && (failed(narrow(module, rules, prepared)) ||

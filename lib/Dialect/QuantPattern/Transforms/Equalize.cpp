@@ -9,6 +9,7 @@
 
 #include "Channels.h"
 
+#include "qopt/Support/Interrupt.h"
 #include "qopt/Support/Verification.h"
 
 using namespace mlir;
@@ -251,6 +252,8 @@ void quant_pattern::equalizeChannels(ModuleOp module,
   };
   llvm::MapVector<Operation *, Change> changes;
   for (const ChannelClass &members : Channels(module).classes) {
+    if (isInterrupted())
+      return;
     Factors factors = equalize(members, activations);
     if (factors.empty())
       continue;

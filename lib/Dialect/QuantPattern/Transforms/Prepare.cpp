@@ -10,6 +10,7 @@
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Interrupt.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/xxhash.h"
@@ -43,6 +44,8 @@ static FailureOr<StringAttr> digestModel(ModuleOp module) {
   std::string summary;
   llvm::raw_string_ostream os(summary);
   WalkResult result = module.walk([&](nn::LayerOpInterface layer) {
+    if (isInterrupted())
+      return WalkResult::interrupt();
     os << layer->getName() << '(';
     for (Value operand : layer->getOperands()) {
       if (ElementsAttr attr = matchConstant(operand)) {

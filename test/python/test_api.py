@@ -277,6 +277,23 @@ def test_wrong_models(batches, make, message):
         qopt.compile(make(), batches[0], calibration=batches)
 
 
+@pytest.mark.parametrize("path", [None, 7, "a\0.mlir"])
+def test_what_is_no_path(model, batches, fast, path):
+    prepared = qopt.prepare(model, batches[0], calibration=batches)
+    owners = [prepared, prepared.statistics, fast, qopt.Config()]
+    for use in [qopt.load, qopt.Config.load, qopt.Statistics.load, *(x.save for x in owners)]:
+        with pytest.raises(qopt.Error, match="expected a path, not"):
+            use(path)
+
+
+def test_a_full_disk(model, batches, tmp_path):
+    prepared = qopt.prepare(model, batches[0], calibration=batches)
+    (tmp_path / "full.json").symlink_to("/dev/full")
+    for owner in (prepared.statistics, qopt.Config()):
+        with pytest.raises(qopt.Error, match="No space left"):
+            owner.save(tmp_path / "full.json")
+
+
 def test_saving_fails_cleanly(model, batches, tmp_path):
     imported = qopt.import_model(model, batches[0])
     with pytest.raises(qopt.Error, match=r"end it in \.mlir or \.mlirbc"):

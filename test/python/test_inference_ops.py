@@ -4,10 +4,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch._decomp import decomposition_table
 from torch.export import Dim
 
 import qopt
 from harness import Net, draw, function
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*degrees of freedom")
 
 # Each takes an image.
 BODIES = {
@@ -17,6 +20,7 @@ BODIES = {
     "argmax": lambda x: (x.argmax(), x.round().argmax(2), x.argmin(-1, keepdim=True), *x.max(1)),
     "extremes": lambda x: (x.amax((1, 3)), x.min(), (x > 1.9).any(2), (x > -0.9).all(), x.prod(1)),
     "variance": lambda x: (x.var(2), x.std((1, 2), correction=0), *torch.var_mean(x, -1)),
+    "no_freedom": lambda x: (x[:, :1].var(1), x.var(1, correction=5), x.var(0, correction=3)),
     "norms": lambda x: (F.normalize(x), x.norm(dim=-1), x.logsumexp(2), x.log_softmax(1)),
     "layer_norm": lambda x: (F.layer_norm(x, x.shape[2:]), F.rms_norm(x, x.shape[-1:])),
     "group_norm": lambda x: (F.group_norm(x, 2), F.instance_norm(x)),
@@ -53,7 +57,10 @@ BODIES = {
         F.avg_pool2d(x, 2, ceil_mode=True),
         F.adaptive_avg_pool2d(x, (3, 2)),
         F.adaptive_avg_pool2d(x, 1),
+        F.adaptive_max_pool2d(x, (3, 2)),
+        F.adaptive_max_pool2d(x, 1),
     ),
+    "inverses": lambda x: (x.asinh(), (x + 2).acosh(), (x / 3).atanh(), (x / 3).asin()),
     "waves": lambda x: ((x * 4096).sin(), (x * 4096).cos(), x.atan(), (x / 4).tan(), x.cosh()),
     "powers": lambda x: (x**3, x**5, (x + 2) ** -1.5, 2**x, (x + 2) ** x, (x + 2).log2()),
     "rounding": lambda x: (x.round(), x.trunc(), x.sign(), x % 0.75, x // 0.375, x.fmod(-0.5)),
@@ -109,6 +116,12 @@ def test_nan_is_the_greatest_and_ties_go_to_the_first():
 
     x = torch.tensor([[1, torch.nan, 3, torch.nan], [2, 5, 5, 2], [-torch.inf] * 4])
     assert_same(body(x), qopt.compile(function(body), (x,), "fp32")(x))
+
+
+def test_an_op_whose_decomposition_declines_is_unsupported(monkeypatch):
+    monkeypatch.setitem(decomposition_table, torch.ops.aten.mish.default, lambda _: NotImplemented)
+    with pytest.raises(qopt.Error, match=r"does not support:\n  aten\.mish"):
+        qopt.compile(nn.Mish(), draw((4,)), "fp32")
 
 
 def test_one_error_lists_all_that_is_unsupported():

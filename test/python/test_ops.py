@@ -103,6 +103,8 @@ INT8 = {
     "max_pool_ceil": shared(lambda x: F.max_pool2d(x, 2, ceil_mode=True)),
     "max_pool_dilated": shared(lambda x: F.max_pool2d(x, (2, 3), 1, dilation=2)),
     "max_pool_1d": shared(lambda x: F.max_pool1d(x, 3, 2, 1), (2, 3, 17)),
+    "adaptive_max_pool": shared(lambda x: F.adaptive_max_pool2d(x, (3, 1))),
+    "adaptive_max_pool_1d": shared(lambda x: F.adaptive_max_pool1d(x, 4), (2, 3, 16)),
     "cat": shared(lambda x: torch.cat([x, x.relu(), x], 1)),
     "cat_of_many": shared(lambda x: torch.cat(x.split(1, -1)[::-1], 2)),
     "stack": shared(lambda x: torch.stack(x.unbind(1), -1)),
@@ -191,6 +193,8 @@ HOST = {
     "max_pool_dilated_padded": (layer(lambda: nn.MaxPool2d(3, 2, 1, 2)), "cannot pad"),
     "avg_pool_3d": (layer(lambda: nn.AvgPool3d(2, 1, 1), (1, 2, 4, 5, 6)), "3 dimensions"),
     "adaptive_avg_pool_uneven": (layer(lambda: nn.AdaptiveAvgPool2d((4, 13))), "does not divide"),
+    "adaptive_max_pool_uneven": (layer(lambda: nn.AdaptiveMaxPool2d((4, 13))), "does not divide"),
+    "adaptive_max_pool_3d": (layer(lambda: nn.AdaptiveMaxPool3d(2), (1, 2, 4, 6, 2)), "3 dim"),
     "clamp_to_a_point": (call(lambda x: x.clamp(1, 0.5)), "cannot clamp"),
     "only_data_movement": (call(lambda x: x.transpose(1, 3).flatten(2)), "only moves data"),
 }

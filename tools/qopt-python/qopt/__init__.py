@@ -4,7 +4,7 @@ from qopt._analyze import Analysis, analyze
 from qopt._compile import compile, convert, prepare, prepare_qat
 from qopt._compiled import CompiledModel, Report, load
 from qopt._config import Config
-from qopt._model import ImportedModel, import_model
+from qopt._imported import ImportedModel, import_model
 from qopt._native import Error
 from qopt._native import version as __version__
 from qopt._prepared import PreparedModel, Statistics

@@ -1,8 +1,6 @@
 """Finds where a quantized model loses its accuracy."""
 
 import json
-import os
-import pathlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from copy import deepcopy
@@ -16,9 +14,9 @@ from tqdm.auto import tqdm
 
 from qopt._accuracy import Powers, run_next
 from qopt._compile import Conversion
-from qopt._config import Path
 from qopt._native import Error, Mode, write_file
 from qopt._page import write_page
+from qopt._paths import Path, encode_path, get_suffix
 from qopt._trials import Place, Trials, get_worst_db, is_quantized
 
 _BINS, _ROWS_SHOWN = 64, 10
@@ -41,7 +39,7 @@ class Analysis:
     def save(self, path: Path) -> None:
         """Writes a `.json` file, or an `.html` page that needs no other file."""
         write = find_writer(path)
-        write_file(os.fsencode(path), write(self._data))
+        write_file(encode_path(path), write(self._data))
 
     def __repr__(self) -> str:
         total = self._data["sqnr_db"]
@@ -61,7 +59,7 @@ class Analysis:
 
 
 def find_writer(path: Path) -> Callable[[dict[str, Any]], str]:
-    suffix = pathlib.Path(path).suffix.lower()
+    suffix = get_suffix(path).lower()
     if suffix not in (".json", ".html", ".htm"):
         raise Error(f"cannot tell the format of '{path}'; end it in .json or .html")
     return (lambda data: json.dumps(data, indent=1) + "\n") if suffix == ".json" else write_page

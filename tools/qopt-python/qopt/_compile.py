@@ -11,9 +11,10 @@ from torch.export import ExportedProgram
 
 from qopt._accuracy import Sample, measure_outputs
 from qopt._compiled import CompiledModel, Report, read_threads
-from qopt._config import Path, read_recipe
+from qopt._config import read_recipe
 from qopt._importer import import_graph
 from qopt._native import Backend, Error, Graph, Mode, PartitionOptions
+from qopt._paths import Path, encode_path
 from qopt._prepared import PreparedModel, Statistics
 from qopt._signature import Signature
 from qopt._training import import_trained, make_trainable
@@ -215,7 +216,7 @@ def read_backend(backend: Path) -> Backend:
         raise Error(
             f"backend must be 'xnnpack', 'executorch' or a path, not {type(backend).__name__}"
         )
-    return Backend.load(os.fsencode(backend))
+    return Backend.load(encode_path(backend))
 
 
 def _read_options(scope: Any, precisions: Any, per_op: Any, force: Any) -> PartitionOptions:

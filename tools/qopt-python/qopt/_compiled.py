@@ -1,14 +1,13 @@
 """The result of compiling."""
 
 import json
-import os
 from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
 
-from qopt._config import Path
 from qopt._native import Error, Executable, Graph
+from qopt._paths import Path, encode_path
 from qopt._signature import Signature
 
 _MAX_OUTPUTS_SHOWN = 4
@@ -86,22 +85,16 @@ class CompiledModel:
             "signature": self._signature.dump(),
             "report": [repr(self.report), self.report._json],
         }
-        self._executable.save(_encode(folder), str(cpu), json.dumps(notes))
+        self._executable.save(encode_path(folder), str(cpu), json.dumps(notes))
 
 
 def load(folder: Path, threads: int | None = None) -> CompiledModel:
     """Opens a saved model. It holds native code, so it must be trusted as a shared library is."""
-    executable = Executable.load(_encode(folder), read_threads(threads))
+    executable = Executable.load(encode_path(folder), read_threads(threads))
     notes = json.loads(executable.notes() or "{}")
     report = notes.get("report", ["qopt-compile saves no report", "{}"])
     signature = Signature.load(notes["signature"]) if notes else Signature.of_executable(executable)
     return CompiledModel(executable, signature, Report(*report))
-
-
-def _encode(folder: Path) -> bytes:
-    if not isinstance(folder, str | os.PathLike) or b"\0" in os.fsencode(folder):
-        raise Error(f"expected the path of a folder, not {folder!r}")
-    return os.fsencode(folder)
 
 
 def read_threads(threads: int | None) -> int:

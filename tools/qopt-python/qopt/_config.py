@@ -14,8 +14,7 @@ from qopt import _native, _torch_config
 from qopt._importer import import_graph
 from qopt._native import Error
 from qopt._origins import name_type
-
-Path = str | os.PathLike[str]
+from qopt._paths import Path, encode_path
 
 
 class Config:
@@ -32,7 +31,7 @@ class Config:
     @classmethod
     def load(cls, path: Path) -> Self:
         """Reads a YAML or JSON file."""
-        return cls()._adopt(_native.Config.load(os.fsencode(path)))
+        return cls()._adopt(_native.Config.load(encode_path(path)))
 
     @classmethod
     def from_torch(cls, mapping: Any) -> Self:
@@ -44,7 +43,7 @@ class Config:
     def save(self, path: Path) -> None:
         """Writes JSON, which `load` and `qopt-opt` read."""
         text = json.dumps(self._get_document(), indent=2, ensure_ascii=False)
-        _native.write_file(os.fsencode(path), text + "\n")
+        _native.write_file(encode_path(path), text + "\n")
 
     def set_global(self, qconfig: Any) -> Self:
         return self._adopt(_parse(self._get_document() | {"global": _write_qconfig(qconfig)}))
@@ -177,7 +176,7 @@ def copy_as_config(recipe: Any) -> Config:
 def read_recipe(recipe: Any) -> _native.Config:
     """Takes every form of the argument `recipe`."""
     if isinstance(recipe, str | os.PathLike):
-        return _native.Config.load(os.fsencode(recipe))
+        return _native.Config.load(encode_path(recipe))
     if isinstance(recipe, Mapping):
         return _parse({key or "global": value for key, value in recipe.items()})
     if _torch_config.is_mapping(recipe):

@@ -95,6 +95,8 @@ class _Tracer(TorchDispatchMode):
         with self:
             result = decomposition(*args, **kwargs)
         self._active.pop()
+        if result is NotImplemented:
+            raise UnknownOp
         return result
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -21,12 +21,14 @@ from qopt import (  # noqa: F401
     _layer_ops,
     _movement_ops,
     _reduction_ops,
+    _window_ops,
 )
+from qopt._aliases import find_state
 from qopt._builder import Builder, Layer, add_constant, add_input, add_state
 from qopt._constants import Constants
 from qopt._converters import bind_arguments, find_converter
 from qopt._decompose import UnknownOp, decompose
-from qopt._export import export, find_state
+from qopt._export import export
 from qopt._native import Error, Graph
 from qopt._origins import Origin, describe_place, find_module_types, find_origins
 from qopt._quantized_ops import dequantizes_bytes, get_stored_results, is_cast

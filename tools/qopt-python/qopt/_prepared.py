@@ -1,6 +1,5 @@
 """A model between `prepare` and `convert`, and what its observers see."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -11,9 +10,9 @@ from tqdm.auto import tqdm
 from qopt import _native
 from qopt._accuracy import Sample, run_next
 from qopt._compensation import Compensation
-from qopt._config import Path
-from qopt._model import ImportedModel
+from qopt._imported import ImportedModel
 from qopt._native import Error, Executable, Graph, Mode
+from qopt._paths import Path, encode_path
 from qopt._signature import Signature
 
 # On how many batches a compile compares its result with the float model.
@@ -29,10 +28,10 @@ class Statistics:
     @classmethod
     def load(cls, *paths: Path) -> Self:
         """Reads and merges the files."""
-        return cls(_native.Statistics.load(list(map(os.fsencode, paths))))
+        return cls(_native.Statistics.load(list(map(encode_path, paths))))
 
     def save(self, path: Path) -> None:
-        self._data.save(os.fsencode(path))
+        self._data.save(encode_path(path))
 
     def merge(self, *others: "Statistics") -> "Statistics":
         """The statistics of all these batches together."""

@@ -10,7 +10,7 @@ from qopt._builder import Builder
 from qopt._converters import Converter, converts, with_in_place
 from qopt._index_ops import gather
 from qopt._scalars import Body, Loops, Scalar
-from qopt._sizes import Dim
+from qopt._sizes import Dim, is_static
 from qopt._values import Value
 
 aten = torch.ops.aten
@@ -63,6 +63,16 @@ def _all(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
     return _fold(b, input, dim, 1, Body.both)
 
 
+def _at_least_zero(b: Builder, number: Any) -> Value:
+    if is_static([number]):
+        return b.filled(max(number, 0))
+
+    def compute(s: Body) -> Scalar:
+        return s.op("arith.maximumf", s.number(number, b.dtype), s.number(0, b.dtype))
+
+    return b.generic([], compute, shape=(), is_helper=True)
+
+
 @converts(aten.var.correction, aten.var.dim, aten.var.default, aten.var_mean)
 def _variance(
     b: Builder,
@@ -81,7 +91,7 @@ def _variance(
     count = math.prod(input.shape[axis] for axis in axes) - (
         int(unbiased) if correction is None else correction
     )
-    variance = b.op("div", b.reshape(total, b.shape), b.filled(count))
+    variance = b.op("div", b.reshape(total, b.shape), _at_least_zero(b, count))
     return [variance, b.reshape(mean, b.shape)] if len(b.shapes()) == 2 else variance
 
 

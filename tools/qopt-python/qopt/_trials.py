@@ -13,10 +13,11 @@ from torch.export import ExportedProgram
 from qopt._accuracy import Sample, run_next
 from qopt._compile import Conversion, read_backend, scratch_copy
 from qopt._compiled import CompiledModel, Report, read_threads
-from qopt._config import Config, Path, copy_as_config
+from qopt._config import Config, copy_as_config
 from qopt._importer import import_graph
 from qopt._native import Error, Graph, Mode
 from qopt._origins import is_torch_layer
+from qopt._paths import Path
 from qopt._prepared import PreparedModel
 from qopt._signature import Call
 

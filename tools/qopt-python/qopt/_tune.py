@@ -18,8 +18,9 @@ from tqdm.auto import tqdm
 
 from qopt._compile import Conversion
 from qopt._compiled import CompiledModel
-from qopt._config import Config, Path
+from qopt._config import Config
 from qopt._native import Error
+from qopt._paths import Path
 from qopt._trials import Changes, Place, Trials, get_worst_db, is_quantized
 
 Metric = Callable[[CompiledModel], Any]

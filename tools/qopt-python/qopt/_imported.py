@@ -1,7 +1,5 @@
 """Hands a PyTorch model to qopt's command-line tools."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,6 +7,7 @@ from torch.export import ExportedProgram
 
 from qopt._importer import import_graph
 from qopt._native import Error, Graph
+from qopt._paths import Path, encode_path, get_suffix
 
 
 class ImportedModel:
@@ -17,12 +16,12 @@ class ImportedModel:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Path) -> None:
         """Writes text to a `.mlir` file, or bytecode to a `.mlirbc` file."""
-        suffix = Path(path).suffix
+        suffix = get_suffix(path)
         if suffix not in (".mlir", ".mlirbc"):
             raise Error(f"cannot tell the format of '{path}'; end it in .mlir or .mlirbc")
-        self._graph.save(os.fsencode(path), suffix == ".mlirbc")
+        self._graph.save(encode_path(path), suffix == ".mlirbc")
 
     def __str__(self) -> str:
         return self._graph.summarize_ir()

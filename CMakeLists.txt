@@ -32,6 +32,7 @@ qopt_component(QOPT_ENABLE_PYTHON "the Python package"
 option(QOPT_ENABLE_PCH "Precompile MLIR's headers" ON)
 
 include(AddQopt)
+include(Sanitizers)
 add_subdirectory(include/qopt)
 add_subdirectory(lib)
 add_subdirectory(tools)

@@ -24,14 +24,17 @@ set(tested qopt-opt QoptPlugin)
 
 if(QOPT_ENABLE_RUNTIME)
   list(APPEND tested qopt-run qopt-compile)
+  add_subdirectory(Fuzz EXCLUDE_FROM_ALL)
   find_package(GTest)
   if(GTest_FOUND)
-    add_executable(qopt-unit-tests Config/BackendTest.cpp
-      Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/ArenaLayout.cpp
-      Runtime/RuntimeTest.cpp)
-    target_include_directories(qopt-unit-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
-    target_link_libraries(qopt-unit-tests PRIVATE QoptCodeGen QoptRuntime GTest::gtest_main)
-    list(APPEND commands COMMAND qopt-unit-tests --gtest_brief=1)
+    add_executable(qopt-config-tests Config/BackendTest.cpp)
+    target_link_libraries(qopt-config-tests PRIVATE Qopt GTest::gtest_main)
+    add_executable(qopt-runtime-tests Runtime/RuntimeTest.cpp
+      Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/ArenaLayout.cpp)
+    target_include_directories(qopt-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+    target_link_libraries(qopt-runtime-tests PRIVATE QoptRuntime GTest::gtest_main)
+    list(APPEND commands
+      COMMAND qopt-config-tests --gtest_brief=1 COMMAND qopt-runtime-tests --gtest_brief=1)
   else()
     message(WARNING "check-qopt leaves out the unit tests, for lack of GoogleTest")
   endif()
@@ -39,9 +42,15 @@ endif()
 
 if(QOPT_ENABLE_PYTHON)
   list(APPEND tested _native)
-  list(APPEND commands COMMAND ${CMAKE_COMMAND} -E env
-    PYTHONPATH=${PROJECT_BINARY_DIR}/python ${Python_EXECUTABLE} -m pytest --numprocesses=auto)
+  set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  set(pytest ${Python_EXECUTABLE} -m pytest --numprocesses=auto)
+  if(QOPT_SANITIZER)
+    # Python never frees what it holds at its exit.
+    list(APPEND environment LD_PRELOAD=${QOPT_SANITIZER_RUNTIME} LSAN_OPTIONS=detect_leaks=0)
+    list(APPEND pytest --capture=sys -m "not unsanitized")
+  endif()
+  list(APPEND commands COMMAND ${CMAKE_COMMAND} -E env ${environment} ${pytest})
 endif()
 
 add_custom_target(check-qopt ${commands} DEPENDS ${tested}
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} USES_TERMINAL)
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} USES_TERMINAL VERBATIM)

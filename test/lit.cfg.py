@@ -13,6 +13,12 @@ config.environment["PATH"] = os.pathsep.join(
 )
 if config.has_runtime == "ON":
     config.available_features.add("runtime")
+if config.sanitizer_runtime:
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+        config.environment[name] = os.environ.get(name, "")
+    # Stock mlir-opt needs it before a plugin that was built with it.
+    preload = f'env "LD_PRELOAD={config.sanitizer_runtime}"'
+    config.substitutions.append((r"\bmlir-opt\b", f"{preload} mlir-opt"))
 # The quotes let the checkout's path hold spaces.
 config.substitutions += [
     *((name, f'"{name}"') for name in ("%s", "%S", "%t")),

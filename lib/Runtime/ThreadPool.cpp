@@ -42,20 +42,12 @@ bool ThreadPool::isOrphaned() const { return pool && getpid() != owner; }
 void ThreadPool::runKernel(Kernel kernel, void *const *buffers,
                            const int64_t *symbols, size_t tasks,
                            size_t grain) const {
-  struct Job {
-    Kernel kernel;
-    void *const *buffers;
-    const int64_t *symbols;
-  } job{kernel, buffers, symbols};
-  auto runChunk = [](void *argument, size_t begin, size_t count) {
-    auto *job = static_cast<Job *>(argument);
-    job->kernel(job->buffers, job->symbols, static_cast<int64_t>(begin),
-                static_cast<int64_t>(begin + count));
-  };
   size_t chunks = pool ? getCount() * chunksPerThread : 1;
-  pthreadpool_parallelize_1d_tile_1d(
-      pool, runChunk, &job, tasks, std::max<size_t>({tasks / chunks, grain, 1}),
-      /*flags=*/0);
+  size_t size = std::max<size_t>({tasks / chunks, std::min(grain, tasks), 1});
+  forEach((tasks + size - 1) / size, [&](size_t, size_t chunk) {
+    kernel(buffers, symbols, static_cast<int64_t>(chunk * size),
+           static_cast<int64_t>(std::min((chunk + 1) * size, tasks)));
+  });
 }
 
 void ThreadPool::rest() const {

@@ -8,7 +8,22 @@
 #include <pthreadpool.h>
 #include <sys/types.h>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace qopt_runtime {
+
+/// Tells ThreadSanitizer of an order that pthreadpool keeps out of its sight.
+struct Handover {
+#ifdef __SANITIZE_THREAD__
+  void give() { __tsan_release(this); }
+  void take() { __tsan_acquire(this); }
+#else
+  void give() {}
+  void take() {}
+#endif
+};
 
 class ThreadPool {
 public:
@@ -31,12 +46,21 @@ public:
   /// Calls `run` with the number of a thread, and that of each task.
   template <typename Run>
   void forEach(size_t tasks, Run run) const {
+    struct Job {
+      Run run;
+      Handover start, end;
+    } job{run, {}, {}};
+    job.start.give();
     pthreadpool_parallelize_1d_with_thread(
         pool,
-        [](void *run, size_t thread, size_t task) {
-          (*static_cast<Run *>(run))(thread, task);
+        [](void *argument, size_t thread, size_t task) {
+          auto *job = static_cast<Job *>(argument);
+          job->start.take();
+          job->run(thread, task);
+          job->end.give();
         },
-        &run, tasks, /*flags=*/0);
+        &job, tasks, /*flags=*/0);
+    job.end.take();
   }
 
   /// Gives no thread fewer than `grain` tasks at a time.

@@ -1,6 +1,7 @@
 """`qopt.analyze`, its page, and `qopt.tune`."""
 
 import json
+import os
 import subprocess
 from html.parser import HTMLParser
 
@@ -136,9 +137,8 @@ def test_a_browser_shows_names_as_text(tmp_path):
         f"--user-data-dir={tmp_path}",
     ]
     command = ["chromium", *options, "--dump-dom", (tmp_path / "page.html").as_uri()]
-    page = Page(
-        subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    )
+    environment = os.environ | {"LD_PRELOAD": ""}  # Chromium does not run with a sanitizer's.
+    page = Page(subprocess.check_output(command, env=environment, text=True, timeout=120))
     # In the charts of blocks and of layers, in the graph, and above its histogram.
     assert page.texts.count(name) == 4
     assert (page.tags.count("figure"), page.tags.count("circle")) == (2, 2)

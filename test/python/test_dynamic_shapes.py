@@ -161,6 +161,7 @@ def test_saved_ir_keeps_its_sizes(tmp_path):
     )
 
 
+@pytest.mark.unsanitized  # It measures memory.
 def test_memory_does_not_grow_over_10000_calls_of_varying_shapes():
     model = nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).eval()
     sizes = ({0: BATCH, 1: Dim("length", min=1, max=64)},)

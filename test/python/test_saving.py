@@ -1,5 +1,6 @@
 """Saved models: from Python, from the tools, and from C."""
 
+import ctypes
 import os
 import resource
 import shutil
@@ -181,6 +182,41 @@ def test_several_models_run_on_several_threads_and_after_a_fork(saved):
     assert os.waitpid(child, 0)[1] == 0
 
 
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("type", ctypes.c_int),
+        ("rank", ctypes.c_size_t),
+        ("shape", ctypes.c_void_p),
+        ("data", ctypes.c_void_p),
+    )
+
+
+def test_contexts_on_several_threads_share_one_model(saved):
+    """They race to pack its weights, and to lay it out for each length."""
+    runtime, pointer = ctypes.CDLL("libQoptRuntime.so"), ctypes.c_void_p
+    runtime.qoptModelLoad.restype = runtime.qoptContextCreate.restype = pointer
+    runtime.qoptRun.restype = ctypes.c_bool
+    model = pointer(runtime.qoptModelLoad(bytes(saved)))
+    inputs = [draw((2, length, 32))[0] for length in range(1, 65, 3)]
+
+    def run_all(_):
+        context, output = pointer(runtime.qoptContextCreate(model, 2)), Tensor()
+        results = []
+        for x in inputs:
+            shape = torch.tensor(x.shape)
+            given = Tensor(None, 0, 3, shape.data_ptr(), x.data_ptr())
+            assert runtime.qoptRun(context, ctypes.byref(given), 1, ctypes.byref(output), 1)
+            results.append(ctypes.string_at(output.data, x.nbytes))
+        runtime.qoptContextFree(context)
+        return results
+
+    with ThreadPoolExecutor(3) as pool:
+        actual, alone = list(pool.map(run_all, range(3))), qopt.load(saved, 1)
+    runtime.qoptModelFree(model)
+    assert actual == [[alone(x).numpy().tobytes() for x in inputs]] * 3
+
+
 def test_the_tools_save_and_run(tmp_path, monkeypatch):
     monkeypatch.setenv("QOPT_KERNELS", "xnnpack")  # The profile is then the same on any processor.
     model, (x,) = nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8)).eval(), draw((3, 8))
@@ -231,6 +267,7 @@ def build_c_program(source, prefix):
     return program
 
 
+@pytest.mark.unsanitized  # It lists the runtime's libraries.
 def test_the_c_example_classifies_with_resnet18(prefix, tmp_path):
     (photos, tests), model = load_samples(), load_resnet(18)
     qopt.compile(model, photos[:1], calibration=photos).save(tmp_path / "saved")
@@ -251,5 +288,6 @@ def test_the_c_example_classifies_with_resnet18(prefix, tmp_path):
     assert sum(map(len, read_all(tmp_path / "saved").values())) < 12.5e6
 
 
+@pytest.mark.unsanitized  # It replaces malloc.
 def test_contexts_run_at_once_and_steady_runs_allocate_nothing(prefix, saved):
     subprocess.run([build_c_program("test/Runtime/Inputs/contexts.c", prefix), saved], check=True)

@@ -45,6 +45,7 @@ BODIES = {
     "pads": lambda x: [
         F.pad(x, (1, 2, 2, 1), m) for m in ("constant", "reflect", "replicate", "circular")
     ],
+    "crops": lambda x: [F.pad(x, (-1, 1, 2, -2), m) for m in ("reflect", "replicate", "circular")],
     "nearest": lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 4))),
     "bilinear": lambda x: (
         F.interpolate(x, scale_factor=2, mode="bilinear"),

@@ -269,7 +269,12 @@ def pad_with_own_elements(b: Builder, input: Value, before: Sequence[Dim], mode:
     def move(s: Body, dim: int, i: Scalar) -> Scalar:
         size, i = input.shape[dim], s.add(i, s.integer(-before[dim]))
         if mode == "circular":
-            return s.op("arith.remsi", s.wrap(i, size), s.integer(size))
+            # Negative padding crops first, and what is left wraps around.
+            first = s.op("arith.maxsi", s.integer(-before[dim]), s.integer(0))
+            end = s.op("arith.minsi", s.integer(b.shape[dim] - before[dim]), s.integer(size))
+            length = s.op("arith.maxsi", s.op("arith.subi", end, first), s.integer(1))
+            shifted = s.add(s.op("arith.subi", i, first), length)
+            return s.add(first, s.op("arith.remsi", shifted, length))
         if mode == "reflect":
             i = s.op("math.absi", i)
             return s.op("arith.minsi", i, s.op("arith.subi", s.integer(2 * size - 2), i))

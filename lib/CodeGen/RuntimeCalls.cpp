@@ -73,6 +73,8 @@ static llvm::Expected<Program> writeAlone(func::FuncOp delegate) {
   plan::DelegateOp::create(b, delegate.getName(),
                            entry.getArguments().drop_front(), outputs);
   func::ReturnOp::create(b, outputs);
+  entry.setType(b.getFunctionType(entry.getArgumentTypes(),
+                                  ValueRange(outputs).getTypes()));
   return writePlan(entry);
 }
 

@@ -110,6 +110,9 @@ llvm::Expected<std::function<bool(StringRef)>>
 qopt::compilePythonRegex(StringRef pattern) {
   if (pattern.size() > maxSize)
     return makeError("it exceeds {0} bytes", maxSize);
+  // The library's reader of counts and back-references would overflow.
+  if (llvm::Regex("(\\\\|\\{|\\{[0-9]*,)[0-9]{10}").match(pattern))
+    return makeError("it has a count of more than 9 digits");
   auto flags = std::regex::ECMAScript;
   if (pattern.consume_front("(?i)"))
     flags |= std::regex::icase;

@@ -11,7 +11,7 @@ using namespace mlir::qopt;
 static void checkConfig(const Config &config) {
   for (const Rule &rule : config.getRules())
     if (rule.regex)
-      rule.regex("encoder.layers.11.attention.output.dense");
+      rule.regex("layer1.0.conv1");
   std::string stored = config.serialize();
   llvm::Expected<Config> again = Config::parse(stored, "");
   if (!again)

@@ -55,6 +55,14 @@ def small_slice():
     ), lambda: draw((16, 8))
 
 
+def distant_bound():
+    return function(lambda x: (y := x.tanh(), y.clamp(min=100))), lambda: draw((16, 8))
+
+
+def distant_padding():
+    return function(lambda x: (y := x.tanh(), F.pad(y, (1, 0), value=100))), lambda: draw((16, 8))
+
+
 def constant_mask():
     model = Net(lambda m, x: (m.fc(x) + m.mask).softmax(-1), fc=nn.Linear(8, 16))
     model.register_buffer("mask", torch.full((16, 16), -1e9).triu(1))
@@ -89,6 +97,8 @@ def uneven_input_of_a_linear():
     [
         small_part_of_a_cat,
         small_slice,
+        distant_bound,
+        distant_padding,
         constant_mask,
         stream_with_outliers,
         uneven_channels_of_a_conv,

@@ -322,6 +322,7 @@ def test_a_config_survives_saving_and_copying(model, tmp_path):
         ("module_name: fc", "2:14: expected a map of 'key: value' entries, but found 'fc'"),
         ("module_name: {block: }", "2:15: expected a qconfig, such as 'int8-dynamic'"),
         ("module_name_regex: {conv: none}", "2:21: .* matches no op; did you mean"),
+        ("module_name_regex: {'a{1,99999999999999999999}': none}", "2:21: .* more than 9 digits"),
         ("module_name_regex: {'*conv': none}", r"2:21: .* write '\.\*' for any text"),
         ("module_name_regex: {'(a': none}", "2:21: .* parentheses do not pair up"),
         ('module_name_regex: {"b\\d": none}', "2:.* put a regex in single quotes"),

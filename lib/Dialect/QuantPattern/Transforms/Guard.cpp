@@ -88,12 +88,14 @@ void Guard::checkPart(Value part, Value whole, double minSteps) {
 }
 
 void Guard::checkParts(Operation *op) {
-  if (isa<nn::AddOp, nn::CatOp, nn::SubOp>(op))
+  // A clamp's bound or a pad's value may lie far outside the input's range.
+  if (isa<nn::AddOp, nn::CatOp, nn::ClampOpInterface, nn::PadOp, nn::SubOp>(op))
     for (Value operand : op->getOperands())
       checkPart(operand, op->getResult(0),
-                isa<nn::CatOp>(op) ? minStepsOfPart : minStepsOfTerm);
-  else if (isa<nn::AdaptiveMaxPoolOp, nn::ClampOpInterface, nn::MaxPoolOp,
-               nn::SliceOp>(op))
+                isa<nn::AddOp, nn::SubOp>(op) ? minStepsOfTerm
+                                              : minStepsOfPart);
+  if (isa<nn::AdaptiveMaxPoolOp, nn::ClampOpInterface, nn::MaxPoolOp,
+          nn::SliceOp>(op))
     checkPart(op->getResult(0), op->getOperand(0), minStepsOfPart);
 }
 

@@ -17,9 +17,9 @@ static std::vector<float> getCoverage(nn::WeightedOpInterface layer) {
   auto conv = dyn_cast<nn::ConvOp>(*layer);
   if (!conv)
     return shares;
+  Sizes sizes = getSizes(conv.getInput());
   for (auto [window, size] :
-       llvm::zip(conv.getWindows(),
-                 ArrayRef<Size>(getSizes(conv.getInput())).drop_front(2))) {
+       llvm::zip(conv.getWindows(), llvm::drop_begin(sizes, 2))) {
     int64_t length = nn::getExample(conv, size),
             positions = std::max<int64_t>(window.getOutputSize(length), 1);
     std::vector<float> outer = std::exchange(shares, {});

@@ -27,14 +27,15 @@ if(QOPT_ENABLE_RUNTIME)
   add_subdirectory(Fuzz EXCLUDE_FROM_ALL)
   find_package(GTest)
   if(GTest_FOUND)
-    add_executable(qopt-config-tests Config/BackendTest.cpp)
-    target_link_libraries(qopt-config-tests PRIVATE Qopt GTest::gtest_main)
+    add_executable(qopt-compiler-tests
+      Config/BackendTest.cpp Dialect/QuantPattern/IR/AnnotationsTest.cpp)
+    target_link_libraries(qopt-compiler-tests PRIVATE Qopt GTest::gtest_main)
     add_executable(qopt-runtime-tests Runtime/RuntimeTest.cpp
       Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/ArenaLayout.cpp)
     target_include_directories(qopt-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
     target_link_libraries(qopt-runtime-tests PRIVATE QoptRuntime GTest::gtest_main)
     list(APPEND commands
-      COMMAND qopt-config-tests --gtest_brief=1 COMMAND qopt-runtime-tests --gtest_brief=1)
+      COMMAND qopt-compiler-tests --gtest_brief=1 COMMAND qopt-runtime-tests --gtest_brief=1)
   else()
     message(WARNING "check-qopt leaves out the unit tests, for lack of GoogleTest")
   endif()

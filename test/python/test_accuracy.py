@@ -345,6 +345,44 @@ def test_a_divisor_far_from_zero_is_rounded():
     assert (column(fast, "precision")["add"], decibels > 30) == ("int8-static", True)
 
 
+def sampled_along_a_flow():
+    def body(m, image, grid, flow):
+        return F.grid_sample(m.conv(image), grid + flow * 0.05, align_corners=False)
+
+    shapes = (1, 3, 96, 96), (1, 8, 8, 2), (1, 8, 8, 2)
+    return Net(body, conv=nn.Conv2d(3, 4, 1)), lambda: tuple(torch.rand(x) - 0.5 for x in shapes)
+
+
+def sampled_on_an_affine_grid():
+    def body(m, image, theta):
+        grid = F.affine_grid(theta, (1, 4, 8, 8), align_corners=True)
+        return F.grid_sample(m.conv(image), grid, mode="nearest", align_corners=True)
+
+    shapes = (1, 3, 96, 96), (1, 2, 3)
+    return Net(body, conv=nn.Conv2d(3, 4, 1)), lambda: tuple(torch.rand(x) - 0.5 for x in shapes)
+
+
+def looked_up_by_whole_floats():
+    def body(m, image, row, column):
+        return m.conv(image).flatten(2)[..., (row * 6 + column).long()]
+
+    return Net(body, conv=nn.Conv2d(3, 4, 1)), lambda: (
+        torch.randn(1, 3, 6, 6),
+        *torch.randint(5, (2, 32)).float(),
+    )
+
+
+@pytest.mark.parametrize(
+    "make", [sampled_along_a_flow, sampled_on_an_affine_grid, looked_up_by_whole_floats]
+)
+def test_coordinates_stay_in_float_and_their_image_does_not(make):
+    model, make_inputs = make()
+    fast, decibels = measure(model, make_inputs)
+    assert decibels > 35 > 20 > measure(model, make_inputs, guard=False)[1]
+    assert column(fast, "precision")["conv"] == "int8-static"
+    assert "could change an index" in str(fast.report)
+
+
 MASKS = {
     "filled": lambda x: x.masked_fill(x > 1.5, -torch.inf) * 0.5 + x,
     "added": lambda x: x + torch.where(x > 1.5, -torch.inf, 0.0).t().t(),

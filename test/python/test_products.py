@@ -102,7 +102,9 @@ def test_a_wrong_choice_is_an_error(monkeypatch):
         qopt.compile(nn.Linear(8, 8), draw((4, 8)), "int8-dynamic")
 
 
-@pytest.mark.parametrize("recipes", list(itertools.product(["int4-dynamic", "int8-dynamic"], repeat=3)))
+@pytest.mark.parametrize(
+    "recipes", list(itertools.product(["int4-dynamic", "int8-dynamic"], repeat=3))
+)
 def test_layers_on_both_sides_share_a_dynamic_input(compile_both, recipes):
     layers = nn.ModuleList(nn.Linear(32, 32) for _ in recipes)
     model = Net(lambda m, x: (m.layers[0](x) + m.layers[1](x)) * m.layers[2](x), layers=layers)

@@ -8,6 +8,7 @@ target_sources(Qopt PRIVATE
   Transforms/Binding.cpp
   Transforms/Channels.cpp
   Transforms/Convert.cpp
+  Transforms/Coordinates.cpp
   Transforms/CorrectBias.cpp
   Transforms/Dependences.cpp
   Transforms/Equalize.cpp

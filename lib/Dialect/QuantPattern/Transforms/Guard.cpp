@@ -2,6 +2,7 @@
 
 #include "Guard.h"
 
+#include "Coordinates.h"
 #include "Equalize.h"
 #include "Poles.h"
 
@@ -28,6 +29,7 @@ public:
   void checkParts(Operation *op);
   void checkPoles(Operation *op);
   void checkOutliers();
+  void checkCoordinates(ModuleOp module);
   void spread(ModuleOp module);
 
   FragileValues fragile;
@@ -160,6 +162,17 @@ void Guard::checkOutliers() {
   }
 }
 
+/// The least error changes an index by one, and so reads another element.
+void Guard::checkCoordinates(ModuleOp module) {
+  for (Value value : findCoordinates(module))
+    if (const auto *found = activations.find(value);
+        found != activations.end() && isa<OpResult>(value))
+      fragile.try_emplace(
+          value, llvm::formatv("rounding '{0}' could change an index that is "
+                               "computed from it",
+                               found->second.name));
+}
+
 /// An op that takes one tensor and no weight has the same uneven elements on
 /// both of its sides.
 void Guard::spread(ModuleOp module) {
@@ -194,6 +207,7 @@ FragileValues quant_pattern::findFragileValues(ModuleOp module,
     guard.checkPoles(op);
   });
   guard.checkOutliers();
+  guard.checkCoordinates(module);
   if (!guard.fragile.empty())
     guard.spread(module);
   return std::move(guard.fragile);

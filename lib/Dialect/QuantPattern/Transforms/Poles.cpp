@@ -2,11 +2,12 @@
 
 #include "Poles.h"
 
+#include "HostBodies.h"
+
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/QuantPattern/Transforms/LayerWeights.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -24,14 +25,9 @@ static Value getPole(Operation *op) {
 
 /// What `value` has its zeros from, into and out of the bodies of host ops.
 static Value getSourceOfZeros(Value value) {
-  if (auto argument = dyn_cast<BlockArgument>(value)) {
-    auto host = dyn_cast<linalg::GenericOp>(argument.getOwner()->getParentOp());
-    return host ? host->getOperand(argument.getArgNumber()) : nullptr;
-  }
   Operation *op = value.getDefiningOp();
-  if (auto host = dyn_cast<linalg::GenericOp>(op))
-    return host.getBody()->back().getOperand(
-        cast<OpResult>(value).getResultNumber());
+  if (!op || isa<linalg::GenericOp>(op))
+    return quant_pattern::crossHostBody(value);
   bool keepsZeros =
       isa<nn::AbsOp, nn::NegOp, math::AbsFOp, math::SqrtOp>(op) ||
       (op->hasTrait<nn::DataMovement>() && op->getNumOperands() == 1);

@@ -22,6 +22,23 @@
 // POLE:     Reason="rounding 'square.out' could give a zero
 // POLE-NOT: quant_pattern.quantize
 
+// RUN: qopt-opt index.mlir --quant-prepare --remarks-filter-missed='.*' \
+// RUN:   --quant-convert=statistics=seen.json 2>&1 | FileCheck %s --check-prefix=INDEX
+// INDEX:     Reason="rounding 'square.out' could change an index
+// INDEX-NOT: quant_pattern.quantize
+
+// Bytes are data, not indices.
+// RUN: sed s/i64/i8/ index.mlir | qopt-opt --quant-prepare \
+// RUN:   --quant-convert=statistics=seen.json | FileCheck %s --check-prefix=BYTES
+// BYTES-COUNT-2: quant_pattern.quantize
+
+//--- index.mlir
+func.func @main(%x: tensor<4xf32>) -> tensor<4xi64> {
+  %0 = nn.mul %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("square")
+  %1 = arith.fptosi %0 : tensor<4xf32> to tensor<4xi64>
+  return %1 : tensor<4xi64>
+}
+
 //--- pole.mlir
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = nn.mul %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("square")

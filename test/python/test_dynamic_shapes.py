@@ -185,3 +185,26 @@ def test_a_size_that_tracing_took_to_be_1_broadcasts():
         assert_close_db(model(x), fast(x), FLOAT_DB)
     with pytest.raises(qopt.Error, match="the model needs"):
         fast(*draw((2, 2, 5)))
+
+
+CONVS = {
+    "strided": (lambda: nn.Conv2d(4, 6, 3, 2, 1), (8, 8)),
+    "depthwise": (lambda: nn.Conv2d(4, 4, 3, groups=4), (8, 8)),
+    "transposed": (lambda: nn.ConvTranspose2d(4, 6, 3, 2, groups=2), (5, 5)),
+    "1d": (lambda: nn.Conv1d(4, 6, 3), (9,)),
+}
+
+
+@pytest.mark.parametrize("recipe", ["fp32", "int8-static", "int8-dynamic"])
+@pytest.mark.parametrize("name", CONVS)
+def test_a_conv_takes_channels_that_only_a_condition_fixes(name, recipe):
+    make, plane = CONVS[name]
+    model = Net(lambda m, x: m.conv(x[:, 1::2]), conv=make())
+    batches, sizes = draw(*[(2, 8, *plane)] * 16), (({1: Dim.AUTO},),)
+    calibration = batches if recipe == "int8-static" else None
+    fast = qopt.compile(model, batches[:1], recipe, calibration, dynamic_shapes=sizes)
+    assert column(fast, "delegate")["conv"] is not None
+    for x in draw((2, 8, *plane), (2, 9, *plane)):
+        assert_close_db(model(x), fast(x), FLOAT_DB if recipe == "fp32" else 30)
+    with pytest.raises(qopt.Error, match="the model needs"):
+        fast(*draw((2, 10, *plane)))

@@ -156,6 +156,11 @@ Emitter::emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp) {
 Expected<Value> Emitter::emit(nn::ConvOp op) {
   WindowLists windows = getPlaneWindows(op.getWindows());
   return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
+    // The filter fixes the channels, even where their size is a dynamic one.
+    Sizes sizes = getSizes(planes);
+    sizes.back() =
+        getShape(operands.filter).back() * op.getGroupsAttr().getInt();
+    planes = reshape(planes, sizes);
     auto create = [&](auto like) -> Value {
       return decltype(like)::create(
           b, type, planes, operands.filter, operands.bias, windows.strides,

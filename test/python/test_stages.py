@@ -83,6 +83,19 @@ def test_the_histogram_observer_errs_no_more_than_torchs(size, source):
     assert ours[0] == pytest.approx(theirs[0], rel=0.25)
 
 
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("end", [0.7, 0.95, 1, 1.9, 6, -1, -7.7])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_the_histogram_observer_keeps_the_end_at_which_values_saturate(spread, end, symmetric):
+    """S3"""
+    x = (1.5 + spread * torch.randn(2000)).clamp(0, 1) * end
+    scale, zero = choose({"activation": {"symmetric": symmetric}}, [x])
+    rounded = torch.fake_quantize_per_tensor_affine(
+        torch.tensor(float(end)), scale, zero, -128, 127
+    )
+    assert float(rounded) == pytest.approx(end, rel=1e-6)
+
+
 @sizes
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("percentile", [99, 99.99])

@@ -38,7 +38,6 @@ private:
 } // namespace
 
 Side::Side(const ValueStatistics &statistics, bool negative) {
-
   float greatest = std::max(0.0f, negative ? -statistics.min : statistics.max);
   for (auto [bin, count] : statistics.histogram) {
     uint32_t bits = static_cast<uint32_t>(bin & ~signBit) << 16;
@@ -66,6 +65,12 @@ double Side::getError(int32_t numSteps, double step) const {
   const Sums &flushed = getSumsUpTo(step / 2);
   const Sums &kept = getSumsUpTo(limit + step / 2), &all = sums.back();
   double rounding = (kept.count - flushed.count) * step * step / 12;
+  // A value that saturates piles up at its end, where the error is not random.
+  if (limits.back() <= limit + step / 2 && flushed.count < all.count) {
+    double miss = std::remainder(limits.back(), step);
+    rounding +=
+        (all.count - sums.end()[-2].count) * (miss * miss - step * step / 12);
+  }
   double clipping = (all.squares - kept.squares) -
                     2.0 * limit * (all.values - kept.values) +
                     (all.count - kept.count) * limit * limit;

@@ -208,3 +208,30 @@ def test_a_conv_takes_channels_that_only_a_condition_fixes(name, recipe):
         assert_close_db(model(x), fast(x), FLOAT_DB if recipe == "fp32" else 30)
     with pytest.raises(qopt.Error, match="the model needs"):
         fast(*draw((2, 10, *plane)))
+
+
+FOLLOWERS = {
+    "gelu": lambda x: F.gelu(x, approximate="tanh"),
+    "silu": F.silu,
+    "hardsigmoid": F.hardsigmoid,
+    "clamp": lambda x: F.gelu(x).clamp(-0.1, 2),
+    "softmax": lambda x: x.softmax(1) + F.gelu(x).softmax(-1),
+    "broadcast": lambda x: F.gelu(x) * x.mT,
+    "cat": lambda x: torch.cat([F.gelu(x), x], 1),
+    "host": lambda x: F.gelu(x).cos() + x.sin(),
+}
+
+
+@pytest.mark.parametrize("recipe", ["fp32", "int8-static"])
+@pytest.mark.parametrize("name", FOLLOWERS)
+def test_an_op_may_give_as_1_what_it_takes_as_dynamic(name, recipe):
+    def body(m, x):
+        return FOLLOWERS[name](F.max_pool1d(m.conv(x), 3, 2, ceil_mode=True))
+
+    # With no other size above 1, tracing assumes only that the pooled size is below 2.
+    model = Net(body, conv=nn.Conv1d(4, 1, 4, 3))
+    batches, sizes = draw(*[(1, 4, 9)] * 32, *[(1, 4, 7)] * 32), (({2: Dim.AUTO},),)
+    calibration = batches if recipe == "int8-static" else None
+    fast = qopt.compile(model, batches[:1], recipe, calibration, dynamic_shapes=sizes)
+    expected, actual = (torch.cat([run(x) for x in batches]) for run in (model, fast))
+    assert_close_db(expected, actual, FLOAT_DB if recipe == "fp32" else 30)

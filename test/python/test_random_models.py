@@ -8,7 +8,7 @@ from random_models import Case, Input, Step, generate
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-ONCE_FAILED = [1216, 1456, 1930, 1944, 3054, 3800, 7331]
+ONCE_FAILED = [1216, 1456, 1930, 1944, 3054, 3800, 7331, 7639, 8127]
 
 
 @pytest.mark.parametrize("seed", [*range(40), *ONCE_FAILED])

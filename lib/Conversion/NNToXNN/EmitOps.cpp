@@ -67,7 +67,9 @@ public:
                          op.getValue());
   }
   Expected<Value> emitOther(Operation *op) {
-    return emitActivation(b, op, operands);
+    // These keep their input's sizes, which the result may write differently.
+    Expected<Value> result = emitActivation(b, op, operands);
+    return result ? reshape(*result, getSizes(resultType)) : std::move(result);
   }
   Value emitConvert() { return ConvertOp::create(b, resultType, input); }
 

@@ -91,6 +91,7 @@ void qopt_runtime::checkDataFlow(const DelegateT &delegate) {
   constexpr const char *malformed = "the plan has a malformed delegate";
   enum class State : uint8_t { Missing, Given, Made, Returned };
   std::vector<State> states;
+  states.reserve(delegate.values.size());
   for (const auto &value : delegate.values)
     states.push_back(value->data < 0 ? State::Missing : State::Given);
   auto advance = [&](uint32_t value, State from, State to) -> const ValueT & {

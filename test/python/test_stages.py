@@ -210,6 +210,7 @@ def test_one_bad_value_among_many_is_found_and_loses_nothing(bad, tmp_path):
     assert_close_db(x * 2, qopt.convert(prepared, statistics=tmp_path / "statistics")(x), 40)
 
 
+@pytest.mark.unsanitized  # It measures memory.
 def test_calibration_keeps_no_batch(model):
     """S3"""
     prepared = qopt.prepare(function(lambda x: x * 2), draw((250_000,)))

@@ -4,6 +4,10 @@
 
 #include "qopt/Support/Error.h"
 
+#include "llvm/Support/MathExtras.h"
+
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qopt;
 
@@ -18,10 +22,16 @@ static void mergeChannels(ValueStatistics &value,
                           const ValueStatistics &added) {
   if (value.channels.size() != added.channels.size())
     return value.channels.clear();
-  value.channelCount += added.channelCount;
+  value.channelCount =
+      llvm::SaturatingAdd(value.channelCount, added.channelCount);
   for (auto [own, theirs] : llvm::zip(value.channels, added.channels))
     own = {std::min(own.min, theirs.min), std::max(own.max, theirs.max),
            own.sum + theirs.sum, own.sumOfSquares + theirs.sumOfSquares};
+  // JSON has no infinity, so such sums could not be saved.
+  if (llvm::any_of(value.channels, [](const ChannelSums &channel) {
+        return std::isinf(channel.sum) || std::isinf(channel.sumOfSquares);
+      }))
+    value.channels.clear();
 }
 
 llvm::Error Statistics::merge(const Statistics &other) {

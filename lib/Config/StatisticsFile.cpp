@@ -32,7 +32,9 @@ static bool readChannels(json::ObjectMapper &mapper, ValueStatistics &result,
   for (const std::vector<double> &row : rows) {
     if (row.size() != 4 ||
         !llvm::all_of(row, [](double x) { return std::isfinite(x); }) ||
-        row[3] < 0 || result.channelCount == 0)
+        !std::isfinite(static_cast<float>(row[0])) ||
+        !std::isfinite(static_cast<float>(row[1])) || row[3] < 0 ||
+        result.channelCount == 0)
       return reject(
           path.field("channels"),
           "expected a min, a max, a sum and a sum of squares, with a count");
@@ -132,18 +134,26 @@ llvm::Expected<Statistics> Statistics::load(ArrayRef<std::string> paths) {
   return all;
 }
 
+/// "-0" would read back as the integer 0, so zero is written without a sign.
+static json::Value writeNumber(double x) { return x == 0 ? 0.0 : x; }
+
+static json::Array writeNumbers(ArrayRef<double> numbers) {
+  return json::Array(llvm::map_range(numbers, writeNumber));
+}
+
 static json::Value writeValue(const ValueStatistics &value) {
   json::Object object{
-      {"min", value.min},
-      {"max", value.max},
+      {"min", writeNumber(value.min)},
+      {"max", writeNumber(value.max)},
       {"bins", json::Array(llvm::make_first_range(value.histogram))},
       {"counts", json::Array(llvm::make_second_range(value.histogram))}};
   if (const std::optional<MovingAverage> &average = value.average)
-    object["average"] = json::Array{average->rate, average->min, average->max};
+    object["average"] =
+        writeNumbers({average->rate, average->min, average->max});
   if (!value.channels.empty()) {
     json::Array rows;
     for (auto [min, max, sum, sumOfSquares] : value.channels)
-      rows.push_back(json::Array{min, max, sum, sumOfSquares});
+      rows.push_back(writeNumbers({min, max, sum, sumOfSquares}));
     object["channels"] = std::move(rows);
     object["channel_count"] = value.channelCount;
   }

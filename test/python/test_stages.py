@@ -1,5 +1,6 @@
 """Prepare, calibrate and convert, and the observers beside PyTorch's."""
 
+import json
 import resource
 
 import pytest
@@ -267,3 +268,26 @@ def test_convert_takes_no_other_changes(model, batches, config, message):
     original = qopt.Config("int8-static").set_module_name("head", "int8-dynamic")
     with pytest.raises(qopt.Error, match=message):
         qopt.convert(qopt.prepare(model, batches[0], original, batches), config)
+
+
+def write_statistics(path, channel, count=1):
+    value = {"min": -0.0, "max": 1, "bins": [], "counts": [], "average": [0.5, -0.0, 1]}
+    value |= {"channels": [channel], "channel_count": count}
+    head = {"format": "qopt-statistics", "version": 1, "model": "0", "batches": 1}
+    path.write_text(json.dumps(head | {"values": {"x": value}}))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("channel", "count"), [([-0.0] * 4, 1), ([0, 1, -1e308, 1e308], 1), ([0, 1, 1, 1], 2**63)]
+)
+def test_merged_statistics_at_the_ends_of_their_types_read_back_the_same(channel, count, tmp_path):
+    shard = write_statistics(tmp_path / "shard", channel, count)
+    qopt.Statistics.load(shard, shard).save(tmp_path / "first")
+    qopt.Statistics.load(tmp_path / "first").save(tmp_path / "second")
+    assert (tmp_path / "first").read_text() == (tmp_path / "second").read_text()
+
+
+def test_a_channel_beyond_float32_is_refused(tmp_path):
+    with pytest.raises(qopt.Error, match="expected a min, a max"):
+        qopt.Statistics.load(write_statistics(tmp_path / "statistics", [0, 1e39, 1, 1]))

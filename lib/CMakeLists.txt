@@ -44,6 +44,7 @@ add_library(Qopt SHARED
   Dialect/XNN/IR/WeightedLimits.cpp
   Dialect/XNN/IR/XNNLimits.cpp
   Dialect/XNN/IR/XNNOps.cpp
+  Dialect/XNN/Transforms/CheckRanges.cpp
   Dialect/XNN/Transforms/Grouping.cpp
   Dialect/XNN/Transforms/InlineDelegates.cpp
   Dialect/XNN/Transforms/Normalize.cpp

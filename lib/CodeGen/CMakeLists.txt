@@ -4,6 +4,7 @@ add_library(QoptCodeGen SHARED
   Executable.cpp
   ExpandMath.cpp
   RuntimeCalls.cpp
+  SaveFolder.cpp
   SaveModel.cpp
   SizeTable.cpp
   TranslateKernels.cpp

@@ -34,6 +34,13 @@ struct Executable::Loaded {
       nullptr, qoptContextFree};
   std::mutex mutex;
   uint64_t runs = 0;
+
+  /// The right to use the context.
+  struct Turn {
+    qopt_runtime::ForkDelay delay;
+    std::scoped_lock<std::mutex> lock;
+  };
+  Turn takeTurn() { return {{}, std::scoped_lock(mutex)}; }
 };
 
 static llvm::Error checkRuntime(bool succeeded) {
@@ -137,10 +144,7 @@ Executable::compile(ModuleOp module, Mode mode, size_t threads) {
     return error;
 
   std::unique_ptr<Executable> result(new Executable());
-  if (StringAttr digest = quant_pattern::QuantPatternDialect::ModelAttrHelper(
-                              module.getContext())
-                              .getAttr(module))
-    result->modelDigest = digest.str();
+  result->digests = ModelDigests::getRecorded(module);
   if (auto error = result->loaded->generate(*entry, mode == Mode::Calibrate))
     return error;
   if (auto error = result->loaded->start(threads))
@@ -183,6 +187,13 @@ SmallVector<QoptTensor> Executable::getOutputs() const {
   });
 }
 
+SmallVector<size_t> Executable::getWrittenInputs() const {
+  const QoptModel *model = loaded->model.get();
+  return llvm::filter_to_vector(llvm::seq(qoptNumInputs(model)), [&](size_t i) {
+    return qoptWritesInput(model, i);
+  });
+}
+
 size_t Executable::getSize() const {
   return qopt_runtime::getSize(loaded->model.get());
 }
@@ -190,18 +201,21 @@ size_t Executable::getSize() const {
 llvm::Error
 Executable::run(ArrayRef<QoptTensor> inputs,
                 function_ref<llvm::Error(ArrayRef<QoptTensor>)> consume) {
-  std::scoped_lock lock(loaded->mutex);
+  Loaded::Turn turn = loaded->takeTurn();
   SmallVector<QoptTensor, 8> outputs(qoptNumOutputs(loaded->model.get()));
   if (auto error =
           checkRuntime(qoptRun(loaded->context.get(), inputs.data(),
                                inputs.size(), outputs.data(), outputs.size())))
     return error;
   ++loaded->runs;
+  for (size_t index : getWrittenInputs())
+    outputs.emplace_back(inputs[index]).data =
+        qoptGetWrittenInput(loaded->context.get(), index);
   return consume(outputs);
 }
 
 llvm::Error Executable::reset() {
-  std::scoped_lock lock(loaded->mutex);
+  Loaded::Turn turn = loaded->takeTurn();
   return checkRuntime(qoptReset(loaded->context.get()));
 }
 
@@ -216,7 +230,7 @@ Executable::profile(ArrayRef<QoptTensor> inputs, size_t runs) const {
 }
 
 uint64_t Executable::getNumRuns() const {
-  std::scoped_lock lock(loaded->mutex);
+  Loaded::Turn turn = loaded->takeTurn();
   return loaded->runs;
 }
 
@@ -233,8 +247,8 @@ getChannels(const qopt_runtime::Observation &seen) {
 }
 
 Statistics Executable::getStatistics() const {
-  std::scoped_lock lock(loaded->mutex);
-  Statistics statistics{modelDigest, loaded->runs, {}};
+  Loaded::Turn turn = loaded->takeTurn();
+  Statistics statistics{digests, loaded->runs, {}};
   const QoptContext *context = loaded->context.get();
   for (size_t i = 0; qopt_runtime::getObservation(context, i); ++i) {
     const qopt_runtime::Observation &seen =
@@ -243,10 +257,8 @@ Statistics Executable::getStatistics() const {
                           {},       getChannels(seen), seen.channelCount};
     if (seen.rate != 0)
       value.average = {seen.rate, seen.averageMin, seen.averageMax};
-    // A run that failed may have counted NaN or infinity.
     for (auto [bin, count] : llvm::enumerate(seen.histogram))
-      if (count != 0 && std::isfinite(llvm::bit_cast<float>(
-                            static_cast<uint32_t>(bin << 16))))
+      if (count != 0)
         value.histogram.emplace_hint(value.histogram.end(), bin, count);
     if (!value.histogram.empty())
       statistics.values[seen.name] = std::move(value);

@@ -48,30 +48,113 @@ static LogicalResult expandWave(OpT op, PatternRewriter &rewriter) {
   return success();
 }
 
+namespace {
+/// Logarithms and powers of floats, computed in f64. Rounded to f32, a result
+/// such as 2^15 or log2(8) is then exact, which matters once it is cast or
+/// floored. Unlike calls of libm, all of this vectorizes.
+class WideMath : public ImplicitLocOpBuilder {
+public:
+  WideMath(Operation *op, OpBuilder &builder)
+      : ImplicitLocOpBuilder(op->getLoc(), builder) {}
+
+  Value number(double value) {
+    return ConstantOp::create(*this, getF64FloatAttr(value));
+  }
+  Value widen(Value x) { return ExtFOp::create(*this, getF64Type(), x); }
+  Value narrow(Value x) { return TruncFOp::create(*this, getF32Type(), x); }
+  Value mul(Value x, Value y) { return MulFOp::create(*this, x, y); }
+  Value choose(CmpFPredicate test, Value lhs, Value rhs, Value yes, Value no) {
+    return SelectOp::create(*this, CmpFOp::create(*this, test, lhs, rhs), yes,
+                            no);
+  }
+
+  /// `x` is a widened f32, so it is no subnormal number.
+  Value log2(Value x);
+  Value exp2(Value x);
+
+private:
+  Value integer(int64_t value) {
+    return ConstantIntOp::create(*this, value, 64);
+  }
+  Value add(Value x, Value y) { return AddFOp::create(*this, x, y); }
+  Value sub(Value x, Value y) { return SubFOp::create(*this, x, y); }
+  Value toBits(Value x) { return BitcastOp::create(*this, getI64Type(), x); }
+  Value fromBits(Value x) { return BitcastOp::create(*this, getF64Type(), x); }
+
+  static constexpr int64_t fractionBits = 52, exponentBias = 1023;
+  /// A sum with this has a whole number in its low bits.
+  static constexpr double rounder = 0x1p52;
+};
+} // namespace
+
+Value WideMath::log2(Value x) {
+  // x = 2^exponent * m, where m lies within a factor of sqrt(2) of 1.
+  Value biased =
+      ShRUIOp::create(*this, toBits(mul(x, number(llvm::numbers::sqrt2))),
+                      integer(fractionBits));
+  Value exponent =
+      sub(fromBits(OrIOp::create(*this, biased, toBits(number(rounder)))),
+          number(rounder + exponentBias));
+  Value m = DivFOp::create(
+      *this, x, fromBits(ShLIOp::create(*this, biased, integer(fractionBits))));
+  // log(m) = 2 * atanh(t)
+  Value t = DivFOp::create(*this, sub(m, number(1)), add(m, number(1)));
+  Value square = mul(t, t), series = number(0);
+  for (int power = 15; power > 0; power -= 2)
+    series = add(mul(series, square), number(2 * llvm::numbers::log2e / power));
+
+  Value result = add(exponent, mul(series, t));
+  result = choose(CmpFPredicate::OEQ, x, number(INFINITY), x, result);
+  result = choose(CmpFPredicate::OEQ, x, number(0), number(-INFINITY), result);
+  return choose(CmpFPredicate::ULT, x, number(0), number(NAN), result);
+}
+
+Value WideMath::exp2(Value x) {
+  // Beyond this, an f32 is 0 or infinite.
+  constexpr double limit = 200;
+  x = MinimumFOp::create(*this, MaximumFOp::create(*this, x, number(-limit)),
+                         number(limit));
+  Value shifted = add(x, number(rounder + exponentBias));
+  Value rest = mul(sub(x, sub(shifted, number(rounder + exponentBias))),
+                   number(llvm::numbers::ln2));
+  Value series = number(1);
+  for (int power = 10; power > 0; --power)
+    series = add(mul(mul(series, rest), number(1.0 / power)), number(1));
+  return mul(series, fromBits(ShLIOp::create(*this, toBits(shifted),
+                                             integer(fractionBits))));
+}
+
+template <typename OpT>
+static LogicalResult expandLogarithm(OpT op, PatternRewriter &rewriter) {
+  if (!op.getType().isF32())
+    return failure();
+  WideMath b(op, rewriter);
+  double factor = std::is_same_v<OpT, math::LogOp> ? llvm::numbers::ln2 : 1;
+  Value bits = b.log2(b.widen(op.getOperand()));
+  rewriter.replaceOp(op, b.narrow(b.mul(bits, b.number(factor))));
+  return success();
+}
+
 static LogicalResult expandPower(math::PowFOp op, PatternRewriter &rewriter) {
   if (!op.getType().isF32())
     return failure();
-  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  auto number = [&](float value) {
-    return ConstantOp::create(b, b.getF32FloatAttr(value));
-  };
-  auto choose = [&](CmpFPredicate test, Value lhs, Value rhs, Value yes,
-                    Value no) -> Value {
-    return SelectOp::create(b, CmpFOp::create(b, test, lhs, rhs), yes, no);
-  };
-  Value x = op.getLhs(), y = op.getRhs(), zero = number(0), one = number(1);
-  Value size = math::AbsFOp::create(b, x);
-  Value power = math::ExpOp::create(
-      b, MulFOp::create(b, y, math::LogOp::create(b, size)));
-  power = choose(CmpFPredicate::OEQ, size, one, one, power);
+  WideMath b(op, rewriter);
+  constexpr CmpFPredicate equal = CmpFPredicate::OEQ;
+  Value x = b.widen(op.getLhs()), y = b.widen(op.getRhs());
+  Value size = math::AbsFOp::create(b, x), one = b.number(1);
+  Value power = b.exp2(b.mul(y, b.log2(size)));
+  power = b.choose(equal, size, one, one, power);
 
-  Value half = MulFOp::create(b, y, number(0.5));
-  Value ofNegative = choose(CmpFPredicate::OEQ, math::FloorOp::create(b, half),
-                            half, power, NegFOp::create(b, power));
-  ofNegative = choose(CmpFPredicate::OEQ, math::FloorOp::create(b, y), y,
-                      ofNegative, number(NAN));
-  power = choose(CmpFPredicate::OLT, x, zero, ofNegative, power);
-  rewriter.replaceOp(op, choose(CmpFPredicate::OEQ, y, zero, one, power));
+  // Only an odd power keeps the sign, and only a whole one takes a negative
+  // number other than infinity.
+  Value half = b.mul(y, b.number(0.5));
+  Value ofWhole = b.choose(equal, math::FloorOp::create(b, half), half, power,
+                           math::CopySignOp::create(b, power, x));
+  Value ofFraction =
+      b.choose(CmpFPredicate::OLT, x, b.number(0), b.number(NAN), power);
+  ofFraction = b.choose(equal, size, b.number(INFINITY), power, ofFraction);
+  power = b.choose(equal, math::FloorOp::create(b, y), y, ofWhole, ofFraction);
+  rewriter.replaceOp(op, b.narrow(b.choose(equal, y, b.number(0), one, power)));
   return success();
 }
 
@@ -98,12 +181,13 @@ LogicalResult qopt::expandMath(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
     return llvm::is_contained({"math.atan", "math.erf", "math.erfc", "math.exp",
-                               "math.expm1", "math.log", "math.log1p",
-                               "math.log2", "math.tanh"},
+                               "math.expm1", "math.log1p", "math.tanh"},
                               name);
   });
   patterns.add(expandWave<math::SinOp>)
       .add(expandWave<math::CosOp>)
+      .add(expandLogarithm<math::LogOp>)
+      .add(expandLogarithm<math::Log2Op>)
       .add(expandPower)
       .add(expandExtreme<MaxNumFOp>)
       .add(expandExtreme<MinNumFOp>);

@@ -220,9 +220,7 @@ void qopt::registerCodeGenPasses() {
       "qopt-lower-to-runtime-calls",
       "Lower to upstream's dialects, with delegates as calls of the runtime",
       [](OpPassManager &pm, const PipelineOptions &options) {
-        pm.addPass(createConvertNNToXNN());
-        pm.addPass(xnn::createXNNOptimizeLayout());
-        pm.addPass(xnn::createXNNWidenChannels());
+        buildLowerDelegatesPipeline(pm);
         pm.addPass(createConvertXNNToRuntimeCalls({options.threads}));
         buildLowerToUpstreamPipeline(pm);
       });

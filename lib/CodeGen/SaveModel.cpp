@@ -3,21 +3,16 @@
 #include "SaveModel.h"
 
 #include "Kernels.h"
+#include "SaveFolder.h"
 
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
-#include "qopt/Support/Interrupt.h"
 #include "qopt/Support/Suggest.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/xxhash.h"
-
-#include <fcntl.h>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -25,7 +20,6 @@ using namespace qopt_runtime;
 using llvm::Error;
 using llvm::Expected;
 namespace fs = llvm::sys::fs;
-namespace path = llvm::sys::path;
 
 static Expected<uint32_t> readLevel(StringRef cpu) {
   static constexpr std::array<StringRef, 5> names{
@@ -106,7 +100,10 @@ std::string qopt::makePlanFile(const Program &program, SavedHeader header,
 static Error writeFiles(const std::string &folder, const Program &program,
                         StringRef bitcode, uint32_t level, StringRef notes) {
   SavedHeader header;
-  if (!bitcode.empty()) {
+  if (bitcode.empty()) {
+    if (Error error = writeBytes(folder + "/" + kernelsFile, ""))
+      return error;
+  } else {
     header.level = level;
     if (Error error =
             writeKernels(folder, bitcode, level).moveInto(header.kernelsDigest))
@@ -122,66 +119,14 @@ static Error writeFiles(const std::string &folder, const Program &program,
                     makePlanFile(program, header, notes));
 }
 
-/// Replacing a folder must lose nothing but an older save.
-static Error checkReplaceable(StringRef folder) {
-  std::error_code code;
-  for (fs::directory_iterator it(folder, code), end; !code && it != end;
-       it.increment(code)) {
-    StringRef name = path::filename(it->path());
-    if (!llvm::is_contained({planFile, weightsFile, kernelsFile}, name) ||
-        fs::is_directory(it->path()))
-      return makeError(
-          "the folder holds '{0}', which is no part of a saved model; "
-          "choose a new or empty one",
-          name);
-  }
-  return llvm::errorCodeToError(code);
-}
-
-/// Afterwards, `draft` is gone or holds what `target` did.
-static Error moveInto(const std::string &draft, const std::string &target) {
-  if (!fs::rename(draft, target) ||
-      renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, target.c_str(),
-                RENAME_EXCHANGE) == 0)
-    return Error::success();
-  // Some file systems cannot swap two names.
-  std::string old = draft + ".old";
-  if (std::error_code code = fs::rename(target, old))
-    return llvm::errorCodeToError(code);
-  std::error_code code = fs::rename(draft, target);
-  return llvm::joinErrors(
-      llvm::errorCodeToError(code),
-      llvm::errorCodeToError(fs::rename(old, code ? target : draft)));
-}
-
 static Error save(StringRef folder, const Program &program, StringRef bitcode,
                   StringRef cpu, StringRef notes) {
   Expected<uint32_t> level = readLevel(cpu);
   if (!level)
     return level.takeError();
-  SmallString<256> target(folder.rtrim('/'));
-  if (fs::exists(folder)) {
-    if (Error error = checkReplaceable(folder))
-      return error;
-    if (std::error_code code = fs::real_path(folder, target))
-      return llvm::errorCodeToError(code);
-  }
-  if (target.empty())
-    return makeError("the path is empty");
-  if (std::error_code code = fs::make_absolute(target))
-    return llvm::errorCodeToError(code);
-
-  std::string draft = getDraftPath(target);
-  if (std::error_code code =
-          fs::create_directories(draft, /*IgnoreExisting=*/true, fs::all_all))
-    return llvm::errorCodeToError(code);
-  llvm::scope_exit cleanUp(
-      [&] { std::ignore = fs::remove_directories(draft); });
-  if (Error error = writeFiles(draft, program, bitcode, *level, notes))
-    return error;
-  if (Error error = checkInterrupt())
-    return error;
-  return moveInto(draft, target.str().str());
+  return replaceSave(folder, [&](const std::string &draft) {
+    return writeFiles(draft, program, bitcode, *level, notes);
+  });
 }
 
 Error qopt::saveModel(StringRef folder, const Program &program,

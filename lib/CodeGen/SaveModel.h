@@ -16,8 +16,8 @@ void writeWeightsFile(raw_ostream &os, const Program &program,
 std::string makePlanFile(const Program &program,
                          qopt_runtime::SavedHeader header, StringRef notes);
 
-/// Makes or replaces `folder` at one stroke, or leaves it as it was. `bitcode`
-/// holds the kernels, and is empty if there are none.
+/// Replaces the save in `folder` at one stroke, or leaves it as it was.
+/// `bitcode` holds the kernels, and is empty if there are none.
 llvm::Error saveModel(StringRef folder, const Program &program,
                       StringRef bitcode, StringRef cpu, StringRef notes);
 

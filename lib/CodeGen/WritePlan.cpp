@@ -43,6 +43,7 @@ private:
   Expected<qopt_plan::Buffer> describeBuffer(Value whole);
   Error writeTensor(qopt_plan::TensorT &tensor, Value memref, Type type,
                     DictionaryAttr attributes, const Twine &defaultName);
+  Error writeResult(unsigned index, Value memref);
   Error writeSymbols();
 
   Error writeStep(Operation *op);
@@ -50,6 +51,7 @@ private:
   Error write(StepT &step, plan::KernelOp op);
   Error write(StepT &step, plan::AttentionOp op);
   Error write(StepT &step, plan::CheckIndicesOp op);
+  Error write(StepT &step, plan::CheckRangeOp op);
   Error write(StepT &step, plan::ObserveOp op);
 
   func::FuncOp entry;
@@ -147,6 +149,19 @@ Error PlanWriter::writeTensor(qopt_plan::TensorT &tensor, Value memref,
       .moveInto(tensor.type);
 }
 
+Error PlanWriter::writeResult(unsigned index, Value memref) {
+  auto written = entry.getResultAttrOfType<IntegerAttr>(
+      index, nn::NNDialect::WrittenInputAttrHelper::getNameStr());
+  if (!written)
+    return writeTensor(append(plan.outputs), memref,
+                       plan::getSignature(entry).getResult(index),
+                       entry.getResultAttrDict(index), "output" + Twine(index));
+  Expected<uint32_t> buffer = getBuffer(memref);
+  if (buffer)
+    plan.written_inputs.emplace_back(written.getInt(), *buffer);
+  return buffer.takeError();
+}
+
 Error PlanWriter::writeSymbols() {
   for (auto [index, symbol] : llvm::enumerate(nn::getSymbols(module))) {
     std::optional<nn::SymbolSource> source =
@@ -170,6 +185,11 @@ Error PlanWriter::writeSymbols() {
     for (auto [expression, isEquality] : llvm::zip(
              set.getValue().getConstraints(), set.getValue().getEqFlags()))
       plan.conditions.emplace_back(sizes.insert(Size(expression)), isEquality);
+  if (ArrayAttr texts =
+          nn::NNDialect::ConditionTextsAttrHelper(module.getContext())
+              .getAttr(module))
+    for (StringRef text : texts.getAsValueRange<StringAttr>())
+      plan.condition_texts.emplace_back(text);
   return Error::success();
 }
 
@@ -219,6 +239,19 @@ Error PlanWriter::write(StepT &step, plan::CheckIndicesOp op) {
   return Error::success();
 }
 
+Error PlanWriter::write(StepT &step, plan::CheckRangeOp op) {
+  step.action = Action::CheckRange;
+  step.index = plan.range_checks.size();
+  step.count =
+      sizes.insert(countElements(plan::getBufferSizes(op.getBuffer())));
+  step.layer = op.getLayer();
+  qopt_plan::RangeCheckT &check = append(plan.range_checks);
+  check.min = op.getMin().convertToFloat();
+  check.max = op.getMax().convertToFloat();
+  check.message = op.getMessage().value_or("");
+  return Error::success();
+}
+
 Error PlanWriter::write(StepT &step, plan::ObserveOp op) {
   auto [found, isNew] =
       observers.try_emplace(op.getObserverAttr(), observers.size());
@@ -250,8 +283,8 @@ Error PlanWriter::writeStep(Operation *op) {
               getBuffer(operand).moveInto(step.buffers.emplace_back()))
         return error;
   return TypeSwitch<Operation *, Error>(op)
-      .Case<plan::AttentionOp, plan::CheckIndicesOp, plan::DelegateOp,
-            plan::KernelOp, plan::ObserveOp>(
+      .Case<plan::AttentionOp, plan::CheckIndicesOp, plan::CheckRangeOp,
+            plan::DelegateOp, plan::KernelOp, plan::ObserveOp>(
           [&](auto typed) { return write(step, typed); })
       .DefaultUnreachable("every op of the dialect is a step");
 }
@@ -270,9 +303,7 @@ Expected<Program> PlanWriter::write() {
       if (Error error = writeStep(&op))
         return error;
   for (auto [i, output] : llvm::enumerate(entry.front().back().getOperands()))
-    if (Error error =
-            writeTensor(append(plan.outputs), output, signature.getResult(i),
-                        entry.getResultAttrDict(i), "output" + Twine(i)))
+    if (Error error = writeResult(i, output))
       return error;
   if (Error error = sizes.take().moveInto(plan.sizes))
     return error;

@@ -2,6 +2,7 @@
 
 #include "qopt/Config/Backend.h"
 #include "Document.h"
+#include "ObjectType.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
@@ -49,16 +50,25 @@ static DTypeConfig readDTypeConfig(const DocNode &node) {
   return config;
 }
 
+static void noteUnknownNames(const OpPattern &tree, const DocNode &text,
+                             Backend &backend) {
+  if (tree.name != "*" && !isKnownType(tree.name))
+    backend.unknownNames.emplace_back(tree.name, text.getPlace());
+  for (const OpPattern &operand : tree.operands)
+    noteUnknownNames(operand, text, backend);
+}
+
 /// Adds a copy of `pattern` for each tree that `node` describes.
 template <typename Pattern>
 static void addTrees(const DocNode &node, Pattern pattern,
-                     PatternRegistry<Pattern> &registry) {
+                     PatternRegistry<Pattern> &registry, Backend &backend) {
   const DocNode &text = node.require("pattern");
   auto trees = OpPattern::parse(text.getString());
   if (!trees)
     return text.fail("cannot read the pattern '" + text.getString() +
                      "': " + llvm::toString(trees.takeError()));
   for (OpPattern &tree : *trees) {
+    noteUnknownNames(tree, text, backend);
     pattern.ops = std::move(tree);
     registry.add(pattern);
   }
@@ -71,7 +81,7 @@ static void readFusion(const DocNode &node, Backend &backend) {
     fold->getChoice("fold", {"batch_norm"});
     pattern.fold = nn::foldBatchNorms;
   }
-  addTrees(node, pattern, backend.fusions);
+  addTrees(node, pattern, backend.fusions, backend);
 }
 
 static void readPattern(const DocNode &node, Backend &backend) {
@@ -93,7 +103,7 @@ static void readPattern(const DocNode &node, Backend &backend) {
     pattern.weight = weight->getInteger(0, UINT16_MAX);
   if (const DocNode *bias = node.find("bias"))
     pattern.bias = bias->getInteger(0, UINT16_MAX);
-  addTrees(node, pattern, backend.patterns);
+  addTrees(node, pattern, backend.patterns, backend);
 }
 
 static const Backend &readBuiltin(const DocNode &node) {
@@ -109,7 +119,7 @@ static void markAsInherited(Backend &backend) {
 static void read(const DocNode &root, Backend &backend) {
   root.checkVersion();
   root.checkKeys({"name", "base", "dtype_configs", "fusions", "patterns",
-                  "guards_accuracy", "version"});
+                  "guards_accuracy", "types", "version"});
   if (const DocNode *base = root.find("base")) {
     backend = readBuiltin(*base);
     markAsInherited(backend);
@@ -128,6 +138,11 @@ static void read(const DocNode &root, Backend &backend) {
   if (const DocNode *patterns = root.find("patterns"))
     for (const DocNode *pattern : patterns->getList())
       readPattern(*pattern, backend);
+  if (const DocNode *types = root.find("types"))
+    for (const DocNode *type : types->getList())
+      llvm::erase_if(backend.unknownNames, [&](const auto &unknown) {
+        return unknown.first == type->getString();
+      });
   markAsInherited(backend);
 }
 
@@ -154,4 +169,31 @@ llvm::Expected<Backend> Backend::load(StringRef nameOrPath) {
   if (!file)
     return file.takeError();
   return parse((*file)->getBuffer(), nameOrPath);
+}
+
+llvm::Error Backend::checkNamesExist(Operation *root) const {
+  for (const auto &[unknown, place] : unknownNames) {
+    OpPattern alone;
+    alone.name = unknown;
+    auto stopAtMatch = [&](Operation *op) {
+      return alone.match(op).empty() ? WalkResult::advance()
+                                     : WalkResult::interrupt();
+    };
+    // A dialect that this model does not use is not loaded, and has no ops yet.
+    MLIRContext *context = root->getContext();
+    StringRef dialect = StringRef(unknown).split('.').first;
+    bool isUnloaded =
+        !context->getLoadedDialect(dialect) &&
+        context->getDialectRegistry().getDialectAllocator(dialect);
+    if (isUnloaded || context->isOperationRegistered(unknown) ||
+        root->walk(stopAtMatch).wasInterrupted())
+      continue;
+    return makeError(
+        "{0}there is no op or module type '{1}'{2}. If only this "
+        "model lacks it, list it under 'types'",
+        place, unknown,
+        StringRef(suggest(getUnqualified(unknown), getKnownTypes()))
+            .rtrim('.'));
+  }
+  return llvm::Error::success();
 }

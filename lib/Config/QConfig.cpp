@@ -33,7 +33,7 @@ bool QuantSpec::operator==(const QuantSpec &other) const {
   auto getFields = [](const QuantSpec &spec) {
     return std::tie(spec.type, spec.min, spec.max, spec.symmetric, spec.dynamic,
                     spec.granularity, spec.groupSize, spec.observer,
-                    spec.observerArguments);
+                    spec.observerArguments, spec.axis, spec.minScale);
   };
   return getFields(*this) == getFields(other);
 }
@@ -144,6 +144,15 @@ static void readGranularity(const DocNode &node, QuantSpec &spec,
     spec.granularity = Granularity::Group;
   }
 
+  const DocNode *axis = node.find("axis");
+  if (spec.granularity != Granularity::Channel) {
+    spec.axis.reset();
+    if (axis)
+      axis->fail("an axis needs a weight with 'granularity: channel'");
+  } else if (axis) {
+    spec.axis = axis->getInteger(INT8_MIN, INT8_MAX);
+  }
+
   if (spec.granularity != Granularity::Group) {
     spec.groupSize = 0;
     if (size)
@@ -166,6 +175,13 @@ static void readObserver(const DocNode &node, QuantSpec &spec) {
       spec.observerArguments = {99.99f};
     if (spec.observer == ObserverMethod::Fixed)
       node.require("limits");
+  }
+
+  if (const DocNode *given = node.find("min_scale")) {
+    spec.minScale = given->getNumber();
+    if (spec.dynamic || !std::isfinite(spec.minScale) || spec.minScale < 0)
+      given->fail("'min_scale' takes a number from 0 up, and is not for a "
+                  "dynamic activation");
   }
 
   for (auto [method, key] : llvm::enumerate(argumentKeys)) {
@@ -193,7 +209,7 @@ static void readSpec(const DocNode &node, QuantSpec &spec, bool isWeight) {
   }
   node.checkKeys({"type", "range", "symmetric", "dynamic", "granularity",
                   "group_size", "observer", "averaging_constant", "percentile",
-                  "limits"});
+                  "limits", "axis", "min_scale"});
   const DocNode *typeNode = node.find("type"),
                 *dynamicNode = node.find("dynamic");
   DType type = typeNode
@@ -261,6 +277,10 @@ static json::Value writeSpec(const QuantSpec &spec) {
       granularityNames[llvm::to_underlying(spec.granularity)];
   if (spec.groupSize != 0)
     object["group_size"] = spec.groupSize;
+  if (spec.axis)
+    object["axis"] = *spec.axis;
+  if (spec.minScale != 0)
+    object["min_scale"] = spec.minScale;
   object["observer"] = observerNames[llvm::to_underlying(spec.observer)];
   ArrayRef<float> arguments = spec.observerArguments;
   if (!arguments.empty())

@@ -2,8 +2,10 @@
 
 #include "qopt/Config/Statistics.h"
 
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 #include "qopt/Support/Error.h"
 
+#include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <cmath>
@@ -34,11 +36,33 @@ static void mergeChannels(ValueStatistics &value,
     value.channels.clear();
 }
 
-llvm::Error Statistics::merge(const Statistics &other) {
-  if (!model.empty() && !other.model.empty() && model != other.model)
+ModelDigests ModelDigests::getRecorded(ModuleOp module) {
+  auto get = [&](StringRef name) {
+    auto digest = module->getAttrOfType<StringAttr>(name);
+    return digest ? digest.str() : "";
+  };
+  using Dialect = quant_pattern::QuantPatternDialect;
+  return {get(Dialect::ModelAttrHelper::getNameStr()),
+          get(Dialect::GraphAttrHelper::getNameStr())};
+}
+
+llvm::Error ModelDigests::checkAreOf(const ModelDigests &wanted) const {
+  if (layers.empty() || wanted.layers.empty())
+    return llvm::Error::success();
+  if (layers != wanted.layers)
     return makeError("the statistics are of another model ({0}, not {1})",
-                     other.model, model);
-  if (model.empty())
+                     layers, wanted.layers);
+  if (!graph.empty() && !wanted.graph.empty() && graph != wanted.graph)
+    return makeError("the statistics are of another model, with the same "
+                     "weights but other wiring or attributes");
+  return llvm::Error::success();
+}
+
+llvm::Error Statistics::merge(const Statistics &other) {
+  if (llvm::Error error = other.model.checkAreOf(model))
+    return error;
+  if (model.layers.empty() ||
+      (model.graph.empty() && !other.model.layers.empty()))
     model = other.model;
   batches += other.batches;
   double share = static_cast<double>(other.batches) /

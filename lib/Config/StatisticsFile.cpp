@@ -15,7 +15,7 @@ using namespace mlir::qopt;
 namespace json = llvm::json;
 
 static constexpr llvm::StringLiteral formatName = "qopt-statistics";
-static constexpr int64_t formatVersion = 1;
+static constexpr int64_t formatVersion = 2;
 static constexpr size_t maxNesting = 32, maxMebibytes = 2048;
 
 static bool reject(json::Path path, llvm::StringLiteral problem) {
@@ -81,7 +81,8 @@ static bool readValue(const json::Value &value, ValueStatistics &result,
 static bool readStatistics(const json::Value &value, Statistics &result,
                            json::Path path) {
   json::ObjectMapper mapper(value, path);
-  if (!mapper.map("model", result.model) ||
+  if (!mapper.map("model", result.model.layers) ||
+      !mapper.mapOptional("graph", result.model.graph) ||
       !mapper.map("batches", result.batches))
     return false;
   json::Path valuesPath = path.field("values");
@@ -108,9 +109,9 @@ static llvm::Expected<Statistics> parse(StringRef text) {
   std::optional<int64_t> version = object->getInteger("version");
   if (!version)
     return makeError("it has no \"version\"");
-  if (*version != formatVersion)
-    return makeError("it has format version {0}, and this qopt reads version "
-                     "{1}",
+  if (*version < 1 || *version > formatVersion)
+    return makeError("it has format version {0}, and this qopt reads up to "
+                     "version {1}",
                      *version, formatVersion);
 
   Statistics statistics;
@@ -166,7 +167,8 @@ llvm::Error Statistics::save(StringRef path) const {
     stream.object([&] {
       stream.attribute("format", formatName);
       stream.attribute("version", formatVersion);
-      stream.attribute("model", model);
+      stream.attribute("model", model.layers);
+      stream.attribute("graph", model.graph);
       stream.attribute("batches", batches);
       stream.attributeObject("values", [&] {
         for (const auto &[name, value] : values)

@@ -30,10 +30,15 @@ static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
   pm.addPass(createSymbolDCEPass());
 }
 
-void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
+void qopt::buildLowerDelegatesPipeline(OpPassManager &pm) {
+  pm.addPass(xnn::createXNNCheckRanges());
   pm.addPass(createConvertNNToXNN());
   pm.addPass(xnn::createXNNOptimizeLayout());
   pm.addPass(xnn::createXNNWidenChannels());
+}
+
+void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
+  buildLowerDelegatesPipeline(pm);
   lowerHostToLinalg(pm, /*keepAttention=*/true);
   pm.addPass(createConvertLinalgToPlan());
 }

@@ -3,19 +3,24 @@ add_library(QoptRuntime SHARED
   Attention.cpp
   CheckDataFlow.cpp
   CheckShapes.cpp
+  CheckValues.cpp
   Context.cpp
   DefineNodes.cpp
   DefineValues.cpp
+  ForkDelay.cpp
   Layout.cpp
   LoadedDelegate.cpp
+  LongMean.cpp
   MlirCalls.cpp
   Model.cpp
   Observer.cpp
   PackedWeights.cpp
+  Processor.cpp
   Products/Product.cpp
   Runtime.cpp
   SavedModel.cpp
   Sizes.cpp
+  StartThreads.cpp
   Subgraph.cpp
   ThreadPool.cpp
 )
@@ -28,6 +33,8 @@ target_link_libraries(QoptRuntime PRIVATE XNNPACK::XNNPACK ${CMAKE_DL_LIBS})
 # Other libraries in the process export their own XNNPACK and pthreadpool.
 target_link_options(QoptRuntime PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:--gc-sections)
+# See StartThreads.cpp.
+target_link_options(QoptRuntime PRIVATE LINKER:--wrap=pthread_create)
 
 function(qopt_attention_kernel lanes)
   set(target QoptAttention${lanes})

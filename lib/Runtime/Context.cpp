@@ -1,6 +1,7 @@
 //===- Context.cpp - The state of running a model -------------------------===//
 
 #include "Context.h"
+#include "CheckValues.h"
 
 #include <algorithm>
 #include <chrono>
@@ -17,6 +18,7 @@ Context::Context(std::shared_ptr<const Model> given, size_t threads,
     : model(std::move(given)), threads(threads),
       state(model->plan.buffers.size()),
       engine(std::make_unique<Engine>(threads, profiles)) {
+  ForkDelay delay;
   for (const auto &observer : model->plan.observers)
     observers.emplace_back(observer->name, observer->rate);
   for (const auto &symbol : model->plan.symbols)
@@ -47,6 +49,7 @@ void Context::reset() {
 
 void Context::setThreads(size_t count) {
   auto fresh = std::make_unique<Engine>(count, engine->profiles);
+  hasResults = false;
   layouts.clear();
   engine = std::move(fresh);
   threads = count;
@@ -78,20 +81,8 @@ Layout &Context::selectLayout(const QoptTensor *inputs) {
   return layout;
 }
 
-template <typename Index>
-static void checkIndices(const std::string &layer, const void *data,
-                         size_t count, int64_t min, int64_t max) {
-  const auto *indices = static_cast<const Index *>(data);
-  for (size_t i = 0; i < count; ++i)
-    if (indices[i] < min || indices[i] > max)
-      throw std::runtime_error(
-          "'" + layer + "' got the index " + std::to_string(indices[i]) +
-          ", outside its range from " + std::to_string(min) + " to " +
-          std::to_string(max));
-}
-
 void Context::runStep(const StepT &step, const Layout &layout,
-                      Layout::Step &laidOut) {
+                      Layout::Step &laidOut, const QoptTensor *inputs) {
   void *const *buffers = laidOut.buffers.data();
   size_t count = layout.sizes[step.count];
   switch (step.action) {
@@ -104,29 +95,28 @@ void Context::runStep(const StepT &step, const Layout &layout,
     return attend(*laidOut.attention, buffers, engine->pool, scratch);
   case Action::CheckIndices: {
     const IndexCheckT &check = *model->plan.checks[step.index];
-    auto limit = static_cast<int64_t>(layout.sizes[check.limit]);
-    return (check.is_64_bit
-                ? checkIndices<int64_t>
-                : checkIndices<int32_t>)(step.layer, buffers[0], count,
-                                         check.wraps ? -limit : 0, limit - 1);
+    return checkIndices(check, step.layer, buffers[0], count,
+                        static_cast<int64_t>(layout.sizes[check.limit]));
   }
+  case Action::CheckRange:
+    return checkRange(*model, *model->plan.range_checks[step.index], step.layer,
+                      buffers[0], count, inputs);
   case Action::Observe:
-    if (!observers[step.index].observe(buffers[0], count))
+    if (!observers[step.index].observe(static_cast<const float *>(buffers[0]),
+                                       count, step.channels,
+                                       layout.sizes[step.channel_run]))
       throw std::runtime_error(
           "'" + observers[step.index].name +
           "' holds NaN or infinity; check the data, or keep the ops "
           "that make and read it in float");
-    observers[step.index].observeChannels(
-        static_cast<const float *>(buffers[0]), count, step.channels,
-        layout.sizes[step.channel_run]);
   }
 }
 
 void Context::profileStep(const StepT &step, const Layout &layout,
-                          Layout::Step &laidOut) {
+                          Layout::Step &laidOut, const QoptTensor *inputs) {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start = Clock::now();
-  runStep(step, layout, laidOut);
+  runStep(step, layout, laidOut, inputs);
   std::chrono::duration<double, std::micro> time = Clock::now() - start;
   if (laidOut.delegate)
     return laidOut.delegate->appendTimings(timings);
@@ -140,7 +130,9 @@ void Context::profileStep(const StepT &step, const Layout &layout,
 
 void Context::run(const QoptTensor *inputs, size_t numInputs,
                   QoptTensor *outputs, size_t numOutputs) {
+  ForkDelay delay;
   const PlanT &plan = model->plan;
+  hasResults = false;
   bindSymbols(*model, inputs, numInputs, symbols);
   if (numOutputs != plan.outputs.size() || (numOutputs && !outputs))
     throw std::runtime_error("the model needs room for " +
@@ -166,12 +158,24 @@ void Context::run(const QoptTensor *inputs, size_t numInputs,
       std::memcpy(layout.addresses[plan.inputs[i]->buffer], inputs[i].data,
                   bytes);
   timings.clear();
+  for (Observer &observer : observers)
+    observer.beginRun();
   for (size_t i = 0; i < plan.steps.size(); ++i)
     (this->*(engine->profiles ? &Context::profileStep : &Context::runStep))(
-        *plan.steps[i], layout, layout.steps[i]);
+        *plan.steps[i], layout, layout.steps[i], inputs);
+  for (Observer &observer : observers)
+    observer.commitRun();
+  hasResults = true;
   for (size_t i = 0; i < numOutputs; ++i) {
     outputs[i] = model->outputs[i];
     outputs[i].shape = layout.outputShapes[i].data();
     outputs[i].data = layout.addresses[plan.outputs[i]->buffer];
   }
+}
+
+const void *Context::getWrittenInput(size_t index) const {
+  const WrittenInput *written = model->findWrittenInput(index);
+  require(written != nullptr, "the model does not write to this input");
+  require(hasResults, "the context's last call was no run that succeeded");
+  return layouts.front()->addresses[written->buffer()];
 }

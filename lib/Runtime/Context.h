@@ -16,6 +16,7 @@ public:
 
   void run(const QoptTensor *inputs, size_t numInputs, QoptTensor *outputs,
            size_t numOutputs);
+  const void *getWrittenInput(size_t index) const;
   void reset();
   void setThreads(size_t count);
 
@@ -27,12 +28,14 @@ private:
   /// Finds or makes the layout for `symbols`, and puts it first.
   Layout &selectLayout(const QoptTensor *inputs);
   void runStep(const qopt_plan::StepT &step, const Layout &layout,
-               Layout::Step &laidOut);
+               Layout::Step &laidOut, const QoptTensor *inputs);
   void profileStep(const qopt_plan::StepT &step, const Layout &layout,
-                   Layout::Step &laidOut);
+                   Layout::Step &laidOut, const QoptTensor *inputs);
 
   std::shared_ptr<const Model> model;
   size_t threads;
+  /// Whether the first layout holds what a whole run has left.
+  bool hasResults = false;
   /// Both only grow, to what the largest sizes so far need.
   Memory arena, scratch;
   /// For each buffer; empty unless it is state.

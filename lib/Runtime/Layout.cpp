@@ -86,9 +86,14 @@ Layout::Layout(const Model &model, Sizes given, Engine &engine,
   }
   arenaLayout = layOutArena(lifetimes);
 
+  auto checkHoldsInput = [&](uint32_t buffer, const TensorT &input) {
+    checkHolds(buffer, sizes.getShape(input.shape),
+               getElementSize(static_cast<QoptType>(input.type)));
+  };
   for (const auto &input : plan.inputs)
-    checkHolds(input->buffer, sizes.getShape(input->shape),
-               getElementSize(static_cast<QoptType>(input->type)));
+    checkHoldsInput(input->buffer, *input);
+  for (const WrittenInput &written : plan.written_inputs)
+    checkHoldsInput(written.buffer(), *plan.inputs[written.input()]);
   for (const auto &output : plan.outputs) {
     Shape shape = sizes.getShape(output->shape);
     checkHolds(output->buffer, shape,
@@ -107,7 +112,8 @@ Layout::Layout(const Model &model, Sizes given, Engine &engine,
               : std::make_shared<LoadedDelegate>(model, *step, sizes, engine);
     else if (step->action == Action::Attend)
       laidOut.attention = describeAttention(*step);
-    else if (step->action == Action::Observe)
+    else if (step->action == Action::Observe ||
+             step->action == Action::CheckRange)
       checkHolds(step->buffers[0], {count}, sizeof(float));
     else if (step->action == Action::CheckIndices)
       checkHolds(step->buffers[0], {count},

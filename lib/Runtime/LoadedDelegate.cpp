@@ -34,25 +34,34 @@ LoadedDelegate::LoadedDelegate(const Model &model, const StepT &step,
   require(!hasEmptyValue,
           "at these sizes, a tensor within a delegate is empty");
   checkShapes(delegate, shapes);
-  split(model);
+  split(model, shapes);
   connect(shapes);
 
   PackedWeights::Session weights(model.packedWeights[step.index]);
   for (Stage &stage : stages) {
-    if (!stage.isProduct) {
+    switch (stage.kind) {
+    case Stage::Kind::Subgraph:
       stage.subgraph.emplace(model, delegate, stage, shapes, weights, engine);
-      continue;
+      break;
+    case Stage::Kind::Product:
+      stage.product.emplace(model, delegate, *stage.nodes.back(), shapes,
+                            weights, engine.pool);
+      engine.scratch.reserve(stage.product->getScratchSize());
+      break;
+    case Stage::Kind::LongMean:
+      stage.mean.emplace(delegate, *stage.nodes.back(), shapes);
+      if (int32_t data = delegate.values[stage.input]->data; data >= 0)
+        stage.constant =
+            model.getConstant(data, getByteSize(shapes[stage.input], 1));
     }
-    stage.product.emplace(model, delegate, *stage.nodes.back(), shapes, weights,
-                          engine.pool);
-    engine.scratch.reserve(stage.product->getScratchSize());
   }
   weights.complete();
 }
 
 /// A value that is quantized dynamically cannot leave XNNPACK, so each stage
 /// that reads one makes it.
-void LoadedDelegate::split(const Model &model) {
+void LoadedDelegate::split(const Model &model,
+                           const std::vector<Shape> &shapes) {
   struct Quantizer {
     const NodeT *node;
     size_t lastStage;
@@ -67,16 +76,21 @@ void LoadedDelegate::split(const Model &model) {
     auto found = quantizers.find(input);
     if (found != quantizers.end())
       input = found->second.node->inputs[0];
-    bool isProduct = Product::canTake(model, delegate, *node) &&
-                     delegate.values.at(input)->data < 0;
-    if (isProduct || stages.empty() || stages.back().isProduct)
+    Stage::Kind kind = Stage::Kind::Subgraph;
+    if (Product::canTake(model, delegate, *node) &&
+        delegate.values.at(input)->data < 0)
+      kind = Stage::Kind::Product;
+    else if (LongMean::isNeeded(delegate, *node, shapes))
+      kind = Stage::Kind::LongMean;
+    if (kind != Stage::Kind::Subgraph || stages.empty() ||
+        stages.back().kind != kind)
       stages.emplace_back();
     Stage &stage = stages.back();
     if (found != quantizers.end() &&
         std::exchange(found->second.lastStage, stages.size()) != stages.size())
       stage.nodes.push_back(found->second.node);
     stage.nodes.push_back(node.get());
-    stage.isProduct = isProduct;
+    stage.kind = kind;
     stage.input = input;
   }
 }
@@ -101,7 +115,8 @@ void LoadedDelegate::connect(const std::vector<Shape> &shapes) {
       }
       lifetimes[node->output] = {0, time, time};
       if (isExternal[node->output] ||
-          (stages[time].isProduct && node == stages[time].nodes.back()))
+          (stages[time].kind != Stage::Kind::Subgraph &&
+           node == stages[time].nodes.back()))
         stages[time].edges[node->output] = true;
     }
   }
@@ -130,9 +145,13 @@ void LoadedDelegate::run(void *const *buffers) {
       continue;
     }
     Clock::time_point start = Clock::now();
-    stage.product->run(addresses[stage.input],
-                       addresses[stage.nodes.back()->output], engine.pool,
-                       engine.scratch.get());
+    const void *input =
+        stage.constant ? stage.constant : addresses[stage.input];
+    void *output = addresses[stage.nodes.back()->output];
+    if (stage.product)
+      stage.product->run(input, output, engine.pool, engine.scratch.get());
+    else if (stage.mean)
+      stage.mean->run(input, output);
     stage.microseconds =
         std::chrono::duration<double, std::micro>(Clock::now() - start).count();
   }
@@ -143,7 +162,7 @@ void LoadedDelegate::appendTimings(std::vector<Timing> &timings) const {
     auto append = [&](const NodeT *node, double time) {
       timings.push_back({node->layer, EnumNameOperator(node->op), true, time});
     };
-    if (stage.product) {
+    if (!stage.subgraph) {
       append(stage.nodes.back(), stage.microseconds);
       continue;
     }

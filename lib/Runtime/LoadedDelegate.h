@@ -3,6 +3,7 @@
 #ifndef QOPT_LIB_RUNTIME_LOADEDDELEGATE_H
 #define QOPT_LIB_RUNTIME_LOADEDDELEGATE_H
 
+#include "LongMean.h"
 #include "Products/Product.h"
 #include "Subgraph.h"
 
@@ -10,7 +11,7 @@
 
 namespace qopt_runtime {
 
-/// One subgraph of XNNPACK, or several with the runtime's own products between.
+/// One subgraph of XNNPACK, or several with the runtime's own kernels between.
 class LoadedDelegate {
 public:
   LoadedDelegate(const Model &model, const qopt_plan::StepT &step,
@@ -23,15 +24,19 @@ public:
 
 private:
   struct Stage : Part {
-    bool isProduct = false;
+    enum class Kind : uint8_t { Subgraph, Product, LongMean };
+
+    Kind kind = Kind::Subgraph;
     std::optional<Subgraph> subgraph;
     std::optional<Product> product;
-    /// Of a product.
+    std::optional<LongMean> mean;
+    /// Of the runtime's own kernel: its input, and the data if it is constant.
     uint32_t input = 0;
+    const void *constant = nullptr;
     double microseconds = 0;
   };
 
-  void split(const Model &model);
+  void split(const Model &model, const std::vector<Shape> &shapes);
   void connect(const std::vector<Shape> &shapes);
 
   const qopt_plan::DelegateT &delegate;

@@ -55,6 +55,13 @@ const void *Model::getConstant(size_t index, uint64_t bytes) const {
   return constants[index];
 }
 
+const WrittenInput *Model::findWrittenInput(size_t index) const {
+  for (const WrittenInput &written : plan.written_inputs)
+    if (written.input() == index)
+      return &written;
+  return nullptr;
+}
+
 void Model::checkSizes() const {
   constexpr const char *malformed = "the plan has a malformed size";
   size_t count = 0;
@@ -105,6 +112,9 @@ void Model::checkStep(const StepT &step) const {
   case Action::CheckIndices:
     return require(step.index < plan.checks.size() && buffers == 1,
                    "the plan has a malformed check");
+  case Action::CheckRange:
+    return require(step.index < plan.range_checks.size() && buffers == 1,
+                   "the plan has a malformed check");
   case Action::Attend:
     return require(
         step.index < plan.attentions.size() && (buffers == 4 || buffers == 5) &&
@@ -142,6 +152,8 @@ void Model::findLifetimes() {
   }
   for (const auto &output : plan.outputs)
     use(output->buffer);
+  for (const WrittenInput &written : plan.written_inputs)
+    use(written.buffer());
 }
 
 Model::Model(std::string_view planBytes, std::vector<const void *> constants,
@@ -161,6 +173,10 @@ Model::Model(std::string_view planBytes, std::vector<const void *> constants,
   }
   for (const auto &output : plan.outputs)
     outputs.push_back(describe(*output));
+  for (const WrittenInput &written : plan.written_inputs)
+    require(written.input() < inputs.size() &&
+                written.buffer() < plan.buffers.size(),
+            "the plan writes to an input that it lacks");
   for (const auto &step : plan.steps)
     checkStep(*step);
   for (const auto &delegate : plan.delegates)

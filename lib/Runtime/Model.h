@@ -38,6 +38,9 @@ struct Model {
   /// Throws unless the constant exists and has `bytes`.
   const void *getConstant(size_t index, uint64_t bytes) const;
 
+  /// Null if the model leaves this input as it is.
+  const qopt_plan::WrittenInput *findWrittenInput(size_t index) const;
+
   /// Keeps the files of a saved model mapped.
   std::shared_ptr<void> files;
   std::string_view notes;

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 using namespace qopt_runtime;
 
@@ -109,32 +110,6 @@ static KeyRange countBySampling(const int32_t *bits, size_t count,
   return all;
 }
 
-bool Observer::observe(const void *floats, size_t count) {
-  if (count == 0)
-    return true;
-  const auto *bits = static_cast<const int32_t *>(floats);
-  size_t sampled =
-      count < minSampledCount ? 0 : count - count % (lineSize * sampling);
-  KeyRange range =
-      sampled ? countBySampling(bits, sampled, histogram.data()) : KeyRange();
-  for (size_t i = sampled; i < count; ++i) {
-    range.include(bits[i]);
-    ++histogram[getBin(bits[i])];
-  }
-
-  float least = KeyRange::toFloat(range.min);
-  float greatest = KeyRange::toFloat(range.max);
-  if (!std::isfinite(least) || !std::isfinite(greatest))
-    return false;
-  min = std::min(min, least);
-  max = std::max(max, greatest);
-  float weight = sawData ? rate : 1;
-  averageMin = averageMin * (1 - weight) + least * weight;
-  averageMax = averageMax * (1 - weight) + greatest * weight;
-  sawData = true;
-  return true;
-}
-
 template <size_t Rows>
 [[gnu::always_inline]] static inline void
 addRowsTogether(const float *values, size_t width, float *__restrict least,
@@ -169,14 +144,19 @@ addRows(const float *values, size_t rows, size_t width, float *__restrict least,
     addRowsTogether<1>(values, width, least, greatest, sums, squares);
 }
 
-void Observer::observeChannels(const float *values, size_t count, size_t width,
-                               size_t run) {
-  if (width == 0 || run == 0 || width > count / run ||
-      (!channels.empty() && channels.size() != width))
-    return;
-  channels.resize(width);
-  channelCount += count / width;
+using Channel = Observation::Channel;
 
+static void include(Channel &channel, const Channel &other) {
+  channel = {std::min(channel.min, other.min), std::max(channel.max, other.max),
+             channel.sum + other.sum,
+             channel.sumOfSquares + other.sumOfSquares};
+}
+
+static std::vector<Channel> measureChannels(const float *values, size_t count,
+                                            size_t width, size_t run) {
+  std::vector<Channel> channels(width);
+  // The least, the greatest, the sum and the sum of squares of each column.
+  std::vector<float> columns;
   // Long rows fill the vectors, and sums in `float` stay precise for this many.
   constexpr size_t rowSize = 256, maxRows = 4096;
   auto add = [&](const float *first, size_t size, size_t firstChannel,
@@ -189,21 +169,85 @@ void Observer::observeChannels(const float *values, size_t count, size_t width,
       float *least = columns.data(), *greatest = least + length,
             *sums = greatest + length, *squares = sums + length;
       addRows(first, rows, length, least, greatest, sums, squares);
-      for (size_t start = 0; start < length; start += period) {
-        for (size_t i = 0; i < period; ++i) {
-          Channel &channel = channels[firstChannel + i];
-          channel = {std::min(channel.min, least[start + i]),
-                     std::max(channel.max, greatest[start + i]),
-                     channel.sum + sums[start + i],
-                     channel.sumOfSquares + squares[start + i]};
-        }
-      }
+      for (size_t start = 0; start < length; start += period)
+        for (size_t i = 0; i < period; ++i)
+          include(channels[firstChannel + i],
+                  {least[start + i], greatest[start + i], sums[start + i],
+                   squares[start + i]});
       first += rows * length;
       size -= rows * length;
     }
   };
   if (run == 1)
-    return add(values, count, 0, width);
-  for (size_t plane = 0; plane < count / run; ++plane)
-    add(values + plane * run, run, plane % width, 1);
+    add(values, count, 0, width);
+  else
+    for (size_t plane = 0; plane < count / run; ++plane)
+      add(values + plane * run, run, plane % width, 1);
+  return channels;
+}
+
+/// Moves the counts that are not 0 out of `histogram`.
+static void takeCounts(uint64_t *histogram,
+                       std::vector<std::pair<uint16_t, uint64_t>> &counts) {
+  // Nearly all bins are empty, and are passed over many at a time.
+  constexpr size_t together = 64;
+  for (size_t first = 0; first < histogramBins; first += together) {
+    uint64_t any = 0;
+    for (size_t i = 0; i < together; ++i)
+      any |= histogram[first + i];
+    for (size_t bin = first; any != 0 && bin < first + together; ++bin)
+      if (histogram[bin] != 0)
+        counts.emplace_back(bin, std::exchange(histogram[bin], 0));
+  }
+}
+
+bool Observer::observe(const float *values, size_t count, size_t width,
+                       size_t run) {
+  if (count == 0)
+    return true;
+  // Between calls it holds zeros.
+  static thread_local std::vector<uint64_t> scratch(histogramBins);
+  Sighting &seen = sightings.emplace_back();
+  // With room for every bin, nothing throws while the scratch holds counts.
+  seen.counts.reserve(std::min(count, histogramBins));
+
+  const auto *bits = reinterpret_cast<const int32_t *>(values);
+  size_t sampled =
+      count < minSampledCount ? 0 : count - count % (lineSize * sampling);
+  KeyRange range =
+      sampled ? countBySampling(bits, sampled, scratch.data()) : KeyRange();
+  if (sampled)
+    takeCounts(scratch.data(), seen.counts);
+  for (size_t i = sampled; i < count; ++i) {
+    range.include(bits[i]);
+    seen.counts.emplace_back(getBin(bits[i]), 1);
+  }
+  seen.counts.shrink_to_fit();
+  seen.least = KeyRange::toFloat(range.min);
+  seen.greatest = KeyRange::toFloat(range.max);
+  if (width != 0 && run != 0 && width <= count / run) {
+    seen.channels = measureChannels(values, count, width, run);
+    seen.channelCount = count / width;
+  }
+  return std::isfinite(seen.least) && std::isfinite(seen.greatest);
+}
+
+void Observer::commitRun() {
+  for (const Sighting &seen : sightings) {
+    min = std::min(min, seen.least);
+    max = std::max(max, seen.greatest);
+    float weight = std::exchange(sawData, true) ? rate : 1;
+    averageMin = averageMin * (1 - weight) + seen.least * weight;
+    averageMax = averageMax * (1 - weight) + seen.greatest * weight;
+    for (auto [bin, count] : seen.counts)
+      histogram[bin] += count;
+
+    if (channels.empty())
+      channels.resize(seen.channels.size());
+    if (channels.size() != seen.channels.size())
+      continue;
+    channelCount += seen.channelCount;
+    for (size_t i = 0; i < channels.size(); ++i)
+      include(channels[i], seen.channels[i]);
+  }
 }

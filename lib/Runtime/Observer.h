@@ -14,17 +14,27 @@ struct Observer : Observation {
     this->rate = rate;
   }
 
-  /// Returns false if a value is NaN or infinite. The values are then counted,
-  /// but do not widen the range.
-  bool observe(const void *floats, size_t count);
+  /// Drops what a run that failed has seen, since its batch may come again.
+  void beginRun() { sightings.clear(); }
 
-  /// The values take turns among `width` channels, `run` of them at a time.
-  void observeChannels(const float *values, size_t count, size_t width,
-                       size_t run);
+  /// Returns false if a value is NaN or infinite. The values take turns among
+  /// `width` channels, `run` of them at a time.
+  bool observe(const float *values, size_t count, size_t width, size_t run);
 
+  /// Adds what this run has seen to the observation.
+  void commitRun();
+
+private:
+  /// One tensor.
+  struct Sighting {
+    float least = 0, greatest = 0;
+    std::vector<std::pair<uint16_t, uint64_t>> counts;
+    std::vector<Channel> channels;
+    uint64_t channelCount = 0;
+  };
+
+  std::vector<Sighting> sightings;
   bool sawData = false;
-  /// The least, the greatest, the sum and the sum of squares of each column.
-  std::vector<float> columns;
 };
 
 } // namespace qopt_runtime

@@ -69,6 +69,7 @@ size_t qoptByteSize(const QoptTensor *tensor) {
 }
 
 QoptModel *qoptModelLoad(const char *folder) {
+  ForkDelay delay;
   return guard([&] {
     require(folder != nullptr, "the folder is null");
     return new QoptModel{loadModel(folder)};
@@ -101,13 +102,20 @@ const QoptTensor *qoptGetOutput(const QoptModel *model, size_t index) {
   });
 }
 
+bool qoptWritesInput(const QoptModel *model, size_t index) {
+  return guard(
+      [&] { return unwrap(model)->findWrittenInput(index) != nullptr; });
+}
+
 QoptContext *qoptContextCreate(const QoptModel *model, size_t threads) {
+  ForkDelay delay;
   return guard([&] { return new QoptContext(unwrap(model), threads); });
 }
 
 void qoptContextFree(QoptContext *context) { delete context; }
 
 bool qoptSetThreads(QoptContext *context, size_t threads) {
+  ForkDelay delay;
   return guard([&] {
     unwrap(context).setThreads(threads);
     return true;
@@ -122,7 +130,14 @@ bool qoptRun(QoptContext *context, const QoptTensor *inputs, size_t numInputs,
   });
 }
 
+const void *qoptGetWrittenInput(const QoptContext *context, size_t index) {
+  return guard([&] {
+    return unlessNull(context, "the context is null").getWrittenInput(index);
+  });
+}
+
 bool qoptReset(QoptContext *context) {
+  ForkDelay delay;
   return guard([&] {
     unwrap(context).reset();
     return true;

@@ -2,7 +2,6 @@
 
 #include "Model.h"
 
-#include <cpuinfo.h>
 #include <cstring>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -15,25 +14,6 @@
 
 using namespace qopt_runtime;
 using std::string;
-
-uint32_t qopt_runtime::getProcessorLevel() {
-#ifdef __x86_64__
-  if (!cpuinfo_initialize() || !cpuinfo_has_x86_sse4_2() ||
-      !cpuinfo_has_x86_popcnt())
-    return 1;
-  if (!cpuinfo_has_x86_avx2() || !cpuinfo_has_x86_fma3() ||
-      !cpuinfo_has_x86_f16c() || !cpuinfo_has_x86_bmi2() ||
-      !cpuinfo_has_x86_movbe())
-    return 2;
-  return cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() &&
-                 cpuinfo_has_x86_avx512cd() && cpuinfo_has_x86_avx512dq() &&
-                 cpuinfo_has_x86_avx512vl()
-             ? 4
-             : 3;
-#else
-  return 0;
-#endif
-}
 
 static void checkCall(bool succeeded, const string &what) {
   if (!succeeded)
@@ -55,13 +35,14 @@ struct Descriptor {
 
 class MappedFile {
 public:
-  MappedFile(const Descriptor &folder, const char *name) {
-    Descriptor file(
-        openat(folder.number, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK), name);
+  /// Closes the descriptor `number`.
+  MappedFile(int number, const char *name) {
+    Descriptor file(number, name);
     struct stat status{};
     checkCall(fstat(file.number, &status) == 0, name);
     if (!S_ISREG(status.st_mode))
       throw std::runtime_error(string(name) + " is no file");
+    inode = status.st_ino;
     if (status.st_size == 0)
       return;
     void *start =
@@ -75,6 +56,7 @@ public:
   ~MappedFile() { munmap(const_cast<char *>(bytes.data()), bytes.size()); }
 
   std::string_view bytes;
+  ino_t inode;
 };
 
 /// Loaded from a copy in memory. By its path, the loader would hand out an
@@ -114,6 +96,22 @@ struct Files {
 
 } // namespace
 
+static Descriptor openFolder(const string &path) {
+  return {open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "the folder"};
+}
+
+static int openIn(const Descriptor &folder, const string &name) {
+  return openat(folder.number, name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+/// A file of the newest save that is complete.
+static std::unique_ptr<MappedFile> mapNewest(const Descriptor &folder,
+                                             const char *name) {
+  int incoming = openIn(folder, string(incomingFolder) + "/" + name);
+  return std::make_unique<MappedFile>(
+      incoming >= 0 ? incoming : openIn(folder, name), name);
+}
+
 static void requireIntact(bool condition, const char *file) {
   if (!condition)
     throw std::runtime_error(string(file) +
@@ -138,11 +136,12 @@ static SavedHeader readHeader(std::string_view file) {
   requireIntact(XXH3_64bits(blanked.data(), blanked.size()) == header.digest &&
                     header.planBytes <= file.size() - sizeof(header),
                 planFile);
-  if (header.level > getProcessorLevel())
-    throw std::runtime_error("it needs an x86-64-v" +
-                             std::to_string(header.level) +
-                             " processor; save it again for an older one");
   return header;
+}
+
+static void checkKernels(const SavedHeader &header, std::string_view file) {
+  requireIntact(XXH3_64bits(file.data(), file.size()) == header.kernelsDigest,
+                kernelsFile);
 }
 
 static std::vector<const void *> readWeights(const SavedHeader &header,
@@ -188,27 +187,60 @@ std::shared_ptr<Model> qopt_runtime::openModel(std::string_view plan,
   return assemble(readHeader(plan), plan, weights, {});
 }
 
-static std::shared_ptr<Model> load(const string &path) {
-  // One descriptor keeps all the files from one save, if another replaces it.
-  Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-                    "the folder");
-  auto files = std::make_shared<Files>();
-  files->plan = std::make_unique<MappedFile>(folder, planFile);
+bool qopt_runtime::isPartOfSave(const string &path, const char *name) {
+  try {
+    Descriptor folder = openFolder(path);
+    MappedFile plan(openIn(folder, planFile), planFile);
+    SavedHeader header = readHeader(plan.bytes);
+    MappedFile file(openIn(folder, name), name);
+    if (name == string(kernelsFile))
+      checkKernels(header, file.bytes);
+    else if (name == string(weightsFile))
+      readWeights(
+          header,
+          verifyPlan(plan.bytes.substr(sizeof(header), header.planBytes)),
+          file.bytes);
+    return true;
+  } catch (const std::runtime_error &) {
+    return false;
+  }
+}
+
+/// `files` has the plan, and gains the others.
+static std::shared_ptr<Model> loadRest(const Descriptor &folder,
+                                       const std::shared_ptr<Files> &files) {
   SavedHeader header = readHeader(files->plan->bytes);
-  files->weights = std::make_unique<MappedFile>(folder, weightsFile);
+  if (header.level > getProcessorLevel())
+    throw std::runtime_error("it needs an x86-64-v" +
+                             std::to_string(header.level) +
+                             " processor; save it again for an older one");
+  files->weights = mapNewest(folder, weightsFile);
   std::vector<Kernel> kernels;
   if (header.level != 0) {
-    MappedFile code(folder, kernelsFile);
-    requireIntact(XXH3_64bits(code.bytes.data(), code.bytes.size()) ==
-                      header.kernelsDigest,
-                  kernelsFile);
-    files->library = std::make_unique<Library>(code.bytes);
+    std::unique_ptr<MappedFile> code = mapNewest(folder, kernelsFile);
+    checkKernels(header, code->bytes);
+    files->library = std::make_unique<Library>(code->bytes);
     kernels = files->library->getKernels();
   }
   auto model = assemble(header, files->plan->bytes, files->weights->bytes,
                         std::move(kernels));
-  model->files = std::move(files);
+  model->files = files;
   return model;
+}
+
+static std::shared_ptr<Model> load(const string &path) {
+  Descriptor folder = openFolder(path);
+  while (true) {
+    auto files = std::make_shared<Files>();
+    files->plan = mapNewest(folder, planFile);
+    try {
+      return loadRest(folder, files);
+    } catch (const std::runtime_error &) {
+      // The files do not fit together if a save has come between them.
+      if (mapNewest(folder, planFile)->inode == files->plan->inode)
+        throw;
+    }
+  }
 }
 
 std::shared_ptr<Model> qopt_runtime::loadModel(const string &folder) {

@@ -138,13 +138,19 @@ void Sizes::checkInputs(const QoptTensor *inputs) const {
 }
 
 void Sizes::checkConditions() const {
-  for (const Condition &condition : model.plan.conditions) {
+  const PlanT &plan = model.plan;
+  for (size_t i = 0; i < plan.conditions.size(); ++i) {
+    const Condition &condition = plan.conditions[i];
     int64_t value = values[condition.size()];
-    if (value < 0 || (value != 0 && condition.is_equality()))
-      throw std::runtime_error(
-          "the model needs " + format(model.plan, condition.size()) +
-          (condition.is_equality() ? " == 0" : " >= 0") +
-          ", but this call has " + describeSymbols(model.plan, symbols));
+    if (value == 0 || (value > 0 && !condition.is_equality()))
+      continue;
+    string text = i < plan.condition_texts.size()
+                      ? plan.condition_texts[i]
+                      : format(plan, condition.size()) +
+                            (condition.is_equality() ? " == 0" : " >= 0");
+    throw std::runtime_error("the model needs " + text +
+                             ", but this call has " +
+                             describeSymbols(plan, symbols));
   }
 }
 

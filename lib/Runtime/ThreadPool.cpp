@@ -25,10 +25,8 @@ ThreadPool::ThreadPool(size_t threads) : owner(getpid()) {
   require(threads <= maxThreads, "at most 1024 threads are supported");
   if (threads == 0)
     threads = countProcessors();
-  if (threads == 1)
-    return;
-  pool = pthreadpool_create(threads);
-  require(pool != nullptr, "cannot start the threads");
+  if (threads > 1)
+    pool = startThreads(threads);
 }
 
 ThreadPool::~ThreadPool() {

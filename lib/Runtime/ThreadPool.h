@@ -25,6 +25,9 @@ struct Handover {
 #endif
 };
 
+/// `pthreadpool_create`, but it throws if a thread cannot start.
+pthreadpool_t startThreads(size_t count);
+
 class ThreadPool {
 public:
   /// With 0 `threads`, takes one for each processor that the process may use.

@@ -50,7 +50,8 @@ bool qopt::looksLikePath(StringRef argument) {
          fs::is_regular_file(argument);
 }
 
-std::string qopt::getDraftPath(StringRef path) {
+/// A new name beside `path`, under which to write what will replace it.
+static std::string getDraftPath(StringRef path) {
   // The name is a template, in which a '%' of the path would be replaced too.
   SmallString<32> suffix;
   fs::createUniquePath(".%%%%%%%%.tmp", suffix, /*MakeAbsolute=*/false);

@@ -114,6 +114,10 @@ void qopt::bindExecutable(nb::module_ &module) {
            [](const Executable &self) { return describe(self.getInputs()); })
       .def("outputs",
            [](const Executable &self) { return describe(self.getOutputs()); })
+      .def("written_inputs",
+           [](const Executable &self) {
+             return ArrayRef<size_t>(self.getWrittenInputs()).vec();
+           })
       .def("size", &Executable::getSize)
       .def("runs", &Executable::getNumRuns, WithoutGIL())
       .def("statistics", &Executable::getStatistics, WithoutGIL())

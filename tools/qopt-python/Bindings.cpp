@@ -100,10 +100,13 @@ static void bindStatistics(nb::module_ &module) {
 
 static void bindBuilding(nb::class_<Graph> &graph) {
   graph.def("set_symbols",
-            [](Graph &self, const std::vector<Graph::Symbol> &symbols,
-               const std::string &conditions) {
-              check(self.setSymbols(symbols, conditions));
+            [](Graph &self, const std::vector<Graph::Symbol> &symbols) {
+              self.setSymbols(symbols);
             });
+  graph.def("set_conditions", [](Graph &self, const std::string &conditions,
+                                 const std::vector<std::string> &texts) {
+    check(self.setConditions(conditions, texts));
+  });
   graph.def("add_input", [](Graph &self, const std::string &type,
                             const std::string &name, bool isBoolean) {
     return self.addInput(check(self.getType(type)), name, isBoolean);
@@ -145,13 +148,19 @@ static void bindBuilding(nb::class_<Graph> &graph) {
                Graph::ValueId table, size_t dim, bool wraps) {
               self.checkIndices(layer, indices, table, dim, wraps);
             });
+  graph.def("check_holds",
+            [](Graph &self, const std::string &layer, Graph::ValueId truth,
+               const std::string &message) {
+              self.checkHolds(layer, truth, message);
+            });
   graph.def("claim_name", [](Graph &self, const std::string &wanted) {
     return self.claimName(wanted);
   });
   graph.def("finish", [](Graph &self, const Ids &ids,
                          const std::vector<std::string> &names,
-                         const std::vector<bool> &areBoolean) {
-    self.finish(ids, names, areBoolean);
+                         const std::vector<bool> &areBoolean,
+                         const std::map<int64_t, Graph::ValueId> &written) {
+    self.finish(ids, names, areBoolean, written);
   });
 }
 

@@ -93,20 +93,25 @@ llvm::Expected<RankedTensorType> Graph::getType(StringRef text) {
   return type = withSizes(parsed, getSizes(parsed));
 }
 
-llvm::Error Graph::setSymbols(ArrayRef<Symbol> symbols, StringRef conditions) {
+void Graph::setSymbols(ArrayRef<Symbol> symbols) {
   auto *dialect = context->getLoadedDialect<nn::NNDialect>();
   SmallVector<Attribute> list;
   for (const auto &[name, min, max, example] : symbols)
     list.push_back(nn::SymbolAttr::get(
         context.get(), builder.getStringAttr(name), min, max, example));
   dialect->getSymbolsAttrHelper().setAttr(*module, builder.getArrayAttr(list));
-  if (conditions.empty())
-    return llvm::Error::success();
+}
+
+llvm::Error Graph::setConditions(StringRef conditions,
+                                 ArrayRef<std::string> texts) {
+  auto *dialect = context->getLoadedDialect<nn::NNDialect>();
   auto set = dyn_cast_if_present<IntegerSetAttr>(
       parseAttribute(conditions, context.get()));
   if (!set)
     return makeError("'{0}' is no affine set", conditions);
   dialect->getConditionsAttrHelper().setAttr(*module, set);
+  dialect->getConditionTextsAttrHelper().setAttr(
+      *module, builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(texts)));
   return llvm::Error::success();
 }
 
@@ -265,17 +270,31 @@ void Graph::checkIndices(StringRef layer, ValueId indices, ValueId table,
       nn::createSize(builder, loc, dim < sizes.size() ? sizes[dim] : 1), wraps);
 }
 
+void Graph::checkHolds(StringRef layer, ValueId truth, StringRef message) {
+  nn::CheckRangeOp::create(builder, getLocation(layer), layer, values.at(truth),
+                           APFloat(1.0f), APFloat(1.0f),
+                           builder.getStringAttr(message));
+}
+
 void Graph::finish(ArrayRef<ValueId> results, ArrayRef<std::string> resultNames,
-                   const std::vector<bool> &areBoolean) {
+                   const std::vector<bool> &areBoolean,
+                   const std::map<int64_t, ValueId> &written) {
   Block *body = builder.getBlock();
+  SmallVector<ValueId> all(results);
+  llvm::append_range(all, llvm::make_second_range(written));
   auto returned =
-      func::ReturnOp::create(builder, builder.getUnknownLoc(), lookUp(results));
+      func::ReturnOp::create(builder, builder.getUnknownLoc(), lookUp(all));
   returned.getParentOp().setType(builder.getFunctionType(
       body->getArgumentTypes(), returned.getOperandTypes()));
   returned.getParentOp().setAllArgAttrs(inputAttributes);
   for (auto [index, name] : llvm::enumerate(resultNames))
     returned.getParentOp().setResultAttrs(
         index, describeTensor(name, areBoolean.at(index)));
+  for (auto [index, input] : llvm::enumerate(llvm::make_first_range(written)))
+    returned.getParentOp().setResultAttr(
+        results.size() + index,
+        nn::NNDialect::WrittenInputAttrHelper::getNameStr(),
+        builder.getI64IntegerAttr(input));
   values.clear();
 }
 

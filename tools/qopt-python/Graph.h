@@ -41,8 +41,9 @@ public:
 
   /// The name, the range and the example of a `#nn.symbol`.
   using Symbol = std::tuple<std::string, int64_t, int64_t, int64_t>;
-  /// `conditions` is an affine set in MLIR's syntax, or empty.
-  llvm::Error setSymbols(ArrayRef<Symbol> symbols, StringRef conditions);
+  void setSymbols(ArrayRef<Symbol> symbols);
+  /// An affine set in MLIR's syntax, and how errors state each constraint.
+  llvm::Error setConditions(StringRef conditions, ArrayRef<std::string> texts);
 
   ValueId addInput(RankedTensorType type, StringRef name, bool isBoolean);
   /// With an `owner`, the bytes are not copied.
@@ -68,9 +69,13 @@ public:
   /// The indices are into a dimension of `table`.
   void checkIndices(StringRef layer, ValueId indices, ValueId table, size_t dim,
                     bool wraps);
+  /// A run fails with `message` unless each of the floats is 1.
+  void checkHolds(StringRef layer, ValueId truth, StringRef message);
   std::string claimName(StringRef wanted) { return names.claim(wanted); }
+  /// `written` has the new value of each input that the model changes.
   void finish(ArrayRef<ValueId> results, ArrayRef<std::string> resultNames,
-              const std::vector<bool> &areBoolean);
+              const std::vector<bool> &areBoolean,
+              const std::map<int64_t, ValueId> &written);
 
   llvm::Error prepare(const Config &config, const Backend &backend);
   /// `statistics` and `config` may be null. Returns a copy from just before the

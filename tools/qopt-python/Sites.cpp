@@ -2,7 +2,7 @@
 
 #include "Sites.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
-#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
+#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Verification.h"
 
@@ -53,6 +53,7 @@ json::Array qopt::describeSites(ModuleOp module) {
       site["method"] = stringifyEnum(observer.getMethod());
       site["arguments"] = json::Array(observer.getArguments());
       site["symmetric"] = observer.getSymmetric();
+      site["min_scale"] = getMinScale(observer);
       if (!matchConstant(op.getInput()))
         site["name"] = params.getValueName();
     } else {

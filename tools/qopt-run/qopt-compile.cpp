@@ -50,7 +50,7 @@ static llvm::Error run() {
       *source.module, Executable::Mode::AsItStands, /*threads=*/1);
   if (!executable)
     return executable.takeError();
-  // To be killed now would leave a draft of the folder behind.
+  // To be killed now would leave a draft in the folder.
   static std::atomic<bool> hasSignal;
   llvm::sys::SetInterruptFunction([] { hasSignal = true; });
   InterruptScope scope([] { return hasSignal.load(); });

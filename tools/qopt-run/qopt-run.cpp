@@ -26,7 +26,8 @@ static cl::list<std::string>
     inputPaths(cl::Positional, cl::desc("<input.npy>..."), cl::cat(category));
 static cl::list<std::string>
     outputPaths("o", cl::value_desc("output.npy"), cl::cat(category),
-                cl::desc("Where to write a result; once for each"));
+                cl::desc("Where to write a result; once for each, and then "
+                         "optionally for each input that the model changes"));
 static cl::opt<std::string> statisticsPath(
     "calibrate", cl::value_desc("statistics.json"), cl::cat(category),
     cl::desc("Calibrate a prepared model on the inputs, batch after batch"));
@@ -153,7 +154,10 @@ static Error runOnce(Executable &executable) {
   if (inputPaths.size() != executable.getInputs().size())
     return makeError("the model takes {0} input(s), but got {1}",
                      executable.getInputs().size(), inputPaths.size());
-  if (!outputPaths.empty() && outputPaths.size() != results.size())
+  if (!llvm::is_contained(
+          {size_t{0}, results.size(),
+           results.size() + executable.getWrittenInputs().size()},
+          outputPaths.size()))
     return makeError("the model has {0} result(s), but got {1} -o option(s)",
                      results.size(), outputPaths.size());
 

@@ -44,11 +44,14 @@ public:
   SmallVector<QoptTensor> getInputs() const;
   SmallVector<QoptTensor> getOutputs() const;
 
+  /// The positions of the inputs that the model changes.
+  SmallVector<size_t> getWrittenInputs() const;
+
   /// The bytes of the weights and the plan.
   size_t getSize() const;
 
-  /// Hands the outputs to `consume`, after which they are gone. Concurrent
-  /// calls take turns.
+  /// Hands `consume` the outputs and then the new value of each written input,
+  /// after which they are gone. Concurrent calls take turns.
   llvm::Error run(ArrayRef<QoptTensor> inputs,
                   function_ref<llvm::Error(ArrayRef<QoptTensor>)> consume);
 
@@ -69,7 +72,7 @@ private:
   struct Loaded;
   Executable();
 
-  std::string modelDigest;
+  ModelDigests digests;
   std::unique_ptr<Loaded> loaded;
 };
 

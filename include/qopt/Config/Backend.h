@@ -89,6 +89,10 @@ struct Backend {
   /// `text` is YAML, JSON or a name; `path` is only for errors.
   static llvm::Expected<Backend> parse(StringRef text, StringRef path);
 
+  /// Fails if a pattern of the backend's file names something that is neither a
+  /// known op or module type, nor in `root`, nor among the file's `types`.
+  llvm::Error checkNamesExist(Operation *root) const;
+
   std::string name;
   /// What `parse` makes this backend from.
   std::string source;
@@ -97,6 +101,8 @@ struct Backend {
   PatternRegistry<QuantPattern> patterns;
   /// Whether `--quant-convert` may depart from the config to keep accuracy.
   bool guardsAccuracy = false;
+  /// The names that `checkNamesExist` looks for, with their place in the file.
+  std::vector<std::pair<std::string, std::string>> unknownNames;
 };
 
 } // namespace mlir::qopt

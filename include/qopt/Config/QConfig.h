@@ -36,6 +36,11 @@ struct QuantSpec {
       quant_pattern::ObserverMethod::MinMax;
   /// The `arguments` of the observer op.
   SmallVector<float, 2> observerArguments;
+  /// The dimension of a weight that its channels lie along; by default that of
+  /// the layer's output channels.
+  std::optional<int64_t> axis;
+  /// The least scale of an observer.
+  float minScale = 0;
 };
 
 /// The default leaves an op in float.

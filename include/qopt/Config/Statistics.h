@@ -10,6 +10,10 @@
 #include <map>
 #include <string>
 
+namespace mlir {
+class ModuleOp;
+} // namespace mlir
+
 namespace mlir::qopt {
 
 /// A running average of the range of each batch.
@@ -43,6 +47,22 @@ struct ValueStatistics {
   uint64_t channelCount = 0;
 };
 
+/// What ties statistics to their float model. Either may be empty, and then
+/// matches any other.
+struct ModelDigests {
+  /// Those that `--quant-prepare` has recorded in `module`.
+  static ModelDigests getRecorded(ModuleOp module);
+
+  /// Fails if statistics with these digests are not of the model `wanted`.
+  llvm::Error checkAreOf(const ModelDigests &wanted) const;
+
+  /// Of the kinds of its layers, and their constants. Emptying this one sets
+  /// the other aside too.
+  std::string layers;
+  /// Of what each op reads, and its attributes. Version 1 lacks it.
+  std::string graph;
+};
+
 /// The result of calibration. docs/quantization.md describes its file.
 struct Statistics {
   /// Merges the files.
@@ -52,8 +72,7 @@ struct Statistics {
   /// Adds the batches of `other`. If that fails, nothing has changed.
   llvm::Error merge(const Statistics &other);
 
-  /// The digest of the float model; empty if it has none.
-  std::string model;
+  ModelDigests model;
   uint64_t batches = 0;
   std::map<std::string, ValueStatistics, std::less<>> values;
 };

@@ -9,6 +9,9 @@
 
 namespace mlir::qopt {
 
+/// Brings the delegates into the form that XNNPACK runs, and guards them.
+void buildLowerDelegatesPipeline(OpPassManager &pm);
+
 /// From a model with bound observers to the input of code generation.
 void buildLowerToPlanPipeline(OpPassManager &pm);
 

@@ -26,9 +26,19 @@ QOPT_API QoptModel *createModel(std::string_view plan,
                                 const std::vector<const void *> &constants,
                                 const std::vector<Kernel> &kernels);
 
+/// While one of these lives, a `fork` in another thread waits. The child would
+/// else inherit locks that nobody releases, and state that is half updated.
+/// They nest.
+struct QOPT_API ForkDelay {
+  ForkDelay();
+  ~ForkDelay();
+  ForkDelay(const ForkDelay &) = delete;
+  ForkDelay &operator=(const ForkDelay &) = delete;
+};
+
 inline constexpr size_t histogramBins = 1 << 16;
 
-/// What an observer has seen in all the runs of a context.
+/// What an observer has seen in all the runs of a context that succeeded.
 struct Observation {
   std::string name;
   /// The range of the values, widened to include zero.
@@ -73,6 +83,9 @@ QOPT_API bool profile(const QoptModel *model, size_t threads,
 inline constexpr const char *planFile = "plan.bin";
 inline constexpr const char *weightsFile = "weights.bin";
 inline constexpr const char *kernelsFile = "kernels.so";
+/// A new save is complete once it lies in this subfolder. Its files then move
+/// up one by one, the plan last, so a reader looks here first.
+inline constexpr const char *incomingFolder = ".qopt-incoming";
 /// An array of `Kernel`s that ends in null.
 inline constexpr const char *kernelsSymbol = "qopt_kernels";
 
@@ -81,7 +94,7 @@ inline constexpr const char *kernelsSymbol = "qopt_kernels";
 struct SavedHeader {
   static constexpr std::array<char, 8> expectedMagic{'Q', 'O', 'P', 'T',
                                                      'M', 'O', 'D', 'L'};
-  static constexpr uint32_t latestVersion = 1;
+  static constexpr uint32_t latestVersion = 2;
 
   std::array<char, 8> magic = expectedMagic;
   uint32_t version = latestVersion;
@@ -95,6 +108,10 @@ struct SavedHeader {
   uint64_t digest = 0;
   uint64_t reserved = 0;
 };
+
+/// Whether the file `name` is the plan of the model saved in `folder`, or one
+/// that this plan has the digest of. It does not look at an incoming save.
+QOPT_API bool isPartOfSave(const std::string &folder, const char *name);
 
 /// The highest level of x86-64 that this processor has; 0 if it is another.
 QOPT_API uint32_t getProcessorLevel();

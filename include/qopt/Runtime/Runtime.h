@@ -71,6 +71,9 @@ QOPT_API size_t qoptNumOutputs(const QoptModel *model);
 QOPT_API const QoptTensor *qoptGetInput(const QoptModel *model, size_t index);
 QOPT_API const QoptTensor *qoptGetOutput(const QoptModel *model, size_t index);
 
+/// Whether the model changes this input, as it may a cache that is passed in.
+QOPT_API bool qoptWritesInput(const QoptModel *model, size_t index);
+
 /// With 0 `threads`, it takes one for each processor that the process may use.
 /// The first context of a model packs the weights, which the others share.
 QOPT_API QoptContext *qoptContextCreate(const QoptModel *model, size_t threads);
@@ -84,6 +87,12 @@ QOPT_API bool qoptSetThreads(QoptContext *context, size_t threads);
 /// at sizes that were recently used allocates nothing.
 QOPT_API bool qoptRun(QoptContext *context, const QoptTensor *inputs,
                       size_t numInputs, QoptTensor *outputs, size_t numOutputs);
+
+/// A run never writes to the caller's memory. This gives the elements that the
+/// last run left in an input for which `qoptWritesInput` holds, to copy over
+/// that input. They last as long as the outputs.
+QOPT_API const void *qoptGetWrittenInput(const QoptContext *context,
+                                         size_t index);
 
 /// Returns the state, such as a KV cache, to what it was when compiled.
 QOPT_API bool qoptReset(QoptContext *context);

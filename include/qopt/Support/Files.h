@@ -25,9 +25,6 @@ using Writer = function_ref<llvm::Error(raw_ostream &)>;
 /// was if anything fails.
 llvm::Error writeFile(StringRef path, Writer write);
 
-/// A new name beside `path`, under which to write what will replace it.
-std::string getDraftPath(StringRef path);
-
 /// For a tool, which Ctrl-C kills. A library must leave signals alone.
 void removeDraftsOnSignal();
 

@@ -63,6 +63,7 @@ private:
   LogicalResult rewrite(func::CallOp call);
   LogicalResult rewrite(nn::AttentionOp op);
   LogicalResult rewrite(nn::CheckIndicesOp op);
+  LogicalResult rewrite(nn::CheckRangeOp op);
   LogicalResult rewrite(quant_pattern::ObserveOp op);
   LogicalResult rewrite(ml_program::GlobalLoadOp op);
   LogicalResult rewrite(ml_program::GlobalStoreOp op);
@@ -116,6 +117,13 @@ LogicalResult Boundaries::rewrite(nn::AttentionOp op) {
 LogicalResult Boundaries::rewrite(nn::CheckIndicesOp op) {
   plan::CheckIndicesOp::create(b, op.getLayer(), toBuffer(b, op.getInput()),
                                op.getSize(), op.getWraps());
+  return success();
+}
+
+LogicalResult Boundaries::rewrite(nn::CheckRangeOp op) {
+  plan::CheckRangeOp::create(b, op.getLayerAttr(), toBuffer(b, op.getInput()),
+                             op.getMinAttr(), op.getMaxAttr(),
+                             op.getMessageAttr());
   return success();
 }
 
@@ -181,13 +189,14 @@ LogicalResult Boundaries::bufferize() {
     LogicalResult result =
         TypeSwitch<Operation *, LogicalResult>(&op)
             .Case<func::CallOp, nn::AttentionOp, nn::CheckIndicesOp,
-                  quant_pattern::ObserveOp, ml_program::GlobalLoadOp,
-                  ml_program::GlobalStoreOp>([&](auto step) {
-              if (failed(rewrite(step)))
-                return failure();
-              step.erase();
-              return success();
-            })
+                  nn::CheckRangeOp, quant_pattern::ObserveOp,
+                  ml_program::GlobalLoadOp, ml_program::GlobalStoreOp>(
+                [&](auto step) {
+                  if (failed(rewrite(step)))
+                    return failure();
+                  step.erase();
+                  return success();
+                })
             .Default(success());
     if (failed(result))
       return failure();

@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::qopt {
@@ -64,13 +65,24 @@ static FailureOr<func::FuncOp> findHostFunction(ModuleOp module) {
   return host;
 }
 
+/// Fusing would fold a pair of them away, and its rounding with it.
+static LogicalResult checkHasNoCasts(func::FuncOp host) {
+  WalkResult result = host.walk([](quant::QuantizeCastOp op) -> WalkResult {
+    return emitError(op.getLoc())
+           << "cannot run a quant.qcast to " << op.getType()
+           << "; qopt takes 2 to 8 bits from f32, and --raise-to-nn "
+              "--remarks-filter=raise-to-nn says why it leaves this one";
+  });
+  return failure(result.wasInterrupted());
+}
+
 namespace {
 
 struct ConvertLinalgToPlanPass
     : qopt::impl::ConvertLinalgToPlanBase<ConvertLinalgToPlanPass> {
   void runOnOperation() override {
     FailureOr<func::FuncOp> host = findHostFunction(getOperation());
-    if (failed(host))
+    if (failed(host) || failed(checkHasNoCasts(*host)))
       return signalPassFailure();
     plan::dropSizesFromTypes(*host);
     if (failed(plan::fuseElementwiseOps(*host)) ||

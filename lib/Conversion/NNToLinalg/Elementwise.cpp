@@ -12,6 +12,18 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
+static Value selectIfNaN(LinalgBuilder &b, Value tested, Value yes, Value no) {
+  return arith::SelectOp::create(
+      b, arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, tested, tested),
+      yes, no);
+}
+
+Value nn::replaceNaN(LinalgBuilder &b, Operation *op, Value element) {
+  std::optional<float> number = getNaNAs(op);
+  return number ? selectIfNaN(b, element, b.createFloat(*number), element)
+                : element;
+}
+
 namespace {
 /// Builds the scalar arithmetic of each op, on the elements `x`.
 class Formula {
@@ -21,8 +33,12 @@ public:
   Value build(AddOp) { return binary<arith::AddFOp, arith::AddIOp>(); }
   Value build(SubOp) { return binary<arith::SubFOp, arith::SubIOp>(); }
   Value build(MulOp) { return binary<arith::MulFOp, arith::MulIOp>(); }
-  Value build(MaximumOp) { return binary<arith::MaximumFOp, arith::MaxSIOp>(); }
-  Value build(MinimumOp) { return binary<arith::MinimumFOp, arith::MinSIOp>(); }
+  Value build(MaximumOp op) {
+    return skipNaN(op, binary<arith::MaximumFOp, arith::MaxSIOp>());
+  }
+  Value build(MinimumOp op) {
+    return skipNaN(op, binary<arith::MinimumFOp, arith::MinSIOp>());
+  }
   Value build(DivOp) { return div(x[0], x[1]); }
   Value build(AbsOp) { return math::AbsFOp::create(b, x[0]); }
   Value build(NegOp) { return arith::NegFOp::create(b, x[0]); }
@@ -36,7 +52,7 @@ public:
 
   Value build(ClampOpInterface op) {
     auto [min, max] = op.getBounds();
-    return clamp(x[0], min, max);
+    return clamp(replaceNaN(b, op, x[0]), min, max);
   }
 
   Value build(LeakyReluOp op) {
@@ -73,6 +89,13 @@ private:
     if (x[0].getType().isF32())
       return FloatOp::create(b, x[0], x[1]);
     return IntegerOp::create(b, x[0], x[1]);
+  }
+
+  Value skipNaN(Operation *op, Value result) {
+    if (result.getType().isF32())
+      for (int64_t operand : getOperandsThatSkipNaN(op))
+        result = selectIfNaN(b, x[operand], x[1 - operand], result);
+    return result;
   }
 
   Value number(float value) { return b.createFloat(value); }

@@ -39,6 +39,9 @@ Value padForWindows(LinalgBuilder &b, Value input, ArrayRef<Window> windows,
 Indices slide(ArrayRef<Window> windows, const Indices &kernel,
               const Indices &output);
 
+/// An element of the input of `op`, with its `nn.nan_as` in place of NaN.
+Value replaceNaN(LinalgBuilder &b, Operation *op, Value element);
+
 } // namespace mlir::qopt::nn
 
 #endif // QOPT_LIB_CONVERSION_NNTOLINALG_LOWERINGS_H

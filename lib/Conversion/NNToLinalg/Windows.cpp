@@ -45,7 +45,9 @@ static Value lower(LinalgBuilder &b, MaxPoolOp op) {
       b.createFilled(op.getType(), -INFINITY),
       {join(planes, slide(windows, kernel, output)), kernel,
        join(planes, output)},
-      [&](ValueRange x) { return MaximumFOp::create(b, x[0], x[2]); });
+      [&](ValueRange x) {
+        return MaximumFOp::create(b, replaceNaN(b, op, x[0]), x[2]);
+      });
 }
 
 namespace {

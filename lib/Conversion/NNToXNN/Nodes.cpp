@@ -68,7 +68,8 @@ StringRef Node::getPrecisionName() const {
              : "int8-dynamic";
 }
 
-NodeChoice xnn::chooseNodes(Block &block, const NodeOptions &options) {
+NodeChoice xnn::chooseNodes(Block &block, const NodeOptions &options,
+                            const MissingValues &missing) {
   NodeChoice choice;
   if (llvm::none_of(block, [](Operation &op) { return nn::isReported(&op); }))
     return choice;
@@ -76,11 +77,17 @@ NodeChoice xnn::chooseNodes(Block &block, const NodeOptions &options) {
   DenseMap<Operation *, Node> byRoot;
   DenseSet<Operation *> taken;
   auto match = [&](Operation *root) {
+    if (missing.needsHost(root)) {
+      choice.refusals[root] = "XNNPACK would lose NaN, which the model handles";
+      return;
+    }
     llvm::Expected<Node> node = patterns.getPatternFor(root).matchNode(root);
     if (!node) {
       choice.refusals[root] = llvm::toString(node.takeError());
       return;
     }
+    if (node->precision != Precision::Static && missing.needsHost(node->clamp))
+      node->clamp = nullptr;
     taken.insert_range(node->getOps());
     byRoot.try_emplace(root, std::move(*node));
   };

@@ -74,6 +74,30 @@ static std::vector<T> spread(const std::vector<T> &values,
   return result;
 }
 
+static bool isDepthwise(nn::WeightedOpInterface layer) {
+  auto conv = dyn_cast<nn::ConvOp>(*layer);
+  return conv && !conv.getTransposed() &&
+         getShape(conv.getWeight())[0] == conv.getGroupsAttr().getInt() &&
+         getShape(conv.getWeight())[1] == 1;
+}
+
+/// With AVX but not AVX2, XNNPACK's depthwise kernels add two products in 16
+/// bits, which overflows only if all four factors are -128.
+static Error checkDepthwisePairs(Value integers) {
+  Expected<ElementsAttr> attr = evaluateConstantData(integers);
+  Expected<ConstantData> data =
+      attr ? ConstantData::read(*attr) : attr.takeError();
+  if (!data)
+    return data.takeError();
+  int64_t taps = llvm::product_of(getShape(integers).drop_front());
+  for (ArrayRef<int8_t> rest = data->getValues<int8_t>(); !rest.empty();
+       rest = rest.drop_front(taps))
+    if (llvm::count(rest.take_front(taps), INT8_MIN) > 1)
+      return makeError("XNNPACK may overflow on a depthwise filter that holds "
+                       "-128 twice; give its weights the range -127 to 127");
+  return Error::success();
+}
+
 /// What the integers of a weight are multiplied by. Its scales take in the rest
 /// of the layer's factor.
 static int8_t getIntegerFactor(const Node &node,
@@ -82,6 +106,9 @@ static int8_t getIntegerFactor(const Node &node,
       layer.getWeight().getDefiningOp<DequantizeOp>().getStorage();
   int8_t factor =
       node.precision == Precision::Static ? getHeadroom(storage) : 1;
+  // See `checkDepthwisePairs`.
+  if (factor > 1 && storage.getMin() * factor == INT8_MIN && isDepthwise(layer))
+    factor /= 2;
   return static_cast<int8_t>(layer.getFactors().first < 0 ? -factor : factor);
 }
 Expected<Type>
@@ -166,6 +193,10 @@ Error NodeLowering::lowerFilter(nn::WeightedOpInterface layer) {
       return error;
     weight = weight.getDefiningOp<DequantizeOp>().getInput();
   }
+  if (node.precision == Precision::Static && !operands.hasUnboundScales &&
+      isDepthwise(layer))
+    if (Error error = checkDepthwisePairs(weight))
+      return error;
   Expected<ElementsAttr> data =
       isTrial ? cast<ElementsAttr>(builder.getZeroAttr(
                     cast<ShapedType>(weight.getType()).clone(layout.filter)))

@@ -8,6 +8,7 @@
 
 #include "qopt/Conversion/LinalgBuilder.h"
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Conversion/RaiseCasts.h"
 
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 
@@ -153,6 +154,8 @@ struct ConvertQuantPatternToLinalgPass
              << "observer '" << op.getObserver()
              << "' is not bound; run --quant-convert first";
     });
+    // Left as they are, the passes that follow would fold pairs of them away.
+    raiseCasts(getOperation());
     getOperation().walk(lowerQuantizedLookUp);
     auto isCast = llvm::IsaPred<QuantizeOp, DequantizeOp, ChooseQParamsOp>;
     if (unbound.wasInterrupted() ||

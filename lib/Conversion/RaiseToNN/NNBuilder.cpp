@@ -103,27 +103,56 @@ Value NNBuilder::pad(Value value, ArrayRef<int64_t> before,
   return make<PadOp>(shape, value, before, after, APFloat(padding));
 }
 
-Value NNBuilder::clamp(Value value, float min, float max) {
-  // TOSA has the greatest float where it means no bound.
-  min = min == -FLT_MAX ? -INFINITY : min;
-  max = max == FLT_MAX ? INFINITY : max;
-  if (min == -INFINITY && max == INFINITY)
-    return value;
-  if (min == 0 && max == INFINITY)
-    return make<ReluOp>(getShape(value), value);
-  return make<HardtanhOp>(getShape(value), value, APFloat(min), APFloat(max));
+Value NNBuilder::foldWithNaNAs(Operation *op, std::optional<float> nanAs) {
+  if (nanAs)
+    NNDialect::NanAsAttrHelper(context).setAttr(op, getF32FloatAttr(*nanAs));
+  return fold(op);
 }
 
-Value NNBuilder::extremum(Value lhs, Value rhs, bool isMaximum) {
-  if (matchNumber(lhs))
+Value NNBuilder::clamp(Value value, float min, float max,
+                       std::optional<float> nanAs) {
+  if (min == -INFINITY && max == INFINITY && !nanAs)
+    return value;
+  // TOSA writes a relu with the greatest float as its bound.
+  if (min == 0 && max >= FLT_MAX) {
+    auto relu = ReluOp::create(*this, value.getType(), value, OriginAttr());
+    if (max == FLT_MAX)
+      NNDialect::FiniteAttrHelper(context).setAttr(relu, getUnitAttr());
+    return foldWithNaNAs(relu, nanAs);
+  }
+  OriginAttr origin;
+  if (min <= -FLT_MAX && max >= FLT_MAX)
+    origin = renameOrigin(nullptr, getStringAttr(finiteClampName));
+  return foldWithNaNAs(HardtanhOp::create(*this, value.getType(), value,
+                                          APFloat(min), APFloat(max), origin),
+                       nanAs);
+}
+
+Value NNBuilder::extremum(Value lhs, Value rhs, bool isMaximum,
+                          SkipsNaN skips) {
+  if (matchNumber(lhs)) {
     std::swap(lhs, rhs);
+    std::swap(skips.lhs, skips.rhs);
+  }
   std::optional<float> bound = matchNumber(rhs);
   if (bound && !std::isnan(*bound) &&
       getShape(lhs) ==
           ArrayRef(getBroadcastShape(getShape(lhs), getShape(rhs))))
-    return isMaximum ? clamp(lhs, *bound, INFINITY)
-                     : clamp(lhs, -INFINITY, *bound);
-  return isMaximum ? binary<MaximumOp>(lhs, rhs) : binary<MinimumOp>(lhs, rhs);
+    return clamp(lhs, isMaximum ? *bound : -INFINITY,
+                 isMaximum ? INFINITY : *bound,
+                 skips.lhs ? bound : std::nullopt);
+
+  Value result =
+      isMaximum ? binary<MaximumOp>(lhs, rhs) : binary<MinimumOp>(lhs, rhs);
+  SmallVector<int64_t> skipping;
+  if (skips.lhs)
+    skipping.push_back(0);
+  if (skips.rhs)
+    skipping.push_back(1);
+  if (!skipping.empty())
+    NNDialect::SkipsNanAttrHelper(context).setAttr(
+        result.getDefiningOp(), getDenseI64ArrayAttr(skipping));
+  return result;
 }
 
 Value NNBuilder::sum(Value value, ArrayRef<int64_t> axes) {
@@ -173,7 +202,8 @@ Value NNBuilder::conv(Value input, Value weight, ArrayRef<Window> windows,
 
 /// An nn pool pads both ends alike. That gives the same windows as any other
 /// padding at the end, if it gives as many.
-Value NNBuilder::pool(Value input, ArrayRef<Window> windows, Pool kind) {
+Value NNBuilder::pool(Value input, ArrayRef<Window> windows, Pool kind,
+                      std::optional<float> nanAs) {
   for (bool ceilMode : {false, true}) {
     SmallVector<int64_t> shape(getShape(input));
     bool fits = true;
@@ -192,8 +222,11 @@ Value NNBuilder::pool(Value input, ArrayRef<Window> windows, Pool kind) {
       continue;
     WindowLists lists(windows);
     if (kind == Pool::Max)
-      return make<MaxPoolOp>(shape, input, lists.kernel, lists.strides,
-                             lists.dilations, lists.padBegin, ceilMode);
+      return foldWithNaNAs(
+          MaxPoolOp::create(*this, RankedTensorType::get(shape, getF32Type()),
+                            input, lists.kernel, lists.strides, lists.dilations,
+                            lists.padBegin, ceilMode, OriginAttr()),
+          nanAs);
     if (ArrayRef(lists.kernel) == getShape(input).drop_front(2) &&
         llvm::sum_of(lists.padBegin) + llvm::sum_of(lists.padEnd) == 0)
       return make<AdaptiveAvgPoolOp>(shape, input);

@@ -39,9 +39,16 @@ public:
   Value pad(Value value, ArrayRef<int64_t> before, ArrayRef<int64_t> after,
             float padding);
 
-  Value clamp(Value value, float min, float max);
+  /// With `nanAs`, NaN counts as that number.
+  Value clamp(Value value, float min, float max, std::optional<float> nanAs);
+
+  /// Whether NaN in each operand gives way to the other operand.
+  struct SkipsNaN {
+    static SkipsNaN both(bool skips) { return {skips, skips}; }
+    bool lhs, rhs;
+  };
   /// The maximum, or else the minimum; with a number, that is a clamp.
-  Value extremum(Value lhs, Value rhs, bool isMaximum);
+  Value extremum(Value lhs, Value rhs, bool isMaximum, SkipsNaN skips);
   /// Keeps the dimensions.
   Value sum(Value value, ArrayRef<int64_t> axes);
 
@@ -51,13 +58,15 @@ public:
              int64_t groups, bool transposed = false);
 
   enum class Pool : uint8_t { Max, Average, AverageWithPadding };
-  /// Null where an nn pool cannot have these windows.
-  Value pool(Value input, ArrayRef<Window> windows, Pool kind);
+  /// Null where an nn pool cannot have these windows. `nanAs` is for a maximum.
+  Value pool(Value input, ArrayRef<Window> windows, Pool kind,
+             std::optional<float> nanAs = std::nullopt);
 
 private:
   static SmallVector<int64_t> getBroadcastShape(ArrayRef<int64_t> lhs,
                                                 ArrayRef<int64_t> rhs);
   Value fold(Operation *op);
+  Value foldWithNaNAs(Operation *op, std::optional<float> nanAs);
 };
 
 /// The number that a float scalar is, or that every element of a tensor is.

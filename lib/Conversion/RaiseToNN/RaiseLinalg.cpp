@@ -61,6 +61,8 @@ private:
   /// The windows of the first input, with the loops over and within each.
   SmallVector<Window> windows;
   Loops positions, taps;
+  /// Whether the op is a maximum that passes over NaN.
+  bool skipsNaN = false;
 };
 } // namespace
 
@@ -179,7 +181,8 @@ Value StructuredRaiser::accumulate(Value value, ArrayRef<Loops> groups,
   std::optional<float> number = matchNumber(accesses.back().value);
   Value init = number ? b.number(*number) : arrange(accesses.back(), groups);
   if (isMaximum)
-    value = b.extremum(value, init, isMaximum);
+    // A pool that skips NaN gives none.
+    value = b.extremum(value, init, isMaximum, {false, skipsNaN});
   else if (matchNumber(init) != 0)
     value = b.binary<nn::AddOp>(value, init);
   return restore(value, groups);
@@ -312,7 +315,8 @@ Expected<Value> StructuredRaiser::raiseReduction(bool isMaximum) {
                positions);
   Value pooled =
       b.pool(cropForWindows(arrange(input, input.value, groups)), windows,
-             isMaximum ? NNBuilder::Pool::Max : NNBuilder::Pool::Average);
+             isMaximum ? NNBuilder::Pool::Max : NNBuilder::Pool::Average,
+             skipsNaN ? std::optional(-INFINITY) : std::nullopt);
   if (!pooled)
     return makeError("nn has no dilated average pool");
   if (!isMaximum)
@@ -346,6 +350,7 @@ Expected<Value> StructuredRaiser::raise() {
       llvm::all_of(op->getOperandTypes(), llvm::IsaPred<TensorType>)) {
     Value term = combine->getOperand(combine->getOperand(0) == soFar);
     bool isSum = isa<arith::AddFOp>(combine);
+    skipsNaN = isa<arith::MaxNumFOp>(combine);
     if (term == body.getArgument(0))
       return raiseReduction(!isSum);
     auto product = term.getDefiningOp<arith::MulFOp>();

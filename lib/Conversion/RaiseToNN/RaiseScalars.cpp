@@ -100,6 +100,16 @@ static std::optional<bool> picksGreater(arith::SelectOp op) {
                                                          : std::nullopt;
 }
 
+/// With NaN, an ordered comparison fails and an unordered one holds. So `op`
+/// then picks one fixed value, which hides NaN in the other.
+static NNBuilder::SkipsNaN findSkippedNaN(arith::SelectOp op) {
+  APFloat nan = APFloat::getNaN(APFloat::IEEEsingle());
+  bool picksFirst = arith::applyCmpPredicate(
+      op.getCondition().getDefiningOp<arith::CmpFOp>().getPredicate(), nan,
+      nan);
+  return {!picksFirst, picksFirst};
+}
+
 /// Null if nn has nothing for `op`.
 static Value build(NNBuilder &b, Operation *op, ArrayRef<Value> x) {
   return TypeSwitch<Operation *, Value>(op)
@@ -115,13 +125,18 @@ static Value build(NNBuilder &b, Operation *op, ArrayRef<Value> x) {
       .Case([&](math::TanhOp) {
         return b.make<nn::TanhOp>(getShape(x[0]), x[0]);
       })
-      .Case<arith::MaximumFOp, arith::MaxNumFOp>(
-          [&](auto) { return b.extremum(x[0], x[1], true); })
-      .Case<arith::MinimumFOp, arith::MinNumFOp>(
-          [&](auto) { return b.extremum(x[0], x[1], false); })
+      .Case<arith::MaximumFOp, arith::MaxNumFOp, arith::MinimumFOp,
+            arith::MinNumFOp>([&](auto) {
+        return b.extremum(x[0], x[1],
+                          isa<arith::MaximumFOp, arith::MaxNumFOp>(op),
+                          NNBuilder::SkipsNaN::both(
+                              isa<arith::MaxNumFOp, arith::MinNumFOp>(op)));
+      })
       .Case([&](arith::SelectOp select) {
         std::optional<bool> greater = picksGreater(select);
-        return greater ? b.extremum(x[0], x[1], *greater) : nullptr;
+        return greater
+                   ? b.extremum(x[0], x[1], *greater, findSkippedNaN(select))
+                   : nullptr;
       })
       .Case([&](math::SqrtOp) {
         return b.mapConstant(x[0], [](float v) { return std::sqrt(v); });

@@ -72,6 +72,8 @@ struct RaisedOps : RewriterBase::Listener {
 static void raiseLayers(Operation *root) {
   SmallVector<Operation *> candidates;
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (nn::isForeignScope(op, root))
+      return WalkResult::skip();
     if (!isCandidate(op))
       return WalkResult::advance();
     candidates.push_back(op);

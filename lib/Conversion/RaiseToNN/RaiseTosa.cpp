@@ -9,10 +9,16 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <cfloat>
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::qopt;
+
+template <typename OpT>
+static bool ignoresNaN(OpT op) {
+  return op.getNanMode() == tosa::NanPropagationMode::IGNORE;
+}
 
 namespace {
 /// Each `raise` gives null where nn has no such form of the op.
@@ -31,11 +37,13 @@ public:
   Value raise(tosa::MulOp) {
     return b.binary<nn::MulOp>(getCompact(0), getCompact(1));
   }
-  Value raise(tosa::MaximumOp) {
-    return b.extremum(getCompact(0), getCompact(1), true);
+  Value raise(tosa::MaximumOp maximum) {
+    return b.extremum(getCompact(0), getCompact(1), true,
+                      NNBuilder::SkipsNaN::both(ignoresNaN(maximum)));
   }
-  Value raise(tosa::MinimumOp) {
-    return b.extremum(getCompact(0), getCompact(1), false);
+  Value raise(tosa::MinimumOp minimum) {
+    return b.extremum(getCompact(0), getCompact(1), false,
+                      NNBuilder::SkipsNaN::both(ignoresNaN(minimum)));
   }
   Value raise(tosa::ReciprocalOp) {
     return b.binary<nn::DivOp>(b.number(1), x);
@@ -70,7 +78,9 @@ public:
   Value raise(tosa::DepthwiseConv2DOp conv);
   Value raise(tosa::TransposeConv2DOp conv);
   Value raise(tosa::MaxPool2dOp pool) {
-    return raisePool(pool, NNBuilder::Pool::Max);
+    // As MLIR lowers it, a window of nothing but NaN gives the least float.
+    return raisePool(pool, NNBuilder::Pool::Max,
+                     ignoresNaN(pool) ? std::optional(-FLT_MAX) : std::nullopt);
   }
   Value raise(tosa::AvgPool2dOp pool) {
     return raisePool(pool, NNBuilder::Pool::Average);
@@ -92,11 +102,12 @@ private:
   }
 
   template <typename PoolOp>
-  Value raisePool(PoolOp pool, NNBuilder::Pool kind) {
+  Value raisePool(PoolOp pool, NNBuilder::Pool kind,
+                  std::optional<float> nanAs = std::nullopt) {
     Value pooled = b.pool(
         toChannelsFirst(x),
-        getWindows(pool.getKernel(), pool.getStride(), {}, pool.getPad()),
-        kind);
+        getWindows(pool.getKernel(), pool.getStride(), {}, pool.getPad()), kind,
+        nanAs);
     return pooled ? toChannelsLast(pooled) : nullptr;
   }
 
@@ -145,8 +156,9 @@ Value TosaRaiser::raise(tosa::ClampOp clamp) {
   auto getBound = [](Attribute bound) {
     return cast<FloatAttr>(bound).getValue().convertToFloat();
   };
-  return b.clamp(x, getBound(clamp.getMinValAttr()),
-                 getBound(clamp.getMaxValAttr()));
+  float min = getBound(clamp.getMinValAttr());
+  return b.clamp(x, min, getBound(clamp.getMaxValAttr()),
+                 ignoresNaN(clamp) ? std::optional(min) : std::nullopt);
 }
 
 Value TosaRaiser::raise(tosa::MatMulOp) {

@@ -139,7 +139,7 @@ static Value mergePadding(NNBuilder &b, Operation *op) {
   if (auto pool = dyn_cast<MaxPoolOp>(op))
     return padding == -INFINITY
                ? b.pool(pad.getInput(), addPadding(pool.getWindows()),
-                        NNBuilder::Pool::Max)
+                        NNBuilder::Pool::Max, getNaNAs(pool))
                : nullptr;
   if (padding != 0)
     return nullptr;
@@ -231,9 +231,18 @@ static Value mergeClamps(NNBuilder &b, Operation *op) {
   if (!outer || !inner)
     return nullptr;
   auto [min, max] = outer.getBounds();
-  return b.clamp(inner->getOperand(0),
-                 std::clamp(inner.getBounds().first, min, max),
-                 std::clamp(inner.getBounds().second, min, max));
+  auto [innerMin, innerMax] = inner.getBounds();
+  // The outer clamp sees NaN unless the inner one has replaced it, and its own
+  // replacement does not go through the inner bounds.
+  std::optional<float> nanAs = getNaNAs(inner);
+  if (!nanAs && (nanAs = getNaNAs(outer)))
+    if (float result = std::clamp(*nanAs, min, max);
+        result != std::clamp(std::clamp(*nanAs, innerMin, innerMax), min, max))
+      return nullptr;
+  if (isFiniteClamp(outer))
+    b.setLoc(inner.getLoc());
+  return b.clamp(inner->getOperand(0), std::clamp(innerMin, min, max),
+                 std::clamp(innerMax, min, max), nanAs);
 }
 
 static Value mergeSums(NNBuilder &b, Operation *op) {

@@ -33,21 +33,45 @@ static void createAssert(ImplicitLocOpBuilder &b, CmpIPredicate predicate,
                        message.str());
 }
 
-static void lowerCheck(nn::CheckIndicesOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
+/// Leaves `b` within loops over `tensor`, and returns the element there.
+static Value enterLoops(ImplicitLocOpBuilder &b,
+                        TypedValue<RankedTensorType> tensor) {
   Value zero = arith::ConstantIndexOp::create(b, 0),
         one = arith::ConstantIndexOp::create(b, 1);
-  Value least =
-      op.getWraps() ? arith::SubIOp::create(b, zero, op.getSize()) : zero;
   SmallVector<Value> place;
-  for (int64_t dim : llvm::seq(op.getInput().getType().getRank())) {
+  for (int64_t dim : llvm::seq(tensor.getType().getRank())) {
     auto loop = scf::ForOp::create(
-        b, zero, b.createOrFold<tensor::DimOp>(op.getInput(), dim), one);
+        b, zero, b.createOrFold<tensor::DimOp>(tensor, dim), one);
     b.setInsertionPointToStart(loop.getBody());
     place.push_back(loop.getInductionVar());
   }
-  Value index = arith::IndexCastOp::create(
-      b, b.getIndexType(), tensor::ExtractOp::create(b, op.getInput(), place));
+  return tensor::ExtractOp::create(b, tensor, place);
+}
+
+static void lowerRangeCheck(nn::CheckRangeOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value element = enterLoops(b, op.getInput());
+  auto compare = [&](arith::CmpFPredicate predicate, FloatAttr bound) {
+    return arith::CmpFOp::create(b, predicate, element,
+                                 arith::ConstantOp::create(b, bound));
+  };
+  Value isAbove = compare(arith::CmpFPredicate::OGE, op.getMinAttr());
+  Value isBelow = compare(arith::CmpFPredicate::OLE, op.getMaxAttr());
+  cf::AssertOp::create(
+      b, arith::AndIOp::create(b, isAbove, isBelow),
+      ("'" + op.getLayer() + "': " +
+       op.getMessage().value_or("it cannot compute with NaN or infinity"))
+          .str());
+  op.erase();
+}
+
+static void lowerIndexCheck(nn::CheckIndicesOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value zero = arith::ConstantIndexOp::create(b, 0);
+  Value least =
+      op.getWraps() ? arith::SubIOp::create(b, zero, op.getSize()) : zero;
+  Value index = arith::IndexCastOp::create(b, b.getIndexType(),
+                                           enterLoops(b, op.getInput()));
   std::string message =
       ("'" + op.getLayer() + "' got an index outside its range").str();
   createAssert(b, CmpIPredicate::sge, index, least, message);
@@ -160,7 +184,8 @@ struct ConvertRestToUpstreamPass
     : qopt::impl::ConvertRestToUpstreamBase<ConvertRestToUpstreamPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    module.walk(lowerCheck);
+    module.walk(lowerIndexCheck);
+    module.walk(lowerRangeCheck);
     module.walk(replaceWithReshape);
     for (auto function : module.getOps<func::FuncOp>())
       if (failed(lowerSizes(function)))

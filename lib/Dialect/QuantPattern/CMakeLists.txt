@@ -11,7 +11,9 @@ target_sources(Qopt PRIVATE
   Transforms/Coordinates.cpp
   Transforms/CorrectBias.cpp
   Transforms/Dependences.cpp
+  Transforms/Digests.cpp
   Transforms/Equalize.cpp
+  Transforms/Extents.cpp
   Transforms/Guard.cpp
   Transforms/Heads.cpp
   Transforms/Imported.cpp
@@ -19,6 +21,7 @@ target_sources(Qopt PRIVATE
   Transforms/Instrument.cpp
   Transforms/LayerWeights.cpp
   Transforms/Matching.cpp
+  Transforms/MissingValues.cpp
   Transforms/MoveCasts.cpp
   Transforms/Operands.cpp
   Transforms/Pairs.cpp

@@ -9,6 +9,8 @@
 #ifndef QOPT_CONVERSION_NNTOXNN_NODES_H
 #define QOPT_CONVERSION_NNTOXNN_NODES_H
 
+#include "qopt/Dialect/QuantPattern/Transforms/MissingValues.h"
+
 #include "mlir/IR/Block.h"
 #include "mlir/IR/Operation.h"
 #include "llvm/ADT/MapVector.h"
@@ -78,7 +80,8 @@ struct NodeChoice {
 };
 
 /// Finds all that XNNPACK can run in `block`. Changes nothing.
-NodeChoice chooseNodes(Block &block, const NodeOptions &options);
+NodeChoice chooseNodes(Block &block, const NodeOptions &options,
+                       const quant_pattern::MissingValues &missing);
 
 /// The precision that the report shows for a float layer with this weight.
 StringRef getWeightOnlyName(Value weight);

@@ -6,6 +6,8 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/IntegerSet.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -47,7 +49,46 @@ LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
     return require(set && set.getValue().getNumDims() == 0,
                    "an affine set of symbols alone");
   }
+  if (attr.getName() == getConditionTextsAttrHelper().getName()) {
+    auto list = dyn_cast<ArrayAttr>(attr.getValue());
+    return require(list && llvm::all_of(list, llvm::IsaPred<StringAttr>),
+                   "a list of strings");
+  }
+  if (attr.getName() == getNanAsAttrHelper().getName()) {
+    auto number = dyn_cast<FloatAttr>(attr.getValue());
+    return require(number && number.getType().isF32() &&
+                       isa<HardtanhOp, MaxPoolOp, ReluOp>(op),
+                   "an f32 on a relu, a hardtanh or a max_pool");
+  }
+  if (attr.getName() == getSkipsNanAttrHelper().getName()) {
+    auto list = dyn_cast<DenseI64ArrayAttr>(attr.getValue());
+    return require(list && isa<MaximumOp, MinimumOp>(op) &&
+                       llvm::all_of(list.asArrayRef(), llvm::isUInt<1>),
+                   "a list of operands of a maximum or a minimum");
+  }
+  if (attr.getName() == getFiniteAttrHelper().getName())
+    return require(isa<UnitAttr>(attr.getValue()) && isa<ReluOp>(op),
+                   "a unit attribute on a relu");
   return op->emitError() << "unknown attribute " << attr.getName();
+}
+
+LogicalResult NNDialect::verifyRegionResultAttribute(Operation *op, unsigned,
+                                                     unsigned resultIndex,
+                                                     NamedAttribute attr) {
+  if (attr.getName() != getWrittenInputAttrHelper().getName())
+    return success();
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  auto index = dyn_cast<IntegerAttr>(attr.getValue());
+  if (function && index && index.getType().isSignlessInteger(64) &&
+      index.getValue().ult(function.getNumArguments()) &&
+      succeeded(
+          verifyCompatibleShape(function.getArgumentTypes()[index.getInt()],
+                                function.getResultTypes()[resultIndex])) &&
+      getElementTypeOrSelf(function.getArgumentTypes()[index.getInt()]) ==
+          getElementTypeOrSelf(function.getResultTypes()[resultIndex]))
+    return success();
+  return op->emitError() << attr.getName()
+                         << " must number an argument of the result's type";
 }
 
 LogicalResult SymbolAttr::verify(function_ref<InFlightDiagnostic()> emitError,

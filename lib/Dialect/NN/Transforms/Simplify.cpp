@@ -75,8 +75,9 @@ ElementsAttr nn::evaluate(Operation *op) {
       })
       .Case([](ClampOpInterface op) {
         return evaluateElementwise(
-            op, [bounds = op.getBounds()](float x, float) {
-              return std::clamp(x, bounds.first, bounds.second);
+            op, [bounds = op.getBounds(), nan = getNaNAs(op)](float x, float) {
+              return std::clamp(std::isnan(x) ? nan.value_or(x) : x,
+                                bounds.first, bounds.second);
             });
       })
       .Default(ElementsAttr());

@@ -62,7 +62,7 @@ int8_t quant_pattern::getHeadroom(StorageAttr storage) {
 }
 
 QParams quant_pattern::chooseQParams(Interval range, StorageAttr storage,
-                                     bool symmetric) {
+                                     bool symmetric, float leastScale) {
   if (storage.isFloat()) {
     float excess = std::max(-range.min, range.max) / storage.getMax();
     return {excess > 1 ? std::exp2(std::ceil(std::log2(excess))) : 1, 0};
@@ -74,9 +74,17 @@ QParams quant_pattern::chooseQParams(Interval range, StorageAttr storage,
   float scale = symmetric ? std::max(-range.min, range.max) / steps
                           : range.max / steps - range.min / steps;
   scale = range.min == range.max ? scaleOfZeros : std::max(scale, minScale);
+  scale = std::max(scale, leastScale);
   if (symmetric)
     return {scale, getSymmetricZeroPoint(storage)};
   return {scale, quantize(-range.min, {scale, min}, min, max)};
+}
+
+float quant_pattern::getMinScale(ObserverOp observer) {
+  FloatAttr scale =
+      QuantPatternDialect::MinScaleAttrHelper(observer.getContext())
+          .getAttr(observer);
+  return scale ? scale.getValue().convertToFloat() : 0;
 }
 
 float quant_pattern::roundUpToBFloat16(float scale) {

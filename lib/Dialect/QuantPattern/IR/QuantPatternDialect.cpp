@@ -40,9 +40,16 @@ QuantPatternDialect::verifyOperationAttribute(Operation *op,
     return isa<UnitAttr>(attr.getValue())
                ? success()
                : op->emitError() << attr.getName() << " takes no value";
+  if (attr.getName() == getMinScaleAttrHelper().getName()) {
+    auto scale = dyn_cast<FloatAttr>(attr.getValue());
+    return scale && scale.getType().isF32() && scale.getValue().isFinite()
+               ? success()
+               : op->emitError() << attr.getName() << " must be a finite f32";
+  }
   if (!llvm::is_contained(
-          {getModelAttrHelper().getName(), getConfigAttrHelper().getName(),
-           getBackendAttrHelper().getName(), getUserAttrHelper().getName()},
+          {getModelAttrHelper().getName(), getGraphAttrHelper().getName(),
+           getConfigAttrHelper().getName(), getBackendAttrHelper().getName(),
+           getUserAttrHelper().getName()},
           attr.getName()))
     return op->emitError() << "unknown attribute " << attr.getName();
   if (!isa<StringAttr>(attr.getValue()))

@@ -145,12 +145,13 @@ static llvm::Expected<BlockQParams> bind(ObserverOp observer,
   BlockQParams result{llvm::to_vector(type.getShape()), {}, {}};
   for (Interval range : ranges) {
     auto [scale, zeroPoint] =
-        chooseQParams(range, observer.getStorage(), observer.getSymmetric());
+        chooseQParams(range, observer.getStorage(), observer.getSymmetric(),
+                      getMinScale(observer));
     result.scales.push_back(inBFloat16 ? roundUpToBFloat16(scale) : scale);
     result.zeroPoints.push_back(zeroPoint);
   }
   if (refine && isWeight && observer.getSymmetric() &&
-      observer.getStorage().fitsFourBits() &&
+      getMinScale(observer) == 0 && observer.getStorage().fitsFourBits() &&
       getSymmetricZeroPoint(observer.getStorage()) == 0 &&
       observer.getMethod() == ObserverMethod::MinMax)
     if (llvm::Error error = searchScales(constants[0], observer.getStorage(),

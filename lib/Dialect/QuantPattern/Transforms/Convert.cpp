@@ -32,13 +32,11 @@ using namespace mlir::qopt::quant_pattern;
 
 static LogicalResult checkSameModel(ModuleOp module,
                                     const Statistics &statistics) {
-  StringAttr digest =
-      QuantPatternDialect::ModelAttrHelper(module.getContext()).getAttr(module);
-  if (!digest || statistics.model.empty() || digest == statistics.model)
-    return success();
-  return emitError(module.getLoc())
-         << "the statistics are of another model (" << statistics.model
-         << ", not " << digest.getValue() << "); calibrate this one";
+  if (llvm::Error error =
+          statistics.model.checkAreOf(ModelDigests::getRecorded(module)))
+    return emitError(module.getLoc())
+           << llvm::toString(std::move(error)) << "; calibrate this one";
+  return success();
 }
 
 namespace {
@@ -102,7 +100,7 @@ placeAgain(ModuleOp module, const Preparation &preparation,
         match.rule = &rule;
 
   FailureOr<Placement> placement =
-      placeObservers(*matches, backend, names, fragile);
+      placeObservers(module, *matches, backend, names, fragile);
   if (failed(placement))
     return failure();
   insertPairs(module, *placement);
@@ -124,6 +122,7 @@ static void replaceObservers(RewriterBase &rewriter, ModuleOp module,
   });
   module.walk([&](ObserverOp op) { rewriter.eraseOp(op); });
   module->removeAttr(QuantPatternDialect::ModelAttrHelper::getNameStr());
+  module->removeAttr(QuantPatternDialect::GraphAttrHelper::getNameStr());
   module->removeAttr(QuantPatternDialect::ConfigAttrHelper::getNameStr());
   module->removeAttr(QuantPatternDialect::BackendAttrHelper::getNameStr());
 }

@@ -2,6 +2,7 @@
 
 #include "Matching.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/NN/Transforms/Simplify.h"
 
 #include "mlir/Rewrite/PatternApplicator.h"
 #include "llvm/ADT/StringExtras.h"
@@ -201,9 +202,13 @@ FailureOr<std::vector<Match>> quant_pattern::findMatches(Operation *root,
 
   // A fold may erase ops that the walk has yet to reach.
   SmallVector<Operation *> ops;
-  root->walk([&](Operation *op) {
-    if (op->getNumResults() != 0 && !op->hasTrait<OpTrait::ConstantLike>())
+  root->walk([&](Operation *op, const WalkStage &stage) {
+    if (nn::isForeignScope(op, root))
+      return WalkResult::skip();
+    if (stage.isAfterAllRegions() && op->getNumResults() != 0 &&
+        !op->hasTrait<OpTrait::ConstantLike>())
       ops.push_back(op);
+    return WalkResult::advance();
   });
   PatternRewriter rewriter(root->getContext());
   for (Operation *op : llvm::reverse(ops))

@@ -89,6 +89,16 @@ SmallVector<int64_t> quant_pattern::getWeightScaleShape(OpOperand &weight,
   auto weighted = dyn_cast<nn::WeightedOpInterface>(weight.getOwner());
   if (weighted && &weighted.getWeightMutable() == &weight)
     blocks = weighted.getChannelBlocks();
+  auto rank = static_cast<int64_t>(shape.size());
+  if (spec.axis && (*spec.axis < -rank || *spec.axis >= rank)) {
+    note = llvm::formatv("its weight has no axis {0}, and is scaled by output "
+                         "channel",
+                         *spec.axis);
+  } else if (spec.axis) {
+    int64_t axis = llvm::mod(*spec.axis, rank);
+    blocks.assign(rank, 1);
+    blocks[axis] = shape[axis];
+  }
   if (spec.granularity != QuantSpec::Granularity::Group)
     return blocks;
 

@@ -57,6 +57,9 @@ void quant_pattern::insertPairs(ModuleOp module, const Placement &placement) {
     observer = ObserverOp::create(
         builder, module.getLoc(), name, spec.observer, spec.observerArguments,
         spec.getStorage(module.getContext()), spec.symmetric);
+    if (spec.minScale != 0)
+      QuantPatternDialect::MinScaleAttrHelper(module.getContext())
+          .setAttr(observer, builder.getF32FloatAttr(spec.minScale));
     symbols.insert(observer, position);
   }
   for (const Placement::Site &site : placement.sites)

@@ -4,6 +4,7 @@
 #include "Heads.h"
 #include "Operands.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
+#include "qopt/Dialect/QuantPattern/Transforms/MissingValues.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Verification.h"
 
@@ -21,9 +22,10 @@ namespace {
 class Placer {
 public:
   Placer(const Backend &backend, const ValueNames &names,
-         const FragileValues &fragile, DenseSet<Operation *> heads)
+         const FragileValues &fragile, DenseSet<Operation *> heads,
+         ModuleOp module)
       : backend(backend), names(names), fragile(fragile),
-        heads(std::move(heads)) {}
+        heads(std::move(heads)), missing(module) {}
 
   void place(const Match &match);
   FailureOr<Placement> finish();
@@ -54,6 +56,7 @@ private:
   DenseSet<Operation *> heads;
   Dependences dependences;
   Infinities infinities;
+  MissingValues missing;
   Placement placement;
   /// Observers that must be one.
   llvm::IntEqClasses shared;
@@ -76,6 +79,8 @@ private:
 std::string Placer::nameValue(Value value, OpOperand *reader) const {
   if (auto given = names.find(value); given != names.end())
     return given->second;
+  if (Operation *clamp = value.getDefiningOp(); nn::isFiniteClamp(clamp))
+    return nameValue(clamp->getOperand(0), reader);
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto function =
         dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
@@ -283,6 +288,8 @@ nn::Quantization Placer::decide(const Match &match) {
   if (std::string obstacle = operands.findObstacle(dependences, infinities);
       !obstacle.empty())
     return keepInFloat(obstacle);
+  if (operands.weights.empty() && missing.carries(match.ops.front()))
+    return keepInFloat("it may carry NaN to an op that handles it");
   auto findTypes = [&]() -> const DTypeConfig * {
     for (const DTypeConfig &types : match.pattern->dtypeConfigs)
       if (types.fits(qconfig, !operands.weights.empty(),
@@ -347,8 +354,8 @@ FailureOr<Placement> Placer::finish() {
 }
 
 FailureOr<Placement>
-quant_pattern::placeObservers(ArrayRef<Match> matches, const Backend &backend,
-                              const ValueNames &names,
+quant_pattern::placeObservers(ModuleOp module, ArrayRef<Match> matches,
+                              const Backend &backend, const ValueNames &names,
                               const FragileValues &fragile) {
   DenseSet<Operation *> heads = findHeadsAndTiedTables(matches);
   // A tied table follows its head, so that it is stored once.
@@ -357,7 +364,7 @@ quant_pattern::placeObservers(ArrayRef<Match> matches, const Backend &backend,
         match.rule->level != Rule::Level::Global && heads.erase(op) &&
         !isa<nn::EmbeddingOp>(op))
       heads.clear();
-  Placer placer(backend, names, fragile, std::move(heads));
+  Placer placer(backend, names, fragile, std::move(heads), module);
   for (const Match &match : matches)
     placer.place(match);
   return placer.finish();

@@ -5,6 +5,8 @@
 
 #include "Matching.h"
 
+#include "mlir/IR/BuiltinOps.h"
+
 namespace mlir::qopt::quant_pattern {
 
 /// The observers of a graph and the values that they see, as plain data.
@@ -36,7 +38,7 @@ using FragileValues = DenseMap<Value, std::string>;
 /// Decides which matches are quantized, and explains each op in a remark.
 /// Changes nothing.
 FailureOr<Placement>
-placeObservers(ArrayRef<Match> matches, const Backend &backend,
+placeObservers(ModuleOp module, ArrayRef<Match> matches, const Backend &backend,
                const ValueNames &names,
                const FragileValues &fragile = FragileValues());
 

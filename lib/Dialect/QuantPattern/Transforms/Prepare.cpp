@@ -1,5 +1,6 @@
 //===- Prepare.cpp - The --quant-prepare pass -----------------------------===//
 
+#include "Digests.h"
 #include "Imported.h"
 #include "Pairs.h"
 
@@ -8,12 +9,9 @@
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
-#include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
-#include "qopt/Support/Interrupt.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "llvm/Support/xxhash.h"
 
 namespace mlir::qopt::quant_pattern {
 #define GEN_PASS_DEF_QUANTPREPARE
@@ -37,38 +35,14 @@ static LogicalResult checkIsUnprepared(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-/// Digests the layers and their constants, but no shapes, so that statistics
-/// carry over to another batch size. Stored statistics hold the result, so it
-/// must stay the same in later versions.
-static FailureOr<StringAttr> digestModel(ModuleOp module) {
-  std::string summary;
-  llvm::raw_string_ostream os(summary);
-  WalkResult result = module.walk([&](nn::LayerOpInterface layer) {
-    if (isInterrupted())
-      return WalkResult::interrupt();
-    os << layer->getName() << '(';
-    for (Value operand : layer->getOperands()) {
-      if (ElementsAttr attr = matchConstant(operand)) {
-        llvm::Expected<ConstantData> data = ConstantData::read(attr);
-        if (failed(diagnose(operand.getLoc(), data.takeError())))
-          return WalkResult::interrupt();
-        os << llvm::xxh3_64bits(llvm::toStringRef(data->getBytes()));
-      }
-      os << ',';
-    }
-    return WalkResult::advance();
-  });
-  if (result.wasInterrupted())
-    return failure();
-  return StringAttr::get(module.getContext(),
-                         llvm::formatv("{0:x-16}", llvm::xxh3_64bits(summary)));
-}
-
-static void recordForConverting(ModuleOp module, StringAttr digest,
+static void recordForConverting(ModuleOp module, const ModelDigests &digests,
                                 const Config &config, const Backend &backend) {
   Builder builder(module);
   auto *dialect = module.getContext()->getLoadedDialect<QuantPatternDialect>();
-  dialect->getModelAttrHelper().setAttr(module, digest);
+  dialect->getModelAttrHelper().setAttr(module,
+                                        builder.getStringAttr(digests.layers));
+  dialect->getGraphAttrHelper().setAttr(module,
+                                        builder.getStringAttr(digests.graph));
   dialect->getConfigAttrHelper().setAttr(
       module, builder.getStringAttr(config.serialize()));
   dialect->getBackendAttrHelper().setAttr(
@@ -109,12 +83,13 @@ struct QuantPreparePass
                                         "--quant-prepare on each of those");
     if (failed(checkIsUnprepared(module)) || failed(raiseToNN(module)))
       return failure();
-    FailureOr<StringAttr> digest = digestModel(module);
-    if (failed(digest))
+    FailureOr<ModelDigests> digests = digestModel(module);
+    if (failed(digests))
       return failure();
     // A rule may name an op that is folded away.
     nn::nameLayers(module);
-    if (failed(diagnose(module.getLoc(), config->checkRulesApply(module))))
+    if (failed(diagnose(module.getLoc(), config->checkRulesApply(module))) ||
+        failed(diagnose(module.getLoc(), backend->checkNamesExist(module))))
       return failure();
     nn::simplify(module);
     nn::flattenDeepLinears(module);
@@ -128,13 +103,14 @@ struct QuantPreparePass
         findMatches(module, *config, *backend, names);
     if (failed(matches))
       return failure();
-    FailureOr<Placement> placement = placeObservers(*matches, *backend, names);
+    FailureOr<Placement> placement =
+        placeObservers(module, *matches, *backend, names);
     if (failed(placement))
       return failure();
     insertPairs(module, *placement);
     nn::eraseDeadOps(module);
     if (!placement->sites.empty())
-      recordForConverting(module, *digest, *config, *backend);
+      recordForConverting(module, *digests, *config, *backend);
     return success();
   }
 

@@ -169,8 +169,12 @@ Error UnaryOp::checkOwnLimits() {
   float ratio = getScale(getInput()) / getScale(getResult());
   if (Error error = checkRatio("input scale / result scale", ratio, -8, 7))
     return error;
-  return checkRatio("slope x input scale / result scale",
-                    ratio * std::abs(getAlpha().convertToFloat()), -8, 7);
+  float slope = ratio * getAlpha().convertToFloat();
+  // The kernels negate it in 256ths, in 16 bits.
+  if (slope < -127)
+    slope = std::nearbyint(slope * 256) / 256;
+  return checkRatio("slope x input scale / result scale", std::abs(slope), -8,
+                    7);
 }
 
 Error ClampOp::checkOwnLimits() { return checkSameElementType(*this); }

@@ -24,6 +24,7 @@ namespace mlir::qopt::xnn {
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::xnn;
+using quant_pattern::MissingValues;
 
 static constexpr std::array<StringRef, 2> scopeNames{"all", "gemm"};
 
@@ -129,8 +130,11 @@ struct XNNPartitionPass : xnn::impl::XNNPartitionBase<XNNPartitionPass> {
       nn::simplify(function);
       normalizeCasts(function);
       nn::eraseDeadOps(function);
+      MissingValues missing(function);
       function.walk([&](Block *block) {
-        numDelegates += partition(*block, options, symbols, numDelegates);
+        if (SymbolTable::getNearestSymbolTable(block->getParentOp()) == module)
+          numDelegates +=
+              partition(*block, options, missing, symbols, numDelegates);
       });
       nn::eraseDeadOps(function);
     }
@@ -138,8 +142,9 @@ struct XNNPartitionPass : xnn::impl::XNNPartitionBase<XNNPartitionPass> {
 
   /// Returns how many delegates it made.
   unsigned partition(Block &block, const NodeOptions &options,
-                     SymbolTable &symbols, unsigned firstNumber) {
-    NodeChoice choice = chooseNodes(block, options);
+                     const MissingValues &missing, SymbolTable &symbols,
+                     unsigned firstNumber) {
+    NodeChoice choice = chooseNodes(block, options, missing);
     for (auto &[op, reason] : choice.refusals)
       explainRefusal(op, reason);
     if (choice.nodes.empty())

@@ -27,7 +27,7 @@
 // RUN: %{fails}=statistics={%t/model.mlir} 2>&1 | FileCheck %s --check-prefix=SYNTAX
 // SYNTAX: cannot use '{{.*}}model.mlir' as statistics: it is not JSON
 // RUN: %{fails}=statistics={%t/newer.json} 2>&1 | FileCheck %s --check-prefix=NEWER
-// NEWER: it has format version 2, and this qopt reads version 1
+// NEWER: it has format version 3, and this qopt reads up to version 2
 // RUN: %{fails}=statistics={%t/nan.json} 2>&1 | FileCheck %s --check-prefix=BINS
 // BINS: expected bins of finite values at statistics.values.x.bins
 // RUN: %{fails}=statistics={%t/deep.json} 2>&1 | FileCheck %s --check-prefix=DEEP
@@ -70,7 +70,7 @@ func.func @main(%x: tensor<4xf32>, %y: tensor<4xf32>) -> tensor<4xf32> {
   "add.out": {"min": 0, "max": 1e5, "bins": [], "counts": []}}}
 
 //--- newer.json
-{"format": "qopt-statistics", "version": 2}
+{"format": "qopt-statistics", "version": 3}
 
 //--- nan.json
 {"format": "qopt-statistics", "version": 1, "model": "", "batches": 1,

@@ -19,7 +19,8 @@ def NN_Dialect : Dialect {
     A type with dynamic dimensions gives its whole shape in its encoding, as an
     affine map of symbols. The module lists those in `nn.symbols`, and each must
     follow from a dimension of an argument. `nn.conditions`, an affine set, holds
-    what else they must meet. Only a static 1 broadcasts.
+    what else they must meet, and `nn.condition_texts` may say each constraint in
+    the words that errors use. Only a static 1 broadcasts.
 
     ```mlir
     module attributes {nn.symbols = [#nn.symbol<"batch", 1, 8, example 2>]} {
@@ -28,7 +29,18 @@ def NN_Dialect : Dialect {
     ```
 
     State is an `ml_program.global`. An argument may have an `nn.name`, and an
-    argument or a result of `i8` that holds 0 or 1 is marked `nn.boolean`.
+    argument or a result of `i8` that holds 0 or 1 is marked `nn.boolean`. A result
+    with `nn.written_input = i` is no output, but what the model leaves in
+    argument `i`.
+
+    NaN passes through every op. linalg and TOSA can say otherwise, which
+    raising keeps in these attributes:
+
+    | Attribute | On | Meaning |
+    |---|---|---|
+    | `nn.nan_as` | `relu`, `hardtanh`, `max_pool` | NaN in the input counts as this number. |
+    | `nn.skips_nan` | `maximum`, `minimum` | Where an operand in this list is NaN, the result is the other one. |
+    | `nn.finite` | `relu` | Infinity gives the greatest float. |
 
     The importer makes these ops. `--convert-nn-to-xnn` removes them from
     delegates, and `--convert-nn-to-linalg` from everywhere else.
@@ -37,9 +49,15 @@ def NN_Dialect : Dialect {
   let discardableAttrs = (ins "::mlir::qopt::nn::OriginAttr":$origin,
                               "::mlir::ArrayAttr":$symbols,
                               "::mlir::IntegerSetAttr":$conditions,
+                              "::mlir::ArrayAttr":$condition_texts,
                               "::mlir::StringAttr":$name,
-                              "::mlir::UnitAttr":$boolean);
+                              "::mlir::UnitAttr":$boolean,
+                              "::mlir::IntegerAttr":$written_input,
+                              "::mlir::FloatAttr":$nan_as,
+                              "::mlir::DenseI64ArrayAttr":$skips_nan,
+                              "::mlir::UnitAttr":$finite);
   let hasOperationAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
 }
 
 def NN_OriginAttr : AttrDef<NN_Dialect, "Origin"> {

@@ -162,6 +162,25 @@ def NN_CheckIndicesOp : NN_BaseOp<"check_indices", [MemoryEffects<[MemWrite]>]> 
   }];
 }
 
+def NN_CheckRangeOp : NN_BaseOp<"check_range", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Stops the run if a float is out of range";
+  let description = [{
+    Each element must lie from `min` to `max`, which NaN does not. The error
+    names `layer`, and gives the `message` or else the inputs that may be the
+    cause. `--xnn-check-ranges` makes these ops, and so does a model's assertion.
+
+    ```mlir
+    nn.check_range "fc" %x min -1.0e30 max 1.0e30 : tensor<1x8xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$layer, NN_FloatTensor:$input, F32Attr:$min,
+                       F32Attr:$max, OptionalAttr<StrAttr>:$message);
+  let assemblyFormat = [{
+    $layer $input `min` $min `max` $max (`message` $message^)? attr-dict
+    `:` type($input)
+  }];
+}
+
 def NN_BatchNormOp : NN_Op<"batch_norm",
     (ins NN_FloatTensor:$input, NN_FloatTensor:$mean, NN_FloatTensor:$variance,
          NN_FloatTensor:$weight, NN_FloatTensor:$bias, F32Attr:$epsilon),

@@ -65,6 +65,18 @@ MutableArrayRef<OpOperand> getDataUses(Operation *op);
 /// Says what keeps `value` from being a constant: "depends on input 1".
 std::string describeSource(Value value);
 
+/// The `nn.nan_as` of `op`, if it has one.
+std::optional<float> getNaNAs(Operation *op);
+
+/// The `nn.skips_nan` of `op`; empty if it has none.
+ArrayRef<int64_t> getOperandsThatSkipNaN(Operation *op);
+
+/// Whether `op` is a raised clamp that changes only NaN and infinity.
+/// Statistics hold neither, so to them its result is the same value as its
+/// input.
+bool isFiniteClamp(Operation *op);
+inline constexpr StringRef finiteClampName = "finite_clamp";
+
 /// The `nn.symbols` of `module`.
 SmallVector<SymbolAttr> getSymbols(ModuleOp module);
 

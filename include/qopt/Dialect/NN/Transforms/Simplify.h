@@ -11,6 +11,12 @@ namespace mlir::qopt::nn {
 
 class AttentionOp;
 
+/// Whether `op` has symbols of its own within `root`, as a `gpu.module` does.
+/// Its ops cannot name observers or delegates, so the passes leave them alone.
+inline bool isForeignScope(Operation *op, Operation *root) {
+  return op != root && op->hasTrait<OpTrait::SymbolTable>();
+}
+
 /// Erases the ops within `root` whose results are unused, in linear time.
 void eraseDeadOps(Operation *root);
 

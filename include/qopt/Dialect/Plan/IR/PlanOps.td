@@ -93,6 +93,16 @@ def Plan_CheckIndicesOp : Plan_Op<"check_indices", [MemoryEffects<[MemWrite]>]> 
   }];
 }
 
+def Plan_CheckRangeOp : Plan_Op<"check_range", [MemoryEffects<[MemWrite]>]> {
+  let summary = "`nn.check_range` on a buffer";
+  let arguments = (ins StrAttr:$layer, Arg<Plan_Floats, "", [MemRead]>:$buffer,
+      F32Attr:$min, F32Attr:$max, OptionalAttr<StrAttr>:$message);
+  let assemblyFormat = [{
+    $layer $buffer `min` $min `max` $max (`message` $message^)? attr-dict
+    `:` type($buffer)
+  }];
+}
+
 def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
   let summary = "Adds a buffer of floats to the statistics of an observer";
   let description = [{

@@ -51,7 +51,11 @@ int8_t getHeadroom(StorageAttr storage);
 
 /// What `choose_qparams` gives for a block with the finite range `range`.
 /// For f16, the scale is 1 unless that would overflow.
-QParams chooseQParams(Interval range, StorageAttr storage, bool symmetric);
+QParams chooseQParams(Interval range, StorageAttr storage, bool symmetric,
+                      float leastScale = 0);
+
+/// The `quant_pattern.min_scale` of `observer`, or else 0.
+float getMinScale(ObserverOp observer);
 
 /// The least bfloat16 that is not below the positive `scale`, which is how
 /// the scales of groups are stored.

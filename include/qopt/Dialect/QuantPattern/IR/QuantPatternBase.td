@@ -30,9 +30,10 @@ def QuantPattern_Dialect : Dialect {
 
     `--quant-prepare` makes these ops. `--convert-nn-to-xnn` and
     `--convert-quant-pattern-to-linalg` remove them. Until `--quant-convert`,
-    the module has three attributes: `quant_pattern.model`, a digest of the
-    float model that ties statistics to it, and `quant_pattern.config` and
-    `quant_pattern.backend`, with which observers can be placed again.
+    the module has four attributes: `quant_pattern.model` and
+    `quant_pattern.graph`, digests of the float model that tie statistics to it,
+    and `quant_pattern.config` and `quant_pattern.backend`, with which observers
+    can be placed again.
 
     `--quant-annotate` writes three more. `quant_pattern.encodings` has an
     encoding, or `unit`, for each result of an op, or one for an argument of a
@@ -41,9 +42,11 @@ def QuantPattern_Dialect : Dialect {
   }];
   let useDefaultAttributePrinterParser = 1;
   let discardableAttrs = (ins "::mlir::StringAttr":$model,
+                              "::mlir::StringAttr":$graph,
                               "::mlir::StringAttr":$config,
                               "::mlir::StringAttr":$backend,
                               "::mlir::UnitAttr":$keep_float,
+                              "::mlir::FloatAttr":$min_scale,
                               "::mlir::ArrayAttr":$encodings,
                               "::mlir::ArrayAttr":$requantize,
                               "::mlir::StringAttr":$user);

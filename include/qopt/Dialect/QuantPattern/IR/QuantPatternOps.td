@@ -99,7 +99,8 @@ def QuantPattern_ObserverOp : QuantPattern_Op<"observer", [Symbol]> {
     An observer sees the input of every `quantize` that takes its `qparams`, so
     values that must share parameters name the same observer. It covers
     the range that its method gives for each of them, and that range becomes
-    parameters as in `choose_qparams`. Constants need no calibration.
+    parameters as in `choose_qparams`. Constants need no calibration. No scale
+    is below the attribute `quant_pattern.min_scale`, if there is one.
 
     | Method | Range | `arguments` |
     |---|---|---|

@@ -41,6 +41,17 @@ def XNNInlineDelegates : Pass<"xnn-inline-delegates", "::mlir::ModuleOp"> {
   let summary = "Undo the partitioning, which gives the reference graph";
 }
 
+def XNNCheckRanges : Pass<"xnn-check-ranges", "::mlir::ModuleOp"> {
+  let summary = "Stop a run before NaN or infinity turns into a number";
+  let description = [{
+    Integers hold neither, and some of XNNPACK's float kernels replace them.
+    This pass puts an `nn.check_range` on each value that may bring one to such
+    an op. A value within a delegate becomes a further result, which is checked
+    after the call. It runs between partitioning and `--convert-nn-to-xnn`.
+  }];
+  let dependentDialects = ["::mlir::qopt::nn::NNDialect"];
+}
+
 def XNNOptimizeLayout : Pass<"xnn-optimize-layout", "::mlir::ModuleOp"> {
   let summary = "Move transposes to the edges of delegates";
   let description = [{

@@ -1,0 +1,22 @@
+//===- CheckValues.h - Steps that stop a run ------------------------------===//
+
+#ifndef QOPT_LIB_RUNTIME_CHECKVALUES_H
+#define QOPT_LIB_RUNTIME_CHECKVALUES_H
+
+#include "Model.h"
+
+namespace qopt_runtime {
+
+/// Throws unless each of `count` indices is within `limit`.
+void checkIndices(const qopt_plan::IndexCheckT &check, const std::string &layer,
+                  const void *indices, size_t count, int64_t limit);
+
+/// Throws unless each of `count` floats is in range. The error tells which of
+/// the run's `inputs` may be the cause.
+void checkRange(const Model &model, const qopt_plan::RangeCheckT &check,
+                const std::string &layer, const void *floats, size_t count,
+                const QoptTensor *inputs);
+
+} // namespace qopt_runtime
+
+#endif // QOPT_LIB_RUNTIME_CHECKVALUES_H

@@ -72,7 +72,9 @@ class Stages:
 
     def _run(self, mode, inputs):
         executable = self._graph.compile(mode, self._threads)
-        return as_tuple(self._signature.call(executable, inputs, {}))
+        return as_tuple(
+            self._signature.call(executable.run, executable.written_inputs(), inputs, {})
+        )
 
     def delegated(self, *inputs):
         return self._run(Mode.AS_IT_STANDS, inputs)

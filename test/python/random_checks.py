@@ -5,6 +5,8 @@ Run as a program, it checks a range of seeds, and cuts each failure down to a sm
 
 import argparse
 import collections
+import contextlib
+import copy
 import faulthandler
 import gc
 import sys
@@ -17,6 +19,7 @@ from torch.export import Dim
 import qopt
 from qopt._compile import Conversion, _read_options
 from qopt._native import Mode
+from qopt._snapshot import Snapshot
 from random_models import Model, generate, list_simpler_cases
 
 # Of the greatest magnitude in a tensor: what float kernels may be off by, and one step of 7 bits.
@@ -43,27 +46,40 @@ def find_errors(expected, actual):
     return torch.tensor(errors).amax(0)
 
 
+def call(model, batch):
+    """The results, and then the inputs as the call leaves them."""
+    inputs = [x.clone() for x in batch]
+    return (*model(*inputs), *inputs)
+
+
+def make_in_float64(case):
+    model = Model(case)
+    # Unlike `double`, this finds plain attributes too, and keeps shared tensors shared.
+    for _, tensor in Snapshot(model).tensors:
+        tensor.data = tensor.double() if tensor.is_floating_point() else tensor
+    return model
+
+
 class Oracle:
     """PyTorch in float64. It tells how far the results move when every value is a little off."""
 
     def __init__(self, case, batches):
-        self._model = Model(case).double()
+        self._model = make_in_float64(case)
         self._batches = [[x.double() for x in batch] for batch in batches]
         self._magnitudes = collections.defaultdict(float)
-        try:
-            self.results = self._run(self._record)
-        except (RuntimeError, ValueError, IndexError) as error:
-            raise UnfitError("PyTorch cannot run it") from error
+        self.results = self._run(self._record)
         if not all(magnitude < 1e12 for magnitude in self._magnitudes.values()):
             raise UnfitError("its values overflow")
 
     def _record(self, index, x):
-        self._magnitudes[index] = max(self._magnitudes[index], float(x.abs().max()), 1e-20)
+        greatest = float(x.abs().max().nan_to_num(torch.inf))
+        self._magnitudes[index] = max(self._magnitudes[index], greatest, 1e-20)
         return x
 
     def _run(self, disturb):
-        self._model.disturb = disturb
-        return [self._model(*batch) for batch in self._batches]
+        model = copy.deepcopy(self._model)
+        model.disturb = disturb
+        return [call(model, batch) for batch in self._batches]
 
     def get_tolerance(self, share, floor=0.0):
         """Each value is off by `share` of its greatest magnitude, plus `floor`."""
@@ -72,39 +88,72 @@ class Oracle:
             return self._run(lambda i, x: x + noise(x) * (share * self._magnitudes[i] + floor))
 
         noises = [torch.randn_like, torch.randn_like, torch.ones_like, lambda x: -x.sign()]
-        return torch.stack([find_errors(self.results, disturbed(n)) for n in noises]).amax(0)
+        errors = [find_errors(self.results, disturbed(noise)) for noise in noises]
+        # What is written to an input is rounded too.
+        own = find_errors(self.results, [[x * (1 + share) for x in xs] for xs in self.results])
+        return torch.stack([*errors, own]).amax(0)
 
 
-def export(case, example):
-    shapes = [dict.fromkeys(given.dynamic, Dim.AUTO) for given in case.inputs]
+def runs_in_pytorch(case, batch):
     try:
-        return torch.export.export(Model(case), example, dynamic_shapes=(tuple(shapes),))
-    except Exception as error:
-        raise UnfitError("PyTorch cannot export it") from error
+        return all(x.numel() for x in call(Model(case), batch))
+    except (RuntimeError, ValueError, IndexError):
+        return False
 
 
-def draw_batches(case):
-    """The exported program, and batches of several sizes if it takes them."""
-    batches = [tuple(given.draw() for given in case.inputs) for _ in range(3)]
-    program = export(case, batches[0])
-    for growth in (3, 1) if any(given.dynamic for given in case.inputs) else ():
-        batch = tuple(given.draw(growth) for given in case.inputs)
-        try:
-            program.module()(*batch)
-        except (AssertionError, RuntimeError, ValueError):
-            continue
-        batches.append(batch)
-    return program, batches
-
-
-def prepare(case, program):
+def prepare(case, example):
+    if not runs_in_pytorch(case, example):
+        raise UnfitError("PyTorch cannot run it")
+    shapes = (tuple(dict.fromkeys(given.dynamic, Dim.AUTO) for given in case.inputs),)
+    threads = case.options.get("threads", 1)
     try:
-        return qopt.prepare(program, recipe=case.config, threads=case.options.get("threads", 1))
+        return qopt.prepare(Model(case), example, case.config, None, shapes, threads)
     except qopt.Error as error:
+        if str(error).startswith("torch.export cannot"):
+            raise UnfitError("PyTorch cannot export it") from error
         is_dynamic = any(given.dynamic for given in case.inputs)
-        if (is_dynamic and "dynamic size" in str(error)) or "fused" in str(error):
+        if (is_dynamic and "dynamic size" in str(error)) or "the fused ops" in str(error):
             raise UnfitError(str(error).rpartition(": ")[2]) from error
         raise
+
+
+def draw_other_sizes(case, prepared):
+    """Batches that qopt takes. It may refuse only what export does, and a size of 1."""
+    if not any(given.dynamic for given in case.inputs):
+        return
+    executable = prepared._graph.compile(Mode.AS_IT_STANDS, 1)
+    for growth in (3, 1, -1, -1000):
+        batch = tuple(given.draw(growth) for given in case.inputs)
+        if not runs_in_pytorch(case, batch):
+            continue
+        try:
+            executable.run([x.numpy() for x in batch])
+        except qopt.Error as error:
+            is_one = any(
+                x.shape[d] == 1 for x, y in zip(batch, case.inputs, strict=True) for d in y.dynamic
+            )
+            with contextlib.suppress(AssertionError, RuntimeError, ValueError):
+                call(prepared._source.program.module(), batch)
+                if not is_one:
+                    raise WrongResultError("refused a size", error) from None
+            continue
+        yield batch
+
+
+def check_non_finite(case, batch, run):
+    """Where PyTorch gives NaN, qopt gives no ordinary number."""
+    for value in (torch.nan, torch.inf, -torch.inf):
+        inputs = [x.clone() for x in batch]
+        inputs[0].view(-1)[torch.randint(inputs[0].numel(), ())] = value
+        expected = call(make_in_float64(case), [x.double() for x in inputs])
+        try:
+            (actual,) = run([inputs])
+        except qopt.Error as error:
+            if "cannot compute with" not in str(error) or "input 'inputs_0'" not in str(error):
+                raise
+            continue
+        if any((x.isnan() & y.isfinite()).any() for x, y in zip(expected, actual, strict=True)):
+            raise WrongResultError("lost NaN", value)
 
 
 def read_conversion(options):
@@ -115,21 +164,30 @@ def read_conversion(options):
 
 def check(case):
     torch.manual_seed(0)
-    program, batches = draw_batches(case)
+    batches = [tuple(given.draw() for given in case.inputs) for _ in range(3)]
+    prepared = prepare(case, batches[0])
+    batches += draw_other_sizes(case, prepared)
     oracle = Oracle(case, batches)
     exactly = 8 * oracle.get_tolerance(FLOAT_NOISE, 1e-7)
-    prepared = prepare(case, program)
 
     def compare(stage, expected, actual, tolerance):
         if not ((errors := find_errors(expected, actual)) <= tolerance).all():
             raise WrongResultError(stage, errors.tolist(), tolerance.tolist())
         return errors
 
-    def run(graph, mode):
-        executable = graph.compile(mode, prepared._threads)
-        return [prepared._signature.call(executable, batch, {}) for batch in batches]
+    def load(graph, mode):
+        fast = qopt.CompiledModel(graph.compile(mode, prepared._threads), prepared._signature, None)
 
-    compare("prepared", oracle.results, [prepared(*batch) for batch in batches], exactly)
+        def run(batches):
+            fast.reset()
+            return [call(fast, batch) for batch in batches]
+
+        return run
+
+    def run(graph, mode):
+        return load(graph, mode)(batches)
+
+    compare("prepared", oracle.results, [call(prepared, batch) for batch in batches], exactly)
     graph, conversion = prepared._graph.copy(), read_conversion(case.options)
     refined = conversion.bind(graph, prepared)
     # Compensated weights of 4 bits are rounded already.
@@ -141,7 +199,9 @@ def check(case):
     if is_promised_accuracy(case):
         compare("converted", oracle.results, reference, 8 * step + exactly)
     graph.partition(conversion.partition)
-    compare("delegated", reference, run(graph, Mode.AS_IT_STANDS), 2 * (rounding + step) + exactly)
+    delegated = load(graph, Mode.AS_IT_STANDS)
+    compare("delegated", reference, delegated(batches), 2 * (rounding + step) + exactly)
+    check_non_finite(case, batches[0], delegated)
 
 
 def is_promised_accuracy(case):

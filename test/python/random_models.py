@@ -1,6 +1,7 @@
 """Seeded random models, as plain data that can be printed, pasted and cut down."""
 
 import random
+import types
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from torch import nn
 
 from harness import trained
 
-MAX_ELEMENTS = 6000
+MAX_ELEMENTS, MAX_LARGE_ELEMENTS = 6000, 150_000
 RECIPES = ["int8-dynamic", "int4-dynamic", "fp16-dynamic", "int8-weight-only", "fp32"]
 QCONFIGS = [
     {"activation": {"type": "u8"}},
@@ -28,7 +29,7 @@ class Input(NamedTuple):
     dynamic: tuple = ()
 
     def draw(self, growth=0):
-        shape = [size + growth * (dim in self.dynamic) for dim, size in enumerate(self.shape)]
+        shape = [max(n + growth * (dim in self.dynamic), 1) for dim, n in enumerate(self.shape)]
         return eval(self.values, {"x": torch.randn(shape)})
 
 
@@ -51,12 +52,40 @@ class Case:
     results: list
     config: dict
     options: dict = field(default_factory=dict)
+    # After the results are made, each of these changes the input `a`.
+    writes: list = field(default_factory=list)
+
+
+class State(nn.Module):
+    """Adds to its input what it has kept of earlier ones. `how` names the way that it keeps it."""
+
+    def __init__(self, how, width):
+        super().__init__()
+        self.how, self.cache = how, types.SimpleNamespace(kept=torch.rand(width))
+        if how in ("attribute", "tuple"):
+            self.kept = self.cache.kept if how == "attribute" else (self.cache.kept,)
+        elif how != "object":
+            self.register_buffer("kept", self.cache.kept)
+
+    def forward(self, x):
+        old = self.cache.kept if self.how in ("object", "shared") else self.kept
+        old = old[0] if self.how == "tuple" else old
+        result, new = x + old, old * 0.5 + x.reshape(-1, len(old)).mean(0).tanh()
+        if self.how in ("assigned", "attribute", "tuple"):
+            self.kept = (new,) if self.how == "tuple" else new
+        elif self.how == "data":
+            old.data = new
+        elif self.how == "part":
+            old[::2] = new[::2]
+        else:
+            old.copy_(new)
+        return result
 
 
 def make_layer(step):
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
-        layer = eval(step.layer, {"nn": nn, "trained": trained})
+        layer = eval(step.layer, {"nn": nn, "trained": trained, "State": State})
         if step.change:
             eval(step.change, {"w": layer.weight, "torch": torch})
     return layer.eval()
@@ -83,7 +112,12 @@ class Model(nn.Module):
         for step in self.case.steps:
             layer = self.layers[self.keys.index(step[2:])] if step.layer else None
             values.append(self.disturb(len(values), run_step(step, values, layer)))
-        return tuple(values[index] for index in self.case.results)
+        results = tuple(values[index] for index in self.case.results)
+        if self.case.writes:
+            results = tuple(result.clone() for result in results)
+        for write in self.case.writes:
+            run_step(write._replace(operands=(0, 1)), [inputs[write.operands[0]], results[0]], None)
+        return results
 
 
 def pick_window(rng, rank, low, high):
@@ -142,6 +176,48 @@ def pick_activation(rng, _):
     )
 
 
+def pick_branch(rng, shape):
+    n = f"a.shape[{rng.randrange(len(shape))}]"
+    tests = ["{} == 1", "{} > 1", "{} % 2 != 0", "{} / 2 > 2", "round({} / 2) == 2", "{} // 3 != 1"]
+    tests += ["int((3 - {}) / 2) < 0", "a.numel() > {}"]
+    return rng.choice(
+        [
+            *[f"a * 2 if {rng.choice(tests).format(n)} else a + 1"] * 4,
+            "a.squeeze().softmax(0)",
+            "a[..., -2:]",
+            f"a * torch.sym_int((4 - {n}) / 2)",
+        ]
+    )
+
+
+def pick_non_finite(rng, _):
+    return rng.choice(
+        [
+            "a.nan_to_num(0.5, 2, -2)",
+            "((a - 1) / 3).clamp(-2, 2).nan_to_num()",
+            "a.masked_fill(a.isnan(), 0)",
+            "(a + torch.full_like(a, -torch.inf).triu(1)).softmax(-1)",
+            "torch.where(a.isfinite(), a * 2, 0)",
+        ]
+    )
+
+
+def pick_long_reduction(rng, _):
+    return rng.choice(
+        [
+            *("a.flatten(2).mean(2)", "a.mean((2, 3))", "a.mean()[None]", "a.mean((0, 2, 3))"),
+            *("a.flatten(1).sum(1)", "a.flatten(2).cumsum(2)", "a.flatten(2).softmax(2)"),
+            *("a.flatten(2).var(2)", "F.adaptive_avg_pool2d(a, 1)", "a.flatten(2).amax(2)"),
+        ]
+    )
+
+
+def pick_write(rng, inputs):
+    codes = ["a.mul_(0.5)", "a.add_(b.mean())", "a[..., :1].fill_(2)", "a[0].sub_(b.amax())"]
+    codes += ["a.copy_(a.flip(-1))", "a.relu_()", "a.data.mul_(3)"]
+    return Step(rng.choice(codes), (rng.randrange(len(inputs)),))
+
+
 def pick_binary(rng, shape):
     return rng.choice(
         [
@@ -197,10 +273,16 @@ def pick_along_dims(rng, shape):
 def pick_step(rng, values):
     first = max(rng.randrange(len(values) + 6) % len(values), len(values) - rng.choice([1, 1, 9]))
     shape = values[first].shape
+    if shape.numel() > MAX_ELEMENTS and len(shape) == 4 and rng.random() < 0.4:
+        return Step(pick_long_reduction(rng, shape), (first,))
+    if rng.random() < 0.04:
+        ways = ["buffer", "assigned", "attribute", "tuple", "data", "part", "object", "shared"]
+        return Step("m(a)", (first,), f"State({rng.choice(ways)!r}, {shape[-1]})")
     if rng.random() < 0.35:
         code, layer = pick_layer(rng, shape)
         return Step(code, (first,), layer, pick_change(rng))
-    pick = rng.choices([pick_activation, pick_binary, pick_pool, pick_along_dims], [5, 7, 4, 5])[0]
+    picks = [pick_activation, pick_binary, pick_pool, pick_along_dims, pick_branch, pick_non_finite]
+    pick = rng.choices(picks, [5, 7, 4, 5, 1.5, 1])[0]
     operands = (first, rng.randrange(len(values))) if pick is pick_binary else (first,)
     return Step(pick(rng, shape), operands)
 
@@ -210,12 +292,14 @@ def pick_input(rng):
     shape = (rng.randint(1, 3), *(rng.choice([1, 2, 3, 4, 5, 8, 9]) for _ in range(rank - 1)))
     if rank < 4 and rng.random() < 0.4:
         shape = (*shape[:-1], rng.choice([16, 32, 33, 64]))
+    if rng.random() < 0.06:
+        shape = (rng.randint(1, 2), rng.randint(1, 3), rng.randint(65, 140), rng.randint(65, 140))
     odd = ["x * 0", "x * 0 + 3", "x * 1e-5", "x * 300", "x.abs()", "x - 20", "x**5", "x.round()"]
     dynamic = [dim for dim, size in enumerate(shape) if size > 1 and rng.random() < 0.7]
     return Input(
         shape,
         rng.choice(odd) if rng.random() < 0.25 else "x",
-        tuple(dynamic) if rng.random() < 0.2 else (),
+        tuple(dynamic) if rng.random() < 0.35 else (),
     )
 
 
@@ -240,8 +324,16 @@ def pick_settings(rng):
     return config, {key: value for key, value in options.items() if rng.random() < 0.12}
 
 
-def is_sound(x):
-    return 0 < x.numel() <= MAX_ELEMENTS and 0 < x.dim() < 8 and bool(x.abs().max() < 1e8)
+def is_sound(x, inputs):
+    is_large = any(torch.Size(given.shape).numel() > MAX_ELEMENTS for given in inputs)
+    limit = MAX_LARGE_ELEMENTS if is_large else MAX_ELEMENTS
+    return 0 < x.numel() <= limit and 0 < x.dim() < 8 and bool(x.abs().max() < 1e8)
+
+
+def is_too_costly(step, values):
+    """Along a dimension of many thousands, these take gigabytes."""
+    multiplies = "Linear" in step.layer or "@" in step.code or "attention" in step.code
+    return multiplies and any(max(values[index].shape) > 1000 for index in step.operands)
 
 
 def generate(seed):
@@ -256,15 +348,18 @@ def generate(seed):
     while len(steps) < count:
         try:
             step = pick_step(rng, values)
+            if is_too_costly(step, values):
+                continue
             result = run_step(step, values, make_layer(step) if step.layer else None)
         except (RuntimeError, ValueError, IndexError, AttributeError, TypeError, SyntaxError):
             continue  # The op does not take these shapes.
-        if is_sound(result):
+        if is_sound(result, inputs):
             steps.append(step)
             values.append(result)
     used = {index for step in steps for index in step.operands}
     results = [i for i in range(len(values)) if i not in used or rng.random() < 0.1]
-    return Case(inputs, steps, results, *pick_settings(rng))
+    writes = [pick_write(rng, inputs) for _ in range(rng.choices(range(3), [17, 2, 1])[0])]
+    return Case(inputs, steps, results, *pick_settings(rng), writes)
 
 
 def without_step(case, index, stand_in):
@@ -289,6 +384,8 @@ def list_simpler_cases(case):
         if step.change:
             steps = [*case.steps[:index], step._replace(change=""), *case.steps[index + 1 :]]
             yield replace(case, steps=steps)
+    for index in range(len(case.writes)):
+        yield replace(case, writes=case.writes[:index] + case.writes[index + 1 :])
     for plain in ({"values": "x"}, {"dynamic": ()}):
         if (inputs := [given._replace(**plain) for given in case.inputs]) != case.inputs:
             yield replace(case, inputs=inputs)

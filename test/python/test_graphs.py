@@ -116,14 +116,6 @@ def test_data_movement_in_place():
     check(function(body), [IMAGE])
 
 
-def test_an_input_is_never_written():
-    (x,) = draw(IMAGE)
-    before = x.clone()
-    result = qopt.compile(function(lambda x: x.relu_() * 2), (x,), "fp32")(x)
-    assert torch.equal(result, before.relu() * 2)
-    assert torch.equal(x, before)
-
-
 def test_one_tensor_as_two_examples_gives_two_inputs():
     x, y = draw(IMAGE, IMAGE)
     assert torch.equal(qopt.compile(function(torch.sub), (x, x), "fp32")(x, y), x - y)

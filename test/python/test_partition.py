@@ -161,5 +161,6 @@ def test_siblings_quantize_their_input_once(monkeypatch):
     layers = nn.ModuleList(nn.Linear(8, 8) for _ in range(3))
     model = Net(lambda m, x: tuple(layer(x) for layer in m.layers), layers=layers)
     fast = qopt.compile(model, inputs := draw((4, 8)), "int8-dynamic")
-    assert [row["op"] for row in fast.profile(inputs, 1)] == ["Convert"] + ["FullyConnected"] * 3
+    steps = [row["op"] for row in fast.profile(inputs, 1)]
+    assert steps == ["CheckRange", "Convert"] + ["FullyConnected"] * 3
     assert_close_db(model(*inputs), fast(*inputs), 35)

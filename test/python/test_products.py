@@ -92,8 +92,8 @@ def test_a_linear_agrees_at_any_number_of_rows(compile_both, recipe, depth, widt
 def test_they_run_only_where_they_are_chosen(compile_both):
     x = draw((4, 8))
     theirs, ours = compile_both(nn.Linear(8, 8), x, "int8-dynamic")
-    assert [row["op"] for row in theirs.profile(x)] == ["Convert", "FullyConnected"]
-    assert [row["op"] for row in ours.profile(x)] == ["FullyConnected"]
+    assert [row["op"] for row in theirs.profile(x)] == ["CheckRange", "Convert", "FullyConnected"]
+    assert [row["op"] for row in ours.profile(x)] == ["CheckRange", "FullyConnected"]
 
 
 def test_a_wrong_choice_is_an_error(monkeypatch):
@@ -135,4 +135,4 @@ def test_a_profile_has_one_row_for_a_clamped_sum():
     model = Net(lambda m, x: (m.layer(x) + x).relu().tanh(), layer=nn.Linear(8, 8))
     x = draw((4, 8))
     rows = qopt.compile(model, x, "fp32").profile(x)
-    assert [row["op"] for row in rows] == ["FullyConnected", "Add", "Tanh"]
+    assert [row["op"] for row in rows] == ["CheckRange", "FullyConnected", "Add", "Tanh"]

@@ -5,15 +5,19 @@ import pytest
 import qopt
 from random_checks import find_failure, shrink
 from random_models import Case, Input, Step, generate
+from random_regressions import ONCE_FAILED
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-ONCE_FAILED = [1216, 1456, 1930, 1944, 3054, 3800, 7331, 7639, 8127]
 
-
-@pytest.mark.parametrize("seed", [*range(40), *ONCE_FAILED])
+@pytest.mark.parametrize("seed", range(50))
 def test_each_stage_agrees_with_the_one_before(seed):
     assert find_failure(generate(seed)) is None
+
+
+@pytest.mark.parametrize("case", ONCE_FAILED)
+def test_models_that_once_failed(case):
+    assert find_failure(case) is None
 
 
 def test_a_planted_fault_is_found_and_cut_down(monkeypatch):
@@ -25,6 +29,7 @@ def test_a_planted_fault_is_found_and_cut_down(monkeypatch):
     )
     steps = [Step("m(a)", (0,), "nn.Linear(8, 8)"), Step("F.silu(a)", (1,)), Step("a + b", (2, 0))]
     case = Case([Input((2, 8))], steps, [3], {"global": "int8-static"}, {"per_op": True})
-    assert find_failure(case)[0] == "prepared"
-    small = shrink(case, "prepared")
+    kind, error = find_failure(case)
+    assert "It begins at aten.silu.default" in str(error)
+    small = shrink(case, kind)
     assert (small.steps, small.options) == ([Step("F.silu(a)", (0,))], {})

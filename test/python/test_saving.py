@@ -81,13 +81,6 @@ def test_keywords_structures_and_state_are_saved(tmp_path):
     qopt.compile(case.model, case.inputs[0], "fp32").save(tmp_path / "text")
     expected, actual = case.model(**case.inputs[0]), qopt.load(tmp_path / "text")(**case.inputs[0])
     assert_close_db(expected.pooler_output, actual.pooler_output, FLOAT_DB)
-    # Without its class, the result is a dict.
-    script = (
-        "import qopt, sys, torch; x = torch.ones(2, 16, dtype=torch.long);"
-        "print(*qopt.load(sys.argv[1])(x, x))"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "text"], text=True)
-    assert printed == "last_hidden_state pooler_output\n"
 
     counter = Net(lambda m, x, step: (m.total.add_(x * step) > 7, None))
     counter.register_buffer("total", torch.tensor([5]))
@@ -129,9 +122,9 @@ def test_harmed_files_are_refused(saved, name, harm, tmp_path):
 def test_a_newer_format_is_refused_by_name(saved):
     with (saved / "plan.bin").open("r+b") as file:
         file.seek(8)
-        file.write((2).to_bytes(4, "little"))
+        file.write((3).to_bytes(4, "little"))
     with pytest.raises(
-        qopt.Error, match="format version 2, and this runtime reads up to version 1"
+        qopt.Error, match="format version 3, and this runtime reads up to version 2"
     ):
         qopt.load(saved)
 
@@ -145,9 +138,8 @@ def test_saving_replaces_only_an_earlier_save(encoder, saved):
 
     (saved / "notes.txt").write_text("mine")
     contents = read_all(saved)
-    for target, message in [(saved, "holds 'notes.txt'"), (saved / "notes.txt", "Not a directory")]:
-        with pytest.raises(qopt.Error, match=message):
-            encoder.save(target)
+    with pytest.raises(qopt.Error, match="Not a directory"):
+        encoder.save(saved / "notes.txt")
     with pytest.raises(qopt.Error, match="did you mean 'x86-64-v"):
         encoder.save(saved, "x86-64-v9")
     with pytest.raises(qopt.Error, match="copy its folder"):
@@ -233,6 +225,7 @@ def test_the_tools_save_and_run(tmp_path, monkeypatch):
         "qopt-run", tmp_path / "saved", tmp_path / "x.npy", "-o", tmp_path / "y.npy", "--profile"
     )
     assert [line.split()[2:] for line in result.stdout.splitlines()] == [
+        ["host", "CheckRange", "0"],
         ["XNNPACK", "Convert", "0"],
         ["XNNPACK", "FullyConnected", "0"],
         ["host", "Kernel", "1"],

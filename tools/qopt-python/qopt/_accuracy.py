@@ -15,7 +15,10 @@ EXACT_DB = 200.0
 
 
 class Sample(NamedTuple):
-    """The flat inputs of one batch, and the float model's results after the batches before it."""
+    """The flat inputs of one batch, and the float model's results after the batches before it.
+
+    The results are its outputs, and then the inputs that it writes to.
+    """
 
     inputs: list[NDArray[Any]]
     results: list[NDArray[Any]]
@@ -67,14 +70,15 @@ def measure_outputs(
     executable: Executable, samples: Sequence[Sample], vocabulary_sizes: Sequence[int]
 ) -> dict[str, float]:
     """The SQNR of each output of floats, by its name."""
-    outputs = executable.outputs()
+    inputs = executable.inputs()
+    outputs = executable.outputs() + [inputs[index] for index in executable.written_inputs()]
     powers = {
         i: Powers(vocabulary_sizes)
         for i, (_, dtype, _) in enumerate(outputs)
         if dtype.startswith("float")
     }
-    for inputs, expected in samples:
-        actual = run_next(executable, inputs)
+    for given, expected in samples:
+        actual = run_next(executable, given)
         for index, power in powers.items():
             power.add(expected[index], actual[index])
     executable.reset()

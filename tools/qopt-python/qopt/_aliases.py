@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export.graph_signature import OutputKind
 from torch.fx import Node
 
-from qopt._converters import UNDECLARED_ALIASES, bind_arguments, find_converter
+from qopt._converters import UNDECLARED_ALIASES, bind_arguments, find_converter, has_out
 from qopt._native import Error
+from qopt._origins import describe_place
 
 aten = torch.ops.aten
 _RENAMINGS = {aten.alias, aten.contiguous, aten.detach, aten.to, aten.type_as}
@@ -26,36 +27,40 @@ def list_aten_nodes(program: ExportedProgram) -> Iterator[Node]:
     return (node for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload))
 
 
-def _find_buffers(program: ExportedProgram) -> dict[Node, str]:
-    """The placeholders that belong to the model, and their names there."""
+def _name_placeholders(program: ExportedProgram) -> dict[Node, str]:
+    """The names that the model has for its own tensors, and the graph for the inputs."""
     specs = program.graph_signature.input_specs
     placeholders = program.graph.find_nodes(op="placeholder")
-    return {
-        node: spec.target or node.name
-        for node, spec in zip(placeholders, specs, strict=True)
-        if spec.kind != InputKind.USER_INPUT
-    }
+    return {node: spec.target or node.name for node, spec in zip(placeholders, specs, strict=True)}
 
 
-def find_state(program: ExportedProgram) -> dict[Node, Node]:
-    """The placeholder of each tensor that the model changes, and the node of its last value."""
-    buffers = _find_buffers(program)
-    owners = {node: node for node in buffers}
-    state: dict[Node, Node] = {}
+def find_written(program: ExportedProgram) -> dict[Node, Node]:
+    """The placeholder of each buffer or input that the model changes, and its last value."""
+    names = _name_placeholders(program)
+    owners = {node: node for node in names}
+    latest: dict[Node, Node] = {}
     for node in list_aten_nodes(program):
         written, viewed = _get_effects(node)
-        state |= {owners[tensor]: node for tensor in written if tensor in owners}
+        for owner in (owners[tensor] for tensor in written if tensor in owners):
+            if torch.Tag.inplace_view in node.target.tags:  # type: ignore[union-attr]
+                raise Error(
+                    f"{node.target} {describe_place(node)} changes the shape of '{names[owner]}' "
+                    "in place; use its form without the underscore"
+                )
+            latest[owner] = node
         if viewed in owners and (written or _is_all_of(node, viewed)):
             owners[node] = owners[viewed]
 
-    by_name = {name: node for node, name in buffers.items()}
     returned: Any = program.graph.output_node().args[0]
     for output, spec in zip(returned, program.graph_signature.output_specs, strict=True):
-        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
-            if spec.target not in by_name:
-                raise Error(f"a result of the kind {spec.kind.name} is not supported")
-            state[by_name[spec.target]] = output
-    return {node: state[node] for node in buffers if node in state}
+        if spec.kind == OutputKind.USER_OUTPUT:
+            continue
+        is_input = spec.kind == OutputKind.USER_INPUT_MUTATION
+        by_name = {node.name if is_input else name: node for node, name in names.items()}
+        if spec.target not in by_name:
+            raise Error(f"a result of the kind {spec.kind.name} is not supported")
+        latest[by_name[spec.target]] = output
+    return {node: latest[node] for node in names if node in latest}
 
 
 def _is_all_of(node: Node, source: Node) -> bool:
@@ -76,16 +81,16 @@ def may_hide_a_view(node: Node) -> bool:
     return op in SAFE_FORMS or bool(op._can_decompose())
 
 
-def is_alias_read_after_write(program: ExportedProgram) -> bool:
-    """Whether some op reads a tensor that an in-place op has changed through another name.
+def needs_functional_form(program: ExportedProgram) -> bool:
+    """Whether some op has `out=`, or reads a tensor that was changed through another name.
 
-    The next run reads all of the model's own tensors.
+    The next run reads all of the model's own tensors, and the caller all inputs.
     """
-    buffers = _find_buffers(program)
+    buffers = _name_placeholders(program)
     aliases: dict[Node, list[Node]] = {}
     whole, stale = set(buffers), set[Node]()
     for node in program.graph.nodes:
-        if not stale.isdisjoint(node.all_input_nodes):
+        if has_out(node.target) or not stale.isdisjoint(node.all_input_nodes):
             return True
         written, viewed = _get_effects(node)
         for tensor in written:

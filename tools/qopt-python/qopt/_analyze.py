@@ -13,10 +13,10 @@ from torch.export import ExportedProgram
 from tqdm.auto import tqdm
 
 from qopt._accuracy import Powers, run_next
+from qopt._arguments import Path, encode_path, get_suffix
 from qopt._compile import Conversion
 from qopt._native import Error, Mode, write_file
 from qopt._page import write_page
-from qopt._paths import Path, encode_path, get_suffix
 from qopt._trials import Place, Trials, get_worst_db, is_quantized
 
 _BINS, _ROWS_SHOWN = 64, 10
@@ -77,14 +77,14 @@ def _measure_values(trials: Trials, layers: list[Layer]) -> None:
             x.compile(Mode.AS_IT_STANDS, trials.threads) for x in (in_float, isolated, whole)
         )
 
-    first = len(trials.samples[0].results)
+    probes = slice(first := len(trials.in_float._executable.outputs()), first + len(layers))
     powers = [(Powers(vocabulary_sizes), Powers(vocabulary_sizes)) for _ in layers]
     limits = [list(layer["range"] or (0, 0)) for layer in layers]
     for inputs, _ in tqdm(trials.samples, desc="Comparing", unit="batch", leave=False):
-        values = run_next(exact, inputs)[first:]
+        values = run_next(exact, inputs)[probes]
         for which, given in enumerate((inputs + values, inputs)):
             for pair, x, y in zip(
-                powers, values, run_next(rounded[which], given)[first:], strict=True
+                powers, values, run_next(rounded[which], given)[probes], strict=True
             ):
                 pair[which].add(x, y)
         for ends, x in zip(limits, values, strict=True):
@@ -97,7 +97,7 @@ def _measure_values(trials: Trials, layers: list[Layer]) -> None:
     exact.reset()
     counts, clipped = np.zeros((len(layers), _BINS), np.int64), np.zeros(len(layers))
     for inputs, _ in trials.samples:
-        for i, x in enumerate(run_next(exact, inputs)[first:]):
+        for i, x in enumerate(run_next(exact, inputs)[probes]):
             counts[i] += (
                 torch.from_numpy(x[np.isfinite(x)]).double().histc(_BINS, *limits[i]).long().numpy()
             )
@@ -167,7 +167,7 @@ def analyze(
 
     The other arguments are those of `compile`.
     """
-    conversion = Conversion(guard=bool(guard), refine=bool(refine))
+    conversion = Conversion.of_flags(guard, refine)
     trials = Trials(
         model,
         example_inputs,

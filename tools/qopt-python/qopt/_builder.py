@@ -71,6 +71,8 @@ class Builder:
     def __init__(self, graph: Graph, origin: Origin, results: Sequence[Like]) -> None:
         self._graph = graph
         self._origin = origin
+        # The function that the model called, which may decompose into the op at hand.
+        self.call = origin.call
         self._results = results
         self.shape = results[0].shape
         self.dtype = get_stored_type(results[0])
@@ -151,6 +153,13 @@ class Builder:
     def check_indices(self, indices: Value, table: Value, dim: int, wraps: bool = False) -> None:
         """They must lie within a dimension of `table`."""
         self._graph.check_indices(self._origin.name, indices.id, table.id, dim, wraps)
+
+    def check(self, tested: Value, message: str) -> None:
+        """A run fails with `message` if an element is 0."""
+        truth = self.generic(
+            [tested], lambda s, x: s.cast(x, torch.bool), (), tested.shape, True, torch.float32
+        )
+        self._graph.check_holds(self._origin.name, truth.id, message)
 
     def inline(self, function: str, *operands: Value) -> int:
         """Adds the ops of a function in MLIR's text. Its results have ids from the one returned."""

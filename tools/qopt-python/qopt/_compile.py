@@ -10,17 +10,18 @@ import torch
 from torch.export import ExportedProgram
 
 from qopt._accuracy import Sample, measure_outputs
+from qopt._arguments import Path, encode_path, read_flag, read_text
+from qopt._checked_import import CheckedImport
 from qopt._compiled import CompiledModel, Report, read_threads
 from qopt._config import read_recipe
-from qopt._importer import import_graph
 from qopt._native import Backend, Error, Graph, Mode, PartitionOptions
-from qopt._paths import Path, encode_path
 from qopt._prepared import PreparedModel, Statistics
 from qopt._signature import Signature
 from qopt._training import import_trained, make_trainable
 
 # Below this SQNR, an output's error is more than a sixth of its size.
 _POOR_DB = 15
+_PARTITION_ALL = PartitionOptions("all", [], False, False)
 
 
 def compile(
@@ -43,7 +44,8 @@ def compile(
 
     Args:
         model: A module in eval mode, or the result of `torch.export.export`.
-        example_inputs: A tuple of arguments for the module, or a dict of keyword arguments.
+        example_inputs: A tuple of arguments for the module, or a dict of keyword arguments. The
+            module runs on them, and qopt checks that it gives the same results in float.
         recipe: A name such as "int8-static", "int8-dynamic" or "fp32"; a `qopt.Config`; the path
             of a config file; or a `torch.ao.quantization.QConfigMapping`.
         calibration: Typical inputs, each like `example_inputs`. A static recipe needs some.
@@ -64,9 +66,18 @@ def compile(
     """
     options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
     # The weights are read only until this call returns, so they need no copy.
-    prepared = _prepare(model, example_inputs, recipe, dynamic_shapes, threads, backend, True)
+    prepared, source = _prepare(
+        model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=True
+    )
+    # Where nothing is left to round, the result itself is the float model.
+    rounds = prepared._graph.has_observers()
+    if rounds:
+        source.check_graph(prepared._threads)
     prepared._calibrate_once(calibration)
-    return _convert(prepared, None, None, threads, Conversion(options, bool(guard), bool(refine)))
+    fast = _convert(prepared, None, None, threads, Conversion.of_flags(guard, refine, options))
+    if not rounds:
+        source.check(fast._executable, prepared._threads)
+    return fast
 
 
 def prepare(
@@ -80,7 +91,10 @@ def prepare(
     backend: Path = "xnnpack",
 ) -> PreparedModel:
     """Fuses `model` and places its observers. The arguments are those of `compile`."""
-    prepared = _prepare(model, example_inputs, recipe, dynamic_shapes, threads, backend, False)
+    prepared, source = _prepare(
+        model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=False
+    )
+    source.check_graph(prepared._threads)
     return prepared if calibration is None else prepared.calibrate(calibration)
 
 
@@ -92,11 +106,11 @@ def _prepare(
     threads: int | None,
     backend: Path,
     borrows: bool,
-) -> PreparedModel:
+) -> tuple[PreparedModel, CheckedImport]:
     config, patterns, threads = read_recipe(recipe), read_backend(backend), read_threads(threads)
-    graph, signature = import_graph(model, example_inputs, dynamic_shapes, borrows)
-    graph.prepare(config, patterns)
-    return PreparedModel(graph, signature, threads)
+    source = CheckedImport(model, example_inputs, dynamic_shapes, borrows)
+    source.graph.prepare(config, patterns)
+    return PreparedModel(source.graph, source.signature, threads, source), source
 
 
 def prepare_qat(
@@ -142,17 +156,21 @@ def convert(
         prepared, given = PreparedModel(graph, signature, read_threads(threads)), given or trained
         # Training has fitted the weights to the plain rounding.
         guard = refine = False
-    return _convert(
-        prepared, recipe, given, threads, Conversion(options, bool(guard), bool(refine))
-    )
+    return _convert(prepared, recipe, given, threads, Conversion.of_flags(guard, refine, options))
 
 
 class Conversion(NamedTuple):
     """The options of converting and partitioning."""
 
-    partition: PartitionOptions = PartitionOptions("all", [], False, False)
+    partition: PartitionOptions = _PARTITION_ALL
     guard: bool = True
     refine: bool = True
+
+    @classmethod
+    def of_flags(
+        cls, guard: Any, refine: Any, partition: PartitionOptions = _PARTITION_ALL
+    ) -> "Conversion":
+        return cls(partition, read_flag("guard", guard), read_flag("refine", refine))
 
     def bind(
         self,
@@ -222,9 +240,15 @@ def read_backend(backend: Path) -> Backend:
 def _read_options(scope: Any, precisions: Any, per_op: Any, force: Any) -> PartitionOptions:
     if isinstance(precisions, str):
         precisions = precisions.split(",")
-    if precisions is not None and (not isinstance(precisions, Iterable) or not precisions):
+    names = list(map(read_text, precisions)) if _is_collection(precisions) else []
+    if precisions is not None and not names:
         raise Error("precisions must be a list such as ['static', 'dynamic'], or None for all")
-    return PartitionOptions(str(scope), list(map(str, precisions or ())), bool(per_op), bool(force))
+    flags = read_flag("per_op", per_op), read_flag("force_fp32_dynamic_linear", force)
+    return PartitionOptions(read_text(scope), names, *flags)
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not hasattr(value, "shape")
 
 
 def _read_statistics(statistics: Any) -> Statistics:
@@ -232,7 +256,7 @@ def _read_statistics(statistics: Any) -> Statistics:
         return statistics
     if isinstance(statistics, str | os.PathLike):
         return Statistics.load(statistics)
-    shards = list(map(_read_statistics, statistics)) if isinstance(statistics, Iterable) else []
+    shards = list(map(_read_statistics, statistics)) if _is_collection(statistics) else []
     if not shards:
         raise Error("statistics must be a qopt.Statistics, the path of a file, or a list of those")
     return shards[0].merge(*shards[1:])

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import torch
 
+from qopt._arguments import Path, encode_path, read_text
 from qopt._native import Error, Executable, Graph
-from qopt._paths import Path, encode_path
 from qopt._signature import Signature
 
 _MAX_OUTPUTS_SHOWN = 4
@@ -45,6 +45,7 @@ class CompiledModel:
     def __init__(self, executable: Executable, signature: Signature, report: Report) -> None:
         self._executable = executable
         self._signature = signature
+        self._written = executable.written_inputs()
         self.report = report
 
     @property
@@ -53,7 +54,7 @@ class CompiledModel:
         return self._executable.size()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._signature.call(self._executable, args, kwargs)
+        return self._signature.call(self._executable.run, self._written, args, kwargs)
 
     def reset(self) -> None:
         """Returns the state, such as a KV cache, to what it was when the model was compiled."""
@@ -64,7 +65,7 @@ class CompiledModel:
 
         A row has the layer's `name`, the `op` that runs, whether it is `delegated`, and its `ms`.
         """
-        if not isinstance(runs, int) or runs < 1:
+        if not isinstance(runs, int) or not 1 <= runs < 2**63:
             raise Error(f"runs must be a whole number above 0, not {runs!r}")
         rows = self._executable.profile(
             self._signature.accept(*self._signature.unpack(inputs)), runs
@@ -85,7 +86,7 @@ class CompiledModel:
             "signature": self._signature.dump(),
             "report": [repr(self.report), self.report._json],
         }
-        self._executable.save(encode_path(folder), str(cpu), json.dumps(notes))
+        self._executable.save(encode_path(folder), read_text(cpu), json.dumps(notes))
 
 
 def load(folder: Path, threads: int | None = None) -> CompiledModel:
@@ -102,4 +103,4 @@ def read_threads(threads: int | None) -> int:
         return torch.get_num_threads()
     if not isinstance(threads, int) or not 1 <= threads <= 1024:
         raise Error(f"threads must be a whole number from 1 to 1024, not {threads!r}")
-    return threads
+    return int(threads)

@@ -11,10 +11,10 @@ import torch
 from torch.export import ExportedProgram
 
 from qopt import _native, _torch_config
-from qopt._importer import import_graph
+from qopt._arguments import Path, encode_path, read_text
+from qopt._checked_import import CheckedImport
 from qopt._native import Error
 from qopt._origins import name_type
-from qopt._paths import Path, encode_path
 
 
 class Config:
@@ -73,7 +73,7 @@ class Config:
         self, model: torch.nn.Module | ExportedProgram, example_inputs: Any = None
     ) -> list[dict[str, Any]]:
         """The `name`, `qconfig` and deciding `rule` of each op, before any fusion."""
-        rows = import_graph(model, example_inputs)[0].resolve(self._rules)
+        rows = CheckedImport(model, example_inputs, borrows=True).graph.resolve(self._rules)
         return [
             {"name": name, "qconfig": json.loads(text), "rule": rule} for name, text, rule in rows
         ]
@@ -117,7 +117,7 @@ def _parse(document: Mapping[str, Any]) -> _native.Config:
             return list(map(write, value))
         return value if isinstance(value, str | int | float | None) else _write_type(value)
 
-    return _native.Config.parse(json.dumps(write(document), ensure_ascii=False))
+    return _native.Config.parse(read_text(json.dumps(write(document), ensure_ascii=False)))
 
 
 def _write_qconfig(qconfig: Any) -> Any:

@@ -42,7 +42,14 @@ def with_in_place(*names: str) -> list[Any]:
     return [getattr(aten, form) for form in forms if hasattr(aten, form)]
 
 
+def has_out(target: Any) -> bool:
+    is_op = isinstance(target, torch._ops.OpOverload)
+    return is_op and any(parameter.is_out for parameter in target._schema.arguments)
+
+
 def find_converter(target: Any) -> Converter | None:
+    if has_out(target):
+        return None
     packet = getattr(target, "overloadpacket", None)
     # The ops of a library that qopt does not import are registered by name.
     return _CONVERTERS.get(target) or _CONVERTERS.get(packet) or _CONVERTERS.get(str(packet))

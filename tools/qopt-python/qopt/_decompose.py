@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +14,11 @@ from torch.fx import Node
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from qopt._converters import bind, find_converter
+from qopt._guards import is_about_size_one
 from qopt._native import Error
-from qopt._sizes import Unsupported
+from qopt._sizes import Symbols, Unsupported
 from qopt._values import Value
+from qopt._window_ops import spare_unchanged_dimensions
 
 aten = torch.ops.aten
 _MAX_DEPTH = 16
@@ -67,7 +70,8 @@ class _Tracer(TorchDispatchMode):
         if not isinstance(example, torch.Tensor):
             return self._resolve(example)
         if id(example) in self._values:
-            return self._values[id(example)][1]
+            value = self._values[id(example)][1]
+            return replace(value, source_dtype=example.dtype) if isinstance(value, Value) else value
         if isinstance(example, FakeTensor):
             raise UnknownOp
         return example
@@ -132,13 +136,13 @@ def _without_mkldnn() -> Iterator[None]:
 
 
 def decompose(
-    node: Node, get: Callable[[Node], Any], emit: Emit, resolve: Callable[[Any], Any]
+    node: Node, get: Callable[[Node], Any], emit: Emit, symbols: Symbols
 ) -> Value | list[Value]:
-    """`get` gives the value of an argument, and `resolve` that of a symbolic number."""
+    """`get` gives the value of an argument."""
     fakes = [x for x in pytree.tree_leaves(node.meta.get("val")) if isinstance(x, FakeTensor)]
     if not fakes or not isinstance(node.target, torch._ops.OpOverload):
         raise UnknownOp
-    tracer, mode = _Tracer(emit, resolve), fakes[0].fake_mode
+    tracer, mode = _Tracer(emit, symbols.resolve), fakes[0].fake_mode
 
     def get_example(argument: Node) -> Any:
         example = argument.meta.get("val")
@@ -152,16 +156,18 @@ def decompose(
     try:
         with mode, torch.no_grad(), _without_mkldnn():
             args, kwargs = torch.fx.map_arg((node.args, node.kwargs), get_example)
+            args = spare_unchanged_dimensions(node, args, symbols)
             guards = len(mode.shape_env.guards) if mode.shape_env else 0
             result = tracer.decompose(node.target, args, kwargs)
     except Error:
         raise
     except Exception as error:
         raise UnknownOp from error
-    if mode.shape_env and len(mode.shape_env.guards) > guards:
-        guard = mode.shape_env.guards[guards].expr
-        if not (type(guard).__name__ == "Unequality" and guard.rhs in (0, 1)):
+    for guard in mode.shape_env.guards[guards:] if mode.shape_env else ():
+        # The user's program may not take on any other, since it could fix a size.
+        if not is_about_size_one(guard.expr):
             raise Error("it is not supported with this dynamic size")
+        symbols.assume(guard.expr)
     return pytree.tree_map(  # type: ignore[no-any-return]
         partial(_Tracer.look_up, tracer), list(result) if isinstance(result, tuple) else result
     )

@@ -64,6 +64,8 @@ def _hardtanh(b: Builder, input: Value, min_val: float = 0, max_val: float = 6, 
         return b.op("hardtanh", input, min=float(min_val), max=float(max_val))
     for kind, bound in (("maximum", min_val), ("minimum", max_val)):
         if bound not in (-math.inf, math.inf):
+            if isinstance(bound, int) and not b.dtype.is_floating_point and b.dtype != torch.bool:
+                bound = max(torch.iinfo(b.dtype).min, min(bound, torch.iinfo(b.dtype).max))
             input = b.op(kind, input, b.filled(bound))
     return input
 

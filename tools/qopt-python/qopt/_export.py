@@ -1,51 +1,54 @@
 """Gets an exported program that can be read as if no op worked in place."""
 
 import copy
-import inspect
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
-from qopt._aliases import SAFE_FORMS, is_alias_read_after_write, list_aten_nodes, may_hide_a_view
+from qopt._aliases import SAFE_FORMS, list_aten_nodes, may_hide_a_view, needs_functional_form
 from qopt._converters import bind_arguments
+from qopt._effects import Effects, exposing_state, find_effects
+from qopt._export_failures import explain_failure
 from qopt._native import Error
 from qopt._origins import describe_place
+from qopt._source import Inputs, Source, split_arguments
+from qopt._watcher import list_tensors
 
 
-def as_arguments(inputs: Any) -> tuple[Any, ...]:
-    """Also accepts the list that a DataLoader gives, and a single input on its own."""
-    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+class Exported(NamedTuple):
+    """A program, and the module that it comes from if qopt has exported it."""
 
+    program: ExportedProgram
+    source: Source | None
+    example: Inputs | None
+    effects: Effects
 
-def _split_arguments(model: torch.nn.Module, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """A mapping gives keywords if they fit `forward`, and is else its one argument."""
-    if isinstance(inputs, Mapping):
-        with suppress(TypeError):
-            inspect.signature(model.forward).bind(**inputs)
-            return (), dict(inputs)
-    return as_arguments(inputs), {}
+    def check_runs(self) -> None:
+        """This comes after the import, whose errors say more."""
+        if failure := self.effects.failure:
+            raise Error(
+                f"the model fails on its example inputs: {type(failure).__name__}: {failure}"
+            ) from failure
 
 
 def export(
     model: torch.nn.Module | ExportedProgram, example_inputs: Any, dynamic_shapes: Any = None
-) -> ExportedProgram:
+) -> Exported:
     if not isinstance(model, ExportedProgram):
-        program = trace(model, example_inputs, dynamic_shapes)
+        exported = _trace(model, example_inputs, dynamic_shapes)
     elif dynamic_shapes is None:
-        program = model
+        exported = Exported(model, None, None, Effects())
     else:
         raise Error("an exported program has its shapes; give dynamic_shapes to torch.export")
-    program = _inline_regions(program)
+    program = _inline_regions(exported.program)
     _check_eval_mode(program)
-    if is_alias_read_after_write(program):
+    if needs_functional_form(program):
         # This takes seconds, so it is kept for the models that need it.
         program = _inline_regions(_functionalize(program))
-    return program
+    return exported._replace(program=program)
 
 
 def _functionalize(program: ExportedProgram) -> ExportedProgram:
@@ -61,28 +64,30 @@ def _functionalize(program: ExportedProgram) -> ExportedProgram:
         raise Error(
             f"the model writes in place through a view, which PyTorch cannot rewrite: {error}"
         ) from error
+    functional._guards_code = program._guards_code
     return functional
 
 
-def trace(model: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgram:
+def _trace(model: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -> Exported:
     if not isinstance(model, torch.nn.Module):
         raise Error(f"expected an nn.Module or an ExportedProgram, not {type(model).__name__}")
     if example_inputs is None:
         raise Error("an nn.Module needs example_inputs, a tuple of its arguments")
-    given = _split_arguments(model, example_inputs)
+    given = split_arguments(model, example_inputs)
+    source, example = Source.of_module(model, given), list_tensors(given)
+    effects = find_effects(source, example)
+    if effects.refusal:
+        raise Error(effects.refusal)
     try:
         if isinstance(dynamic_shapes, torch.export.ShapesCollection):
             dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *given)
         # Export takes one tensor that is passed twice for a single input.
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, given)
-        with torch.no_grad(), restoring_attributes(model):
-            return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
+        with torch.no_grad(), exposing_state(model, effects):
+            program = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     except Exception as error:
-        leaves = pytree.tree_leaves(given)
-        shapes = [list(x.shape) if isinstance(x, torch.Tensor) else x for x in leaves]
-        raise Error(
-            f"torch.export cannot trace the model on example inputs {shapes}: {error}"
-        ) from error
+        raise Error(explain_failure(model, given, error)) from error
+    return Exported(program, source, example, effects)
 
 
 def _find_region(graph: torch.fx.Graph) -> Node | None:
@@ -120,20 +125,6 @@ def _with_graph(program: ExportedProgram, graph: torch.fx.Graph) -> ExportedProg
     changed._graph_module = GraphModule(program.graph_module, graph)
     changed._graph_module.meta.update(program.graph_module.meta)
     return changed
-
-
-@contextmanager
-def restoring_attributes(model: torch.nn.Module) -> Iterator[None]:
-    """Export leaves behind the fake tensors that `forward` stores in a module."""
-    tables = [vars(module) for module in model.modules()]
-    members = [item for table in tables for item in table.values() if type(item) in (dict, list)]
-    saved = [(container, container.copy()) for container in tables + members]
-    try:
-        yield
-    finally:
-        for container, contents in saved:
-            container.clear()
-            (container.update if isinstance(container, dict) else container.extend)(contents)
 
 
 def _check_eval_mode(program: ExportedProgram) -> None:

@@ -17,6 +17,7 @@ class Encoding:
     min: int
     max: int
     symmetric: bool
+    min_scale: float = 0
 
     def choose(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
         """The scale and the zero point that `choose_qparams` gives."""
@@ -26,7 +27,9 @@ class Encoding:
             scale = torch.maximum(-low, high) / (self.max - middle)
         else:
             scale = high / (self.max - self.min) - low / (self.max - self.min)
-        scale = torch.where(low == high, 2.0**-23, scale.clamp(min=2.0**-126))
+        scale = torch.where(low == high, 2.0**-23, scale.clamp(min=2.0**-126)).clamp(
+            min=self.min_scale
+        )
         zero = (self.min - (low / scale).round()).clamp(self.min, self.max)
         return scale, torch.full_like(zero, middle) if self.symmetric else zero
 
@@ -53,9 +56,9 @@ class RoundInBlocks(torch.nn.Module):
         ]
         split, within = x.reshape(sizes), list(range(1, len(sizes), 2))
         scale, zero = self.encoding.choose(split.amin(within, True), split.amax(within, True))
-        if x.dim() == 2 and any(
-            1 < n < size for n, size in zip(self.blocks, x.shape, strict=False)
-        ):
+        has_groups = any(1 < n < size for n, size in zip(self.blocks, x.shape, strict=False))
+        # XNNPACK holds the scales of groups in bfloat16, but takes only symmetric ones.
+        if x.dim() == 2 and has_groups and self.encoding.symmetric:
             scale = ((scale.view(torch.int32) + 0xFFFF) & -0x10000).view(torch.float32)
         stored = ((split / scale).round() + zero).clamp(self.encoding.min, self.encoding.max)
         return ((stored - zero) * scale).reshape(x.shape)

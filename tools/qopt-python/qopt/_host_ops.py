@@ -68,10 +68,12 @@ def _atan2(b: Builder, input: Value, other: Value) -> Value:
 
 
 def _divide(s: Body, x: Scalar, y: Scalar, floors: bool) -> tuple[Scalar, Scalar]:
-    """The whole quotient, and the remainder. An integer divided by 0 gives itself and 0."""
+    """The whole quotient, and the remainder."""
     zero, one, minus_one = (s.number(n, x.dtype) for n in (0, 1, -1))
     if x.dtype.is_floating_point:
         rest = s.op("arith.remf", x, y)
+        if not floors:
+            return s.op("math.trunc", s.op("arith.divf", x, y)), rest
         quotient = s.op("math.roundeven", s.op("arith.divf", s.op("arith.subf", x, rest), y))
         quotient = s.select(s.compare("eq", y, zero), s.op("arith.divf", x, y), quotient)
     else:
@@ -88,11 +90,18 @@ def _divide(s: Body, x: Scalar, y: Scalar, floors: bool) -> tuple[Scalar, Scalar
     return lower, s.select(borrows, s.add(rest, y), rest)
 
 
+def _is_never_zero(divisor: Operand) -> bool:
+    # A number may wrap around to 0 in a narrow type.
+    return isinstance(divisor, int) and divisor % 256 != 0
+
+
 def division_converter(floors: bool, gives_remainder: bool) -> Converter:
     def convert(b: Builder, input: Operand, other: Operand) -> Value:
         def compute(s: Body, x: Scalar, y: Scalar) -> Scalar:
             return _divide(s, s.cast(x, b.dtype), s.cast(y, b.dtype), floors)[gives_remainder]
 
+        if not b.dtype.is_floating_point and 0 not in b.shape and not _is_never_zero(other):
+            b.check(b.promote(other), "an integer is divided by zero")
         return b.generic([input, other], compute)
 
     return convert
@@ -104,20 +113,24 @@ converts(*with_in_place("fmod"))(division_converter(floors=False, gives_remainde
 
 
 def _get_common_type(*operands: Operand) -> torch.dtype:
-    def is_float(x: Operand) -> bool:
-        if isinstance(x, Size):
-            return not x.expression.is_integer
-        return x.dtype.is_floating_point if isinstance(x, Value) else isinstance(x, float)
+    """A number, or a tensor of rank 0, takes the type of a tensor of its kind."""
 
-    # A number that the tensor's type cannot hold still compares by its value.
-    return torch.float32 if any(map(is_float, operands)) else torch.int64
+    def make_example(x: Operand) -> Any:
+        if isinstance(x, Size):
+            return 0 if x.expression.is_integer else 0.0
+        if isinstance(x, Value):
+            return torch.empty((0,) * min(x.rank, 1), dtype=x.source_dtype or x.dtype)
+        return x
+
+    return torch.result_type(*map(make_example, operands))
 
 
 def _comparison_converter(predicate: str) -> Converter:
     def convert(b: Builder, input: Value, other: Operand) -> Value:
         dtype = _get_common_type(input, other)
         return b.generic(
-            [input, other], lambda s, x, y: s.compare(predicate, s.cast(x, dtype), s.cast(y, dtype))
+            [input, other],
+            lambda s, x, y: s.compare(predicate, s.round_to(x, dtype), s.round_to(y, dtype)),
         )
 
     return convert
@@ -206,10 +219,19 @@ def _scalar(b: Builder, s: float | Size, **_: Any) -> Value:
 @converts(aten.arange, prims.iota)
 def _arange(b: Builder, start: Dim = 0, step: Dim = 1, **_: Any) -> Value:
     def compute(s: Body) -> Scalar:
-        steps = s.mul(s.cast(s.position(0), b.dtype), s.number(step, b.dtype))
-        return s.add(steps, s.number(start, b.dtype))
+        dtype = torch.float64 if b.dtype.is_floating_point else torch.int64
+        steps = s.mul(s.cast(s.position(0), dtype), s.number(step, dtype))
+        return s.add(steps, s.number(start, dtype))
 
     return b.generic([], compute)
+
+
+@converts(aten.one_hot)
+def _one_hot(b: Builder, input: Value, **_: Any) -> Value:
+    classes = b.reshape(input, (*input.shape, 1))
+    result = b.generic([classes], lambda s, x: s.compare("eq", x, s.position(input.rank)))
+    b.check_indices(input, result, input.rank)
+    return result
 
 
 def _triangle_converter(predicate: str) -> Converter:

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from qopt._importer import import_graph
+from qopt._arguments import Path, encode_path, get_suffix
+from qopt._checked_import import CheckedImport
 from qopt._native import Error, Graph
-from qopt._paths import Path, encode_path, get_suffix
 
 
 class ImportedModel:
@@ -31,5 +31,6 @@ def import_model(
     model: torch.nn.Module | ExportedProgram, example_inputs: Any = None, dynamic_shapes: Any = None
 ) -> ImportedModel:
     """Converts `model` to MLIR. The arguments are those of `qopt.compile`."""
-    graph, _ = import_graph(model, example_inputs, dynamic_shapes)
-    return ImportedModel(graph)
+    source = CheckedImport(model, example_inputs, dynamic_shapes)
+    source.check_graph(torch.get_num_threads())
+    return ImportedModel(source.graph)

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.utils._pytree as pytree
+from numpy.typing import NDArray
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
@@ -23,48 +24,33 @@ from qopt import (  # noqa: F401
     _reduction_ops,
     _window_ops,
 )
-from qopt._aliases import find_state
+from qopt._aliases import find_written
 from qopt._builder import Builder, Layer, add_constant, add_input, add_state
 from qopt._constants import Constants
 from qopt._converters import bind_arguments, find_converter
 from qopt._decompose import UnknownOp, decompose
-from qopt._export import export
 from qopt._native import Error, Graph
-from qopt._origins import Origin, describe_place, find_module_types, find_origins
+from qopt._origins import Origin, describe_place, find_origins
 from qopt._quantized_ops import dequantizes_bytes, get_stored_results, is_cast
-from qopt._signature import Signature, name_outputs
+from qopt._signature import Signature, share_memory
 from qopt._sizes import Like, Size, Symbols, Unsupported
+from qopt._structures import name_leaves
 from qopt._values import Value
 
 aten = torch.ops.aten
 
 _MAX_PLACES_SHOWN = 3
+_ASSERTIONS = {aten._assert_async.default, aten._assert_async.msg}
 _TRANSPOSES = {aten.t, aten.transpose, aten.permute, aten.numpy_T}
 
 
-def import_graph(
-    model: torch.nn.Module | ExportedProgram,
-    example_inputs: Any,
-    dynamic_shapes: Any = None,
-    borrows: bool = False,
-) -> tuple[Graph, Signature]:
-    """With `borrows`, the weights are not copied, and must not change while the graph lives."""
-    program = export(model, example_inputs, dynamic_shapes)
-    importer = Importer(program, find_module_types(program.graph, model), borrows=borrows)
-    if isinstance(model, ExportedProgram) and example_inputs is not None:
-        try:
-            importer.check_fits(example_inputs)
-        except Error as error:
-            raise Error(f"example_inputs do not fit the exported program: {error}") from None
-    return importer.graph, importer.signature
-
-
 def _find_needed_nodes(program: ExportedProgram, outputs: list[Any]) -> list[Node]:
-    """The calls that the outputs depend on, and those that may change a tensor that they do."""
+    """The calls that the outputs depend on, and those that may change a tensor or fail."""
     needed = {output for output in outputs if isinstance(output, Node)}
     for node in reversed(program.graph.nodes):
         writes = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-        if node in needed or writes or isinstance(node.target, torch._ops.HigherOrderOperator):
+        has_effect = writes or node.target in _ASSERTIONS
+        if node in needed or has_effect or isinstance(node.target, torch._ops.HigherOrderOperator):
             needed.update(node.all_input_nodes, [node])
     return [node for node in program.graph.nodes if node in needed and node.op == "call_function"]
 
@@ -104,7 +90,10 @@ class Emitted(NamedTuple):
 
 
 class Importer:
-    """Imports `program` with `sizes` for some symbols, and `tensors` in place of its own."""
+    """Imports `program` with `sizes` for some symbols, and `tensors` in place of its own.
+
+    With `returns_all`, the graph's results are the values of the nodes in `returned`.
+    """
 
     def __init__(
         self,
@@ -113,34 +102,50 @@ class Importer:
         sizes: Mapping[Any, int] | None = None,
         tensors: Mapping[str, torch.Tensor] | None = None,
         borrows: bool = False,
+        returns_all: bool = False,
     ) -> None:
         self.graph = Graph()
         self.ops: dict[str, Emitted] = {}
         # The first node whose result has the elements of each value.
         self.makers: dict[Value, Node] = {}
-        self._symbols = Symbols(program, sizes)
+        self.symbols = Symbols(program, sizes)
         self._module_types, self._borrows = module_types, borrows
         self._origins = find_origins(program.graph)
         self._constants = Constants(
             program, {**program.state_dict, **program.constants, **(tensors or {})}
         )
         self._values: dict[Node, Any] = {}
-        if self._symbols.declarations:
-            self.graph.set_symbols(self._symbols.declarations, self._symbols.write_conditions())
+        if self.symbols.declarations:
+            self.graph.set_symbols(self.symbols.declarations)
 
         returned = program.graph.output_node().args[0]
         assert isinstance(returned, tuple | list)
         specs = zip(returned, program.graph_signature.output_specs, strict=True)
         outputs = [output for output, spec in specs if spec.kind == OutputKind.USER_OUTPUT]
         self._inputs = self._import_inputs(program)
-        state = find_state(program)
+        written = find_written(program)
+        state = {node: latest for node, latest in written.items() if node.name not in self._inputs}
+        self.has_state = bool(state)
         names = [self._import_state(node) for node in state]
-        self._import_nodes(_find_needed_nodes(program, [*outputs, *state.values()]))
+        self._import_nodes(_find_needed_nodes(program, [*outputs, *written.values()]))
         for name, latest in zip(names, state.values(), strict=True):
             self.graph.store_state(name, self._get(latest).id)
-        self._finish(program, outputs)
+        self.symbols.check_all_are_known()
+        self.set_conditions()
+        self.returned = [node for node, x in self._values.items() if isinstance(x, Value)]
+        if returns_all:
+            values = [self._values[node] for node in self.returned]
+            self.graph.finish([x.id for x in values], [""] * len(values), [False] * len(values), {})
+        else:
+            self._finish(program, outputs, {node.name: x for node, x in written.items()})
 
-    def check_fits(self, inputs: Any) -> None:
+    def set_conditions(self, added: Sequence[Any] = (), dropped: Sequence[Any] = ()) -> None:
+        """Those of the export, with some guards more and some less."""
+        if self.symbols.declarations:
+            guards = [guard for guard in self.symbols.guards if guard not in dropped]
+            self.graph.set_conditions(*self.symbols.write_conditions([*added, *guards]))
+
+    def check_fits(self, inputs: Any) -> list[NDArray[Any]]:
         arrays = self.signature.accept(*self.signature.unpack(inputs))
         wanted = ((name, x) for name, x in self._inputs.items() if isinstance(x, Like))
         for (name, like), given in zip(wanted, arrays, strict=True):
@@ -148,6 +153,7 @@ class Importer:
             if len(like.shape) != given.ndim or any(n != m for n, m in pairs if isinstance(n, int)):
                 shape = ", ".join(str(n) if isinstance(n, int) else "?" for n in like.shape)
                 raise Error(f"input '{name}' has shape {list(given.shape)}, and not [{shape}]")
+        return arrays
 
     def _import_inputs(self, program: ExportedProgram) -> dict[str, Any]:
         """Any input but a tensor is fixed to its example's value."""
@@ -157,7 +163,7 @@ class Importer:
             if kinds[node.name] != InputKind.USER_INPUT:
                 self._constants.add_parameter(node)
                 continue
-            example = inputs[node.name] = self._symbols.resolve(node.meta.get("val"))
+            example = inputs[node.name] = self.symbols.resolve(node.meta.get("val"))
             try:
                 is_tensor = isinstance(example, Like)
                 self._values[node] = (
@@ -168,7 +174,13 @@ class Importer:
         return inputs
 
     def _import_state(self, node: Node) -> str:
-        name = self._constants.sources.pop(node)
+        name, tensor = self._constants.sources.pop(node), self._constants.values[node]
+        for other, other_name in self._constants.sources.items():
+            if other.users and share_memory(tensor, self._constants.values[other]):
+                raise Error(
+                    f"the model writes to '{name}', which shares memory with '{other_name}'; "
+                    "keep only one of them, and take views of it within forward"
+                )
         try:
             self._values[node] = add_state(self.graph, self._constants.values.pop(node), name)
         except Error as error:
@@ -178,7 +190,7 @@ class Importer:
     def _import_nodes(self, nodes: list[Node]) -> None:
         for node in nodes:
             if not dequantizes_bytes(node):
-                self._constants.fold(node, self._symbols)
+                self._constants.fold(node, self.symbols)
         refusals, lost = _Refusals(), set[Node]()
         for node in (node for node in nodes if node not in self._constants.values):
             try:
@@ -187,18 +199,23 @@ class Importer:
                     continue
             except Error as error:
                 refusals.add(node, error)
+            except Exception as error:
+                refusals.add(node, Error(f"this form of it is not supported ({error!r})"))
             # An input stands in for the result, so that the ops after it are tried too.
             lost.add(node)
             with suppress(Error):
-                if isinstance(like := self._symbols.resolve(node.meta.get("val")), Like):
+                if isinstance(like := self.symbols.resolve(node.meta.get("val")), Like):
                     self._values[node] = add_input(self.graph, like, "")
                     lost.remove(node)
         refusals.check()
 
-    def _finish(self, program: ExportedProgram, outputs: list[Any]) -> None:
+    def _finish(
+        self, program: ExportedProgram, outputs: list[Any], written: Mapping[str, Node]
+    ) -> None:
+        tensors = [name for name, x in self._inputs.items() if isinstance(x, Like)]
         results: dict[int, tuple[str, Value]] = {}
         slots: list[Any] = []
-        for name, output in zip(name_outputs(program), outputs, strict=True):
+        for name, output in zip(name_leaves(program.call_spec.out_spec), outputs, strict=True):
             result = self._get(output) if isinstance(output, Node) else output
             if isinstance(result, Size):
                 raise Error(f"the result '{name}' is a dynamic number; return it as a tensor")
@@ -209,6 +226,7 @@ class Importer:
             [value.id for _, value in results.values()],
             [name for name, _ in results.values()],
             [value.dtype == torch.bool for _, value in results.values()],
+            {i: self._get(written[name]).id for i, name in enumerate(tensors) if name in written},
         )
         inputs = {name: x.dtype if isinstance(x, Like) else x for name, x in self._inputs.items()}
         self.signature = Signature.of_program(program, inputs, slots)
@@ -249,7 +267,7 @@ class Importer:
         example: Any,
     ) -> Any:
         """Converts `node` itself, or one op of its decomposition."""
-        converter, results = find_converter(target), self._symbols.resolve(example)
+        converter, results = find_converter(target), self.symbols.resolve(example)
         assert converter is not None
         results = results if isinstance(results, tuple | list) else [results]
         if not isinstance(results[0], Like):
@@ -279,8 +297,13 @@ class Importer:
             value = self._get(argument, self._origins[node].module if reader is None else reader)
             if isinstance(value, Value):
                 read[value] = argument, 1
+                value = replace(value, source_dtype=getattr(argument.meta["val"], "dtype", None))
             return value
 
+        if node.target in _ASSERTIONS:
+            builder = Builder(self.graph, self._origins[node], [Like((), torch.float32)])
+            builder.check(get(node.all_input_nodes[0]), str((*node.args, "an assertion fails")[1]))
+            return
         emit = partial(self._emit, node, read)
         refusal: Error = UnknownOp()
         if find_converter(node.target) is not None:
@@ -291,7 +314,7 @@ class Importer:
                 refusal = error
         if node not in self._values:
             try:
-                result = self._values[node] = decompose(node, get, emit, self._symbols.resolve)
+                result = self._values[node] = decompose(node, get, emit, self.symbols)
             except UnknownOp:
                 raise refusal from None
             if isinstance(result, Value):

@@ -200,7 +200,9 @@ def _index_copy(
         raise Unsupported("it is not supported on a tensor of rank 0")
     indices = [*[None] * (dim % input.rank), b.reshape(index, index.shape or (1,))]
     source = source if alpha in (None, 1) else b.scale(source, alpha or 0)
-    return _index_put(b, input, indices, source, accumulate=alpha is not None, wraps=False)
+    # PyTorch decomposes index_fill into this op, but only the former takes a negative index.
+    wraps = b.call == "index_fill"
+    return _index_put(b, input, indices, source, accumulate=alpha is not None, wraps=wraps)
 
 
 @converts(aten.scatter.src, aten.scatter.value, aten.scatter_.src, aten.scatter_.value)

@@ -1,7 +1,11 @@
 """A model between `prepare` and `convert`, and what its observers see."""
 
+import os
 import threading
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -9,10 +13,11 @@ from tqdm.auto import tqdm
 
 from qopt import _native
 from qopt._accuracy import Sample, run_next
+from qopt._arguments import Path, encode_path
+from qopt._checked_import import CheckedImport
 from qopt._compensation import Compensation
 from qopt._imported import ImportedModel
 from qopt._native import Error, Executable, Graph, Mode
-from qopt._paths import Path, encode_path
 from qopt._signature import Signature
 
 # On how many batches a compile compares its result with the float model.
@@ -54,40 +59,71 @@ def _check_iterable(batches: Any) -> None:
         )
 
 
+_locks: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_held = threading.local()
+
+
+def _take_locks() -> None:
+    """A forked child would else inherit locks that nobody releases."""
+    _held.locks = sorted(_locks, key=id)
+    for lock in _held.locks:
+        lock.acquire()
+
+
+def _release_locks() -> None:
+    while _held.locks:
+        _held.locks.pop().release()
+
+
+os.register_at_fork(
+    before=_take_locks, after_in_parent=_release_locks, after_in_child=_release_locks
+)
+
+
 class PreparedModel(ImportedModel):
     """A float model with observers. Each call runs it, and counts as a batch of calibration."""
 
-    def __init__(self, graph: Graph, signature: Signature, threads: int) -> None:
+    def __init__(
+        self, graph: Graph, signature: Signature, threads: int, source: CheckedImport | None = None
+    ) -> None:
         super().__init__(graph)
         self._signature = signature
         self._threads = threads
+        self._source = source
         self._executable: Executable | None = None
         self._final: Statistics | None = None
         self._compensation = Compensation(graph)
         self._samples: list[Sample] = []
         # The graph and its copies share an MLIR context.
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        _locks.add(self._lock)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._signature.wrap(self._observe(args, kwargs, Executable.run).results)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with self._observing() as executable:
+            run = partial(self._observe, executable.run)
+            return self._signature.call(run, executable.written_inputs(), args, kwargs)
 
-    def _observe(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], run: Callable[..., Any]
-    ) -> Sample:
+    @contextmanager
+    def _observing(self) -> Iterator[Executable]:
         with self._lock:
-            layers = self._compensation.layers
             if self._executable is None:
                 graph = self._graph.copy()
-                graph.return_inputs(layers)
+                graph.return_inputs(self._compensation.layers)
                 self._executable = graph.compile(Mode.CALIBRATE, self._threads)
             try:
-                inputs = self._signature.accept(args, kwargs)
-                results = run(self._executable, inputs)
+                yield self._executable
             except Error as error:
                 raise Error(f"calibration batch {self._executable.runs()}: {error}") from None
-            count = len(results) - len(layers)
-            self._compensation.observe(results[count:])
-            return Sample(inputs, results[:count])
+
+    def _observe(self, run: Callable[..., Any], inputs: list[Any]) -> list[Any]:
+        """Returns the results, less the inputs of layers that compensation has asked for."""
+        assert self._executable is not None
+        results: list[Any] = run(inputs)
+        end = len(results) - len(self._executable.written_inputs())
+        probes = slice(end - len(self._compensation.layers), end)
+        self._compensation.observe(results[probes])
+        del results[probes]
+        return results
 
     def reset(self) -> None:
         """Returns the state, such as a KV cache, to what it was. The statistics stay."""
@@ -104,14 +140,19 @@ class PreparedModel(ImportedModel):
         self._executable = None
 
     def _read(self, batches: Iterable[Any]) -> int:
-        count, keeps_samples = 0, not self._samples
+        count, samples = 0, list[Sample]()
         self.reset()
         with tqdm(batches, desc="Calibrating", unit="batch", leave=False) as progress:
             for batch in progress:
-                inputs, results = self._observe(*self._signature.unpack(batch), run_next)
-                if keeps_samples and count < _SAMPLES:
-                    self._samples.append(Sample([x.copy() for x in inputs], results))
+                with self._observing() as executable:
+                    inputs = self._signature.accept(*self._signature.unpack(batch))
+                    results = self._observe(partial(run_next, executable), inputs)
+                if not self._samples and count < _SAMPLES:
+                    samples.append(Sample([x.copy() for x in inputs], results))
                 count += 1
+        if samples and self._source:
+            samples = self._source.answer(samples, executable.written_inputs(), self._threads)
+        self._samples = self._samples or samples
         return count
 
     def calibrate(self, batches: Iterable[Any]) -> Self:

@@ -38,7 +38,7 @@ def _sum_converter(kind: str) -> Converter:
         if input.rank == 0:
             return b.promote(input)
         if not b.dtype.is_floating_point:
-            return _fold(b, input, dim, 0, Body.add)
+            return _fold(b, input, dim, 0, Body.either if b.dtype == torch.bool else Body.add)
         return b.op(kind, b.promote(input), axes=_list_axes(input, dim), keep_dims=bool(keepdim))
 
     return convert
@@ -55,12 +55,12 @@ def _product(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
 
 @converts(aten.any)
 def _any(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
-    return _fold(b, input, dim, 0, Body.either)
+    return b.promote(input) if dim in ([], ()) else _fold(b, input, dim, 0, Body.either)
 
 
 @converts(aten.all)
 def _all(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
-    return _fold(b, input, dim, 1, Body.both)
+    return b.promote(input) if dim in ([], ()) else _fold(b, input, dim, 1, Body.both)
 
 
 def _at_least_zero(b: Builder, number: Any) -> Value:
@@ -140,24 +140,32 @@ def _with(place: Sequence[Scalar], dim: int, position: Scalar) -> list[Scalar]:
     return [*place[:dim], position, *place[dim + 1 :]]
 
 
-def _scan_converter(combine: Callable[[Body, Scalar, Scalar], Scalar]) -> Converter:
+def _scan_converter(combine: Callable[[Body, Scalar, Scalar], Scalar], neutral: int) -> Converter:
     def convert(b: Builder, input: Value, dim: int, **_: Any) -> Value:
         if input.rank == 0:
             return b.promote(input)
         dim %= input.rank
 
         def build(s: Loops) -> None:
-            with s.over(*(n - 1 if d == dim else n for d, n in enumerate(input.shape))) as place:
-                after = _with(place, dim, s.add(place[dim], s.integer(1)))
-                s.store(combine(s, s.load(place), s.load(after)), after)
+            # PyTorch carries a float in 64 bits, and rounds only what it stores.
+            dtype = torch.float64 if b.dtype.is_floating_point else b.dtype
+
+            def step(index: Scalar, so_far: Scalar) -> Scalar:
+                here = _with(row, dim, index)
+                so_far = combine(s, so_far, s.cast(s.load(here), dtype))
+                s.store(so_far, here)
+                return so_far
+
+            with s.over(*(1 if d == dim else n for d, n in enumerate(input.shape))) as row:
+                s.scan(input.shape[dim], s.number(neutral, dtype), step)
 
         return b.update(b.promote(input), [], build)
 
     return convert
 
 
-converts(*with_in_place("cumsum"))(_scan_converter(Body.add))
-converts(*with_in_place("cumprod"))(_scan_converter(Body.mul))
+converts(*with_in_place("cumsum"))(_scan_converter(Body.add, 0))
+converts(*with_in_place("cumprod"))(_scan_converter(Body.mul, 1))
 
 
 @converts(aten.topk)

@@ -1,5 +1,6 @@
 """Writes the ops of the host, as MLIR text that holds nothing but numbers."""
 
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,8 +11,10 @@ import torch
 
 from qopt._native import Error
 from qopt._sizes import Dim, Size, write_map
-from qopt._values import ELEMENT_TYPES, Value, tensor_type
+from qopt._values import ELEMENT_TYPES, HALF_TYPES, Value, tensor_type
 
+# No tensor holds doubles, but sums and sizes are computed in them.
+_TYPES = ELEMENT_TYPES | {torch.float64: "f64"}
 _INTEGER_PREDICATES = {"eq": "eq", "ne": "ne", "lt": "slt", "le": "sle", "gt": "sgt", "ge": "sge"}
 # By the name of SymPy's function.
 _FLOAT_OPS = {
@@ -44,7 +47,7 @@ class Body:
         return name
 
     def _convert(self, op: str, name: str, source: str, dtype: torch.dtype) -> Scalar:
-        return Scalar(self._emit(f"arith.{op} {name} : {source} to {ELEMENT_TYPES[dtype]}"), dtype)
+        return Scalar(self._emit(f"arith.{op} {name} : {source} to {_TYPES[dtype]}"), dtype)
 
     def number(self, value: float | Size, dtype: torch.dtype) -> Scalar:
         if isinstance(value, Size):
@@ -52,8 +55,9 @@ class Body:
         exact = torch.float64 if isinstance(value, float) else torch.int64
         rounded = torch.tensor(value, dtype=exact).to(dtype).item()
         is_float = dtype.is_floating_point
-        text = "0x" + struct.pack(">f", rounded).hex() if is_float else int(rounded)
-        return Scalar(self._emit(f"arith.constant {text} : {ELEMENT_TYPES[dtype]}"), dtype)
+        layout = ">d" if dtype == torch.float64 else ">f"
+        text = "0x" + struct.pack(layout, rounded).hex() if is_float else int(rounded)
+        return Scalar(self._emit(f"arith.constant {text} : {_TYPES[dtype]}"), dtype)
 
     def integer(self, value: Dim) -> Scalar:
         return self.number(value, torch.int64)
@@ -63,7 +67,7 @@ class Body:
         if expression.is_integer:
             index = self._emit(f"nn.size {write_map([size])}")
             return self._convert("index_cast", index, "index", torch.int64)
-        parts = [self.number(size.symbols.make(x), torch.float32) for x in expression.args]
+        parts = [self.number(size.symbols.make(x), torch.float64) for x in expression.args]
         if name in _FLOAT_OPS:
             return reduce(lambda x, y: self.op(_FLOAT_OPS[name], x, y), parts)
         if name in ("OpaqueUnaryFn_sqrt", "OpaqueUnaryFn_log"):
@@ -75,7 +79,7 @@ class Body:
     def op(self, name: str, *operands: Scalar) -> Scalar:
         """An op whose operands and result have one type."""
         dtype, names = operands[0].dtype, ", ".join(x.name for x in operands)
-        return Scalar(self._emit(f"{name} {names} : {ELEMENT_TYPES[dtype]}"), dtype)
+        return Scalar(self._emit(f"{name} {names} : {_TYPES[dtype]}"), dtype)
 
     def add(self, x: Scalar, y: Scalar) -> Scalar:
         return self.op("arith.addf" if x.dtype.is_floating_point else "arith.addi", x, y)
@@ -100,14 +104,14 @@ class Body:
             op = "cmpf " + ("une" if predicate == "ne" else "o" + predicate)
         else:
             op = "cmpi " + _INTEGER_PREDICATES[predicate]
-        return self._emit(f"arith.{op}, {x.name}, {y.name} : {ELEMENT_TYPES[x.dtype]}")
+        return self._emit(f"arith.{op}, {x.name}, {y.name} : {_TYPES[x.dtype]}")
 
     def compare(self, predicate: str, x: Scalar, y: Scalar) -> Scalar:
         return self._convert("extui", self._test(predicate, x, y), "i1", torch.bool)
 
     def select(self, condition: Scalar, x: Scalar, y: Scalar) -> Scalar:
         holds = self._test("ne", condition, self.number(0, condition.dtype))
-        text = f"arith.select {holds}, {x.name}, {y.name} : {ELEMENT_TYPES[x.dtype]}"
+        text = f"arith.select {holds}, {x.name}, {y.name} : {_TYPES[x.dtype]}"
         return Scalar(self._emit(text), x.dtype)
 
     def cast(self, x: Scalar | float | Size, dtype: torch.dtype) -> Scalar:
@@ -115,9 +119,12 @@ class Body:
             return self.number(x, dtype)
         if dtype == torch.bool and x.dtype != dtype:
             return self.compare("ne", x, self.number(0, x.dtype))
-        source = ELEMENT_TYPES[x.dtype]
-        if source == ELEMENT_TYPES[dtype]:
+        source = _TYPES[x.dtype]
+        if source == _TYPES[dtype]:
             return Scalar(x.name, dtype)
+        if dtype.is_floating_point and x.dtype.is_floating_point:
+            op = "extf" if dtype == torch.float64 else "truncf"
+            return self._convert(op, x.name, source, dtype)
         if dtype.is_floating_point or x.dtype.is_floating_point:
             return self._convert(
                 "sitofp" if dtype.is_floating_point else "fptosi", x.name, source, dtype
@@ -125,6 +132,30 @@ class Body:
         return self._convert(
             "extsi" if dtype.itemsize > x.dtype.itemsize else "trunci", x.name, source, dtype
         )
+
+    def round_to(self, x: Scalar | float | Size, dtype: torch.dtype) -> Scalar:
+        """As `cast`, but a float of 16 bits is held in 32."""
+        if dtype not in HALF_TYPES:
+            return self.cast(x, dtype)
+        x, limits = self.cast(x, torch.float32), torch.finfo(dtype)
+
+        def number(value: float) -> Scalar:
+            return self.number(value, torch.float64)
+
+        # Adding a power of two rounds away the bits below its last. Doubles have room for it.
+        size = self.op("math.absf", self.cast(x, torch.float64))
+        least = self.op("arith.maximumf", size, number(limits.smallest_normal))
+        bits = self._convert("bitcast", least.name, "f64", torch.int64)
+        exponent = self.op("arith.andi", bits, self.integer(0x7FF << 52))
+        power = self._convert("bitcast", exponent.name, "i64", torch.float64)
+        shift = self.mul(power, number(limits.eps * 2.0**52))
+        rounded = self.op("arith.subf", self.add(size, shift), shift)
+        is_beyond = self.either(
+            self.compare("gt", rounded, number(limits.max)),
+            self.compare("eq", size, number(math.inf)),
+        )
+        rounded = self.cast(self.select(is_beyond, number(math.inf), rounded), torch.float32)
+        return self.op("math.copysign", rounded, x)
 
     def position(self, dim: int) -> Scalar:
         """Where along `dim` the element that is being computed lies."""
@@ -188,6 +219,21 @@ class Loops(Body):
             self.lines.append(f"scf.yield {self.latest} : {tensor} }}")
             self.latest = result
 
+    def scan(self, count: Dim, initial: Scalar, step: Callable[[Scalar, Scalar], Scalar]) -> None:
+        """A loop in which `step` gets the index, and what it returned the time before."""
+        types = f"{tensor_type(self._base.shape, self._base.dtype)}, {_TYPES[initial.dtype]}"
+        low, high, one = (self._as_index(self.integer(x)) for x in (0, count, 1))
+        name = f"%scan{len(self.lines)}"
+        self.lines.append(
+            f"{name}:2 = scf.for {name}.i = {low} to {high} step {one} "
+            f"iter_args({name}.t = {self.latest}, {name}.x = {initial.name}) -> ({types}) {{"
+        )
+        self.latest = f"{name}.t"
+        index = self._convert("index_cast", f"{name}.i", "index", torch.int64)
+        carried = step(index, Scalar(f"{name}.x", initial.dtype))
+        self.lines.append(f"scf.yield {self.latest}, {carried.name} : {types} }}")
+        self.latest = f"{name}#0"
+
 
 def _write_function(arguments: dict[str, Value], result: str, body: str) -> str:
     listed = (f"{name}: {tensor_type(x.shape, x.dtype)}" for name, x in arguments.items())
@@ -211,7 +257,7 @@ def _write_init(shape: Sequence[Dim], dtype: torch.dtype, initial: float | None)
     sizes = [body._emit(f"nn.size {write_map([n])}") for n in shape if isinstance(n, Size)]
     empty = f"tensor.empty({', '.join(sizes)}) : {tensor}"
     if initial is not None:
-        ins = f"{body.number(initial, dtype).name} : {ELEMENT_TYPES[dtype]}"
+        ins = f"{body.number(initial, dtype).name} : {_TYPES[dtype]}"
         empty = f"linalg.fill ins({ins}) outs({body._emit(empty)} : {tensor}) -> {tensor}"
     return f"{' '.join(body.lines)} %init = {empty}".replace("%s", "%init")
 
@@ -248,8 +294,8 @@ def write_generic(
     kinds = ('"parallel"' if n == m else '"reduction"' for n, m in zip(shape, trips, strict=True))
     types = ", ".join(tensor_type(x.shape, x.dtype) for x in inputs.values())
     ins = f"ins({', '.join(inputs)} : {types})" if inputs else ""
-    block = "".join(f"{name}.x: {ELEMENT_TYPES[x.dtype]}, " for name, x in inputs.items())
-    element, tensor = ELEMENT_TYPES[dtype], tensor_type(shape, dtype)
+    block = "".join(f"{name}.x: {_TYPES[x.dtype]}, " for name, x in inputs.items())
+    element, tensor = _TYPES[dtype], tensor_type(shape, dtype)
     text = f"""{_write_init(shape, dtype, initial)}
       %result = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{", ".join(kinds)}]}}
           {ins} outs(%init : {tensor}) {{

@@ -42,7 +42,8 @@ class Inserter:
         targets: dict[str, str] = {}
         unseen = dict(members)
         for site in sites:
-            encoding = Encoding(site["is_half"], site["min"], site["max"], site["symmetric"])
+            fields = site["is_half"], site["min"], site["max"], site["symmetric"]
+            encoding = Encoding(*fields, site.get("min_scale", 0))
             if not site["name"]:
                 for use in site["uses"]:
                     self._round_in_blocks(site, use, encoding)

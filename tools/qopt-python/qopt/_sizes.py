@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -11,10 +10,11 @@ import torch
 import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.utils._sympy.functions import FloorDiv, PythonMod
+from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from qopt._affine import write_condition, write_expression
-from qopt._guards import find_guards
+from qopt._guards import find_guards, find_stride_guards
 from qopt._native import Error
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -66,7 +66,7 @@ class Size:
 
     def write(self) -> str:
         """As an affine expression."""
-        return write_expression(self.expression, self.symbols.indices)
+        return write_expression(self.expression, self.symbols.indices, self.symbols.ranges)
 
 
 # A size is a number or a `Size`, on which the same arithmetic works.
@@ -109,6 +109,7 @@ class Symbols:
         self.ranges: dict[Any, Any] = {}
         # The name, the range and the example of each.
         self.declarations: list[tuple[str, int, int, int]] = []
+        self.examples: dict[Any, int] = {}
         self._environment: Any = None
         for node in program.graph.find_nodes(op="placeholder"):
             example = node.meta.get("val")
@@ -117,10 +118,14 @@ class Symbols:
             for dim, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
                 if isinstance(size, torch.SymInt):
                     self._declare(size.node, f"{node.name}.shape[{dim}]")
-        guards: Iterable[Any] = find_guards(program, self._environment) if self._environment else ()
-        self._guards = [guard.subs(self._fixed) for guard in guards]
+        guards = find_guards(program, self._environment)
+        # What tracing assumed beyond the ranges.
+        self.guards: list[Any] = []
+        for guard in guards:
+            self.assume(guard)
+        self.stride_guards = find_stride_guards(self._environment)
         # A size that tracing took to be 1 broadcasts, however it is written.
-        gaps = [guard.lhs - guard.rhs for guard in self._guards if isinstance(guard, sympy.Eq)]
+        gaps = [guard.lhs - guard.rhs for guard in self.guards if isinstance(guard, sympy.Eq)]
         self._ones = {1 + sign * gap for gap in gaps for sign in (1, -1)}
 
     def _declare(self, size: Any, place: str) -> None:
@@ -132,12 +137,13 @@ class Symbols:
             names = (environment.source_name_to_debug_name.get(x, x) for x in sources)
             name = next(filter(str.isidentifier, names), "")
             low, high = max(int(bounds.lower), 1), int(min(bounds.upper, _NO_LIMIT))
-            # Export traces as if sizes were at least 2, and takes the result to hold for 1.
+            # Export traces as if sizes were at least 2. Whether 1 works too is tried later.
             low = 1 if low == 2 and not name else low
             example = min(max(int(environment.backed_var_to_val.get(symbol, low)), low), high)
             if not name:
                 name = place if size.expr == symbol else str(symbol)
             self.indices[symbol], self.ranges[symbol] = len(self.indices), ValueRanges(low, high)
+            self.examples[symbol] = example
             self.declarations.append((name, low, high, example))
 
     def make(self, expression: Any) -> Dim:
@@ -159,14 +165,59 @@ class Symbols:
             pytree.tree_map(self.resolve, example) if isinstance(example, tuple | list) else example
         )
 
-    def write_conditions(self) -> str:
-        """What tracing assumed beyond the ranges, as an affine set; empty if nothing."""
-        conditions: dict[str, None] = {}
-        for guard in self._guards:
-            # That a size is not 0 or 1 only spares tracing from thinking of strides.
-            is_about_strides = isinstance(guard, sympy.Ne) and guard.rhs in (0, 1)
-            if guard.free_symbols and not is_about_strides:
-                with suppress(Error):  # It is about the data, or about floats.
-                    conditions[write_condition(guard, self.indices)] = None
+    def assume(self, guard: Any) -> None:
+        """Each call must meet `guard`."""
+        # A symbol that tracing found equal to another is gone from the inputs' shapes.
+        guard = self._environment.replace(guard) if self._environment else guard
+        self.guards.append(guard.subs(self._fixed))
+
+    def make_inputs(self) -> list[torch.Tensor]:
+        """Zeros of the example's sizes."""
+        names = self._program.graph_signature.user_inputs
+        nodes = self._program.graph.find_nodes(op="placeholder")
+        likes = (self.resolve(node.meta.get("val")) for node in nodes if node.name in names)
+        return [
+            torch.zeros([self._get_example(size) for size in like.shape], dtype=like.dtype)
+            for like in likes
+            if isinstance(like, Like)
+        ]
+
+    def _get_example(self, size: Dim) -> int:
+        return int(size.expression.subs(self.examples) if isinstance(size, Size) else size)
+
+    def check_all_are_known(self) -> None:
+        for guard in self.guards:
+            if not guard.free_symbols <= self.indices.keys():
+                raise Error(
+                    f"the model asserts {guard} of a number that depends on the data, which qopt "
+                    "cannot check; assert it of a tensor, with torch._assert_async"
+                )
+
+    def write_conditions(self, guards: Sequence[Any]) -> tuple[str, list[str]]:
+        """An affine set, and each of its constraints as Python would write it."""
+        names = {x: sympy.Symbol(self.declarations[i][0]) for x, i in self.indices.items()}
+        conditions: dict[str, str] = {}
+        for guard in (guard for guard in guards if guard.free_symbols):
+            text = _Printer(names).doprint(guard)
+            try:
+                conditions.setdefault(write_condition(guard, self.indices, self.ranges), text)
+            except Error:
+                if bound_sympy(guard, self.ranges).lower != sympy.true:
+                    raise Error(
+                        f"qopt cannot check the export's assumption {text}; compute sizes with "
+                        "whole numbers, or narrow their range so that it always holds"
+                    ) from None
         head = _list_symbols(len(self.indices))
-        return f"affine_set<(){head} : ({', '.join(conditions)})>" if conditions else ""
+        return f"affine_set<(){head} : ({', '.join(conditions)})>", list(conditions.values())
+
+
+class _Printer(PythonPrinter):
+    def __init__(self, names: Mapping[Any, Any]) -> None:
+        super().__init__()
+        self._names = names
+
+    def _print_Relational(self, guard: Any) -> str:
+        return f"{self._print(guard.lhs)} {guard.rel_op} {self._print(guard.rhs)}"
+
+    def _print_Symbol(self, symbol: Any) -> str:
+        return str(self._names[symbol])

@@ -24,6 +24,7 @@ _OBSERVERS = {
     "PlaceholderObserver": "min_max",
     "FixedQParamsObserver": "fixed",
 }
+_DEFAULT_EPS = torch.finfo(torch.float32).eps
 _SYMMETRIC = (torch.per_tensor_symmetric, torch.per_channel_symmetric)
 _PER_TENSOR = (torch.per_tensor_symmetric, torch.per_tensor_affine, None)
 
@@ -72,6 +73,13 @@ def _read_observer(observer: Any, is_weight: bool) -> dict[str, Any]:
     method = next(filter(None, map(_OBSERVERS.get, bases)), None)
     if method is None:
         raise Error(f"qopt has no observer like {name}; it knows {', '.join(_OBSERVERS)}")
+    owners = (
+        next(base for base in type(observer).__mro__ if function in vars(base))
+        for function in ("calculate_qparams", "_calculate_qparams")
+        if hasattr(observer, function)
+    )
+    if not all(owner.__module__.startswith(("torch.", "torchao.")) for owner in owners):
+        raise Error(f"{name} computes its parameters in a way of its own, which qopt cannot follow")
     low, high = (-128, 127) if spec["type"] == "i8" else (0, 255)
     if observer.quant_min is not None and observer.quant_max is not None:
         low, high = observer.quant_min, observer.quant_max
@@ -79,6 +87,11 @@ def _read_observer(observer: Any, is_weight: bool) -> dict[str, Any]:
         high = min(high, 15)
     spec |= {"range": [low, high], "symmetric": observer.qscheme in _SYMMETRIC, "observer": method}
     spec["granularity"] = "tensor" if observer.qscheme in _PER_TENSOR else "channel"
+    # For a transposed conv too, the default stands for the output channels.
+    if spec["granularity"] == "channel" and is_weight and observer.ch_axis != 0:
+        spec["axis"] = observer.ch_axis
+    if not is_dynamic and (eps := float(getattr(observer, "eps", 0) or 0)) > _DEFAULT_EPS:
+        spec["min_scale"] = eps
 
     if method == "fixed":
         scale, zero = float(observer.scale), int(observer.zero_point)

@@ -14,10 +14,11 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
 from qopt import _native
-from qopt._export import as_arguments, export
+from qopt._checked_import import CheckedImport
+from qopt._export import export
 from qopt._fake_quantize import Observer
 from qopt._importer import Importer
-from qopt._modes import find_training_flags, follow_modes, in_mode
+from qopt._modes import follow_modes, in_mode, record_training
 from qopt._native import Backend, Error, Graph
 from qopt._origins import find_module_types
 from qopt._prepared import Statistics
@@ -25,6 +26,7 @@ from qopt._quantized_ops import is_cast
 from qopt._signature import Signature
 from qopt._sites import Inserter
 from qopt._sizes import Symbols
+from qopt._source import as_arguments
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class _Source:
     module_types: Mapping[str, str]
     config: _native.Config
     backend: Backend
+    signature: Signature
 
     def __deepcopy__(self, _: Any) -> Self:
         return self
@@ -64,19 +67,22 @@ def make_trainable(
         as_arguments(example_inputs),
     )
     with in_mode(model, training=False):
-        program = export(model, example_inputs)
+        checked = CheckedImport(model, example_inputs, borrows=True)
+        checked.check_graph(torch.get_num_threads())
+        program = checked.program
         if Symbols(program).declarations:
             raise Error("a program with dynamic shapes cannot be trained; pass the module")
         if any(map(is_cast, program.graph.nodes)):
             raise Error("the model is already quantized; training needs the float model")
         program, sizes = _export_for_any_batch(model, grown, program)
-    source = _Source(program, sizes, find_module_types(program.graph, model), config, backend)
+    types = find_module_types(program.graph, model)
+    source = _Source(program, sizes, types, config, backend, checked.signature)
 
     # The exported module shares the model's tensors, and cannot change its mode.
     exported = copy.deepcopy(program.module(check_guards=False))
     module = GraphModule(exported, exported.graph, "TrainableModel")
     Inserter(module, source.prepare()).run()
-    follow_modes(module, find_training_flags(model, grown))
+    follow_modes(module, model, record_training(model, grown))
     module.recompile()
     module.meta["qopt"] = source
     return module.train()
@@ -103,7 +109,7 @@ def _export_for_any_batch(
             dynamic[leaf] = {0: torch.export.Dim.AUTO}
 
     with suppress(Error):
-        program, sizes = export(model, inputs, dynamic), {}
+        program, sizes = export(model, inputs, dynamic).program, {}
         for new, old in zip(
             *(p.graph.find_nodes(op="placeholder") for p in (program, fixed)), strict=False
         ):
@@ -139,4 +145,4 @@ def import_trained(module: Any) -> tuple[Graph, Signature, Statistics]:
                 raise Error(f"'{observer.names[0]}' held NaN or infinity in training")
             ranges |= dict.fromkeys(observer.names, (float(low), float(high)))
     importer = source.prepare(tensors)
-    return importer.graph, importer.signature, Statistics(_native.Statistics.of_ranges(ranges))
+    return importer.graph, source.signature, Statistics(_native.Statistics.of_ranges(ranges))

@@ -11,13 +11,13 @@ import torch
 from torch.export import ExportedProgram
 
 from qopt._accuracy import Sample, run_next
+from qopt._arguments import Path
+from qopt._checked_import import CheckedImport
 from qopt._compile import Conversion, read_backend, scratch_copy
 from qopt._compiled import CompiledModel, Report, read_threads
 from qopt._config import Config, copy_as_config
-from qopt._importer import import_graph
 from qopt._native import Error, Graph, Mode
 from qopt._origins import is_torch_layer
-from qopt._paths import Path
 from qopt._prepared import PreparedModel
 from qopt._signature import Call
 
@@ -57,19 +57,19 @@ class Trials:
     ) -> None:
         self._config, self._backend = copy_as_config(recipe), read_backend(backend)
         self.threads, self.conversion = read_threads(threads), conversion
-        self._imported, signature = import_graph(
-            model, example_inputs, dynamic_shapes, borrows=True
-        )
+        self._source = CheckedImport(model, example_inputs, dynamic_shapes, borrows=True)
+        self._imported, signature = self._source.graph, self._source.signature
         graph = self._imported.copy()
         graph.prepare(self._config._rules, self._backend)
         if not graph.has_observers():
             raise Error(
                 "the recipe quantizes nothing in this model, or the model is already quantized"
             )
-        self.prepared = PreparedModel(graph, signature, self.threads)
+        executable = graph.compile(Mode.AS_IT_STANDS, self.threads)
+        self._source.check(executable, self.threads)
+        self.prepared = PreparedModel(graph, signature, self.threads, self._source)
         self.prepared._calibrate_once(calibration)
 
-        executable = graph.compile(Mode.AS_IT_STANDS, self.threads)
         self.in_float = CompiledModel(executable, signature, Report._of_graph(graph, {}))
         if data is None and not self.prepared._samples:
             data = [example_inputs]
@@ -89,7 +89,7 @@ class Trials:
         self.in_float.reset()
         if not samples:
             raise Error("data is empty; is it an iterator that has been used up?")
-        return samples
+        return self._source.answer(samples, self.in_float._written, self.threads)
 
     def make_config(self, changes: Changes) -> Config:
         config = copy.copy(self._config)

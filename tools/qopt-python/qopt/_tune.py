@@ -16,11 +16,11 @@ import torch
 from torch.export import ExportedProgram
 from tqdm.auto import tqdm
 
+from qopt._arguments import Path
 from qopt._compile import Conversion
 from qopt._compiled import CompiledModel
 from qopt._config import Config
 from qopt._native import Error
-from qopt._paths import Path
 from qopt._trials import Changes, Place, Trials, get_worst_db, is_quantized
 
 Metric = Callable[[CompiledModel], Any]
@@ -181,7 +181,7 @@ def tune(
         fast.reset()
         return result
 
-    conversion = Conversion(guard=bool(guard), refine=bool(refine))
+    conversion = Conversion.of_flags(guard, refine)
     trials = Trials(
         model,
         example_inputs,

@@ -1,7 +1,7 @@
 """The tensors of the graph that C++ holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
@@ -24,6 +24,8 @@ class Value:
     id: int
     shape: Shape
     dtype: torch.dtype
+    # As an argument of an op: its type in PyTorch, which may have only 16 bits.
+    source_dtype: torch.dtype | None = field(default=None, compare=False)
 
     @property
     def rank(self) -> int:

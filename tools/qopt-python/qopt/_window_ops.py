@@ -1,14 +1,17 @@
 """Converters for convolutions, pools and resizing."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
+import sympy
 import torch
+from torch.fx import Node
 
 from qopt._builder import Attribute, Builder
 from qopt._converters import Converter, converts
 from qopt._native import Error
-from qopt._sizes import Unsupported
+from qopt._sizes import Dim, Size, Symbols, Unsupported
 from qopt._values import Value
 
 aten = torch.ops.aten
@@ -103,16 +106,37 @@ def _adaptive_max_pool(b: Builder, input: Value, output_size: list[int]) -> Valu
     return _batched(b, "adaptive_max_pool", len(output_size), input)
 
 
+def _get_used_factor(old: Dim, new: Dim, factor: float, shortcuts: Sequence[int] = (1,)) -> float:
+    """PyTorch's kernels ignore the factor where the new size is one of these multiples."""
+    for multiple in shortcuts:
+        if old * multiple == new:
+            return float(multiple)
+        if isinstance(old, Size) and multiple < factor < multiple + 1:
+            is_other = sympy.Ne(old.expression * multiple, getattr(new, "expression", new))
+            old.symbols.assume(is_other | sympy.Eq(old.expression, 1))
+    return factor
+
+
+def spare_unchanged_dimensions(node: Node, args: Sequence[Any], symbols: Symbols) -> Sequence[Any]:
+    """Gives the decomposition of a resize the factors that PyTorch's kernel would use."""
+    name = getattr(node.target, "__name__", "")
+    if not re.fullmatch(r"upsample_((bi|tri)?linear|nearest)\dd\.vec", name) or not args[-1]:
+        return args
+    old, new = (symbols.resolve(x).shape[2:] for x in (args[0], node.meta["val"]))
+    shortcuts = (1, 2) if "nearest" in name else (1,)
+    sizes = zip(old, new, args[-1], strict=True)
+    return [*args[:-1], [_get_used_factor(*size, shortcuts) for size in sizes]]
+
+
 @converts(aten.upsample_bilinear2d.vec)
 def _resize_bilinear(
     b: Builder, input: Value, align_corners: bool, scale_factors: list[float] | None, **_: Any
 ) -> Value:
     attributes: dict[str, Attribute] = {"align_corners": bool(align_corners)}
-    sizes = list(zip(input.shape[2:], b.shape[2:], scale_factors or (), strict=False))
-    if any(
-        old * (int(factor) if factor == int(factor) else factor) != new and old != new
-        for old, new, factor in sizes
-    ):
-        # PyTorch leaves a dimension whose size stays the same as it is.
-        attributes["steps"] = [1.0 if old == new else 1 / factor for old, new, factor in sizes]
+    sizes = [
+        (old, new, _get_used_factor(old, new, factor))
+        for old, new, factor in zip(input.shape[2:], b.shape[2:], scale_factors or (), strict=False)
+    ]
+    if any(old * (int(x) if x == int(x) else x) != new for old, new, x in sizes):
+        attributes["steps"] = [1 / factor for _, _, factor in sizes]
     return _batched(b, "resize_bilinear", 2, input, **attributes)

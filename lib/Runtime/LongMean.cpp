@@ -27,9 +27,11 @@ static size_t countFrom(const Shape &shape, size_t start) {
 
 bool LongMean::isNeeded(const DelegateT &delegate, const NodeT &node,
                         const std::vector<Shape> &shapes) {
-  return node.op == Operator::Mean &&
-         delegate.values[node.inputs[0]]->type == ValueType::Int8 &&
-         delegate.values[node.output]->type == ValueType::Int8 &&
+  if (node.op != Operator::Mean ||
+      delegate.values[node.inputs[0]]->type != ValueType::Int8 ||
+      delegate.values[node.output]->type != ValueType::Int8)
+    return false;
+  return !__builtin_cpu_supports("ssse3") ||
          countFrom(shapes[node.inputs[0]], findRunStart(shapes[node.output])) >
              maxExactRun;
 }

@@ -8,7 +8,7 @@
 namespace qopt_runtime {
 
 /// An int8 mean that XNNPACK gets wrong: with SSSE3 or AVX2, its sums of
-/// adjacent elements wrap around in 16 bits.
+/// adjacent elements wrap around in 16 bits. Before SSSE3 it has no kernel.
 class LongMean {
 public:
   static bool isNeeded(const qopt_plan::DelegateT &delegate,

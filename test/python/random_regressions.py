@@ -4,6 +4,7 @@
 from random_models import Case, Input, Step
 
 ONCE_FAILED = [
+    Case([Input((3, 4))], [Step("m(a)", (0,), "State('assigned', 4)")], [1], {"global": None}, {}),
     Case(
         [Input((1, 1, 2, 1), "x * 300", (2,)), Input((2, 5, 2, 2, 4), "x", ())],
         [

@@ -345,21 +345,25 @@ def test_a_divisor_far_from_zero_is_rounded():
     assert (column(fast, "precision")["add"], decibels > 30) == ("int8-static", True)
 
 
+def draw_image_and_integers(*shapes):
+    """Floats could bring NaN to the sampler, and would stay in float for that reason alone."""
+    return torch.rand(1, 3, 96, 96) - 0.5, *(torch.randint(-500, 500, shape) for shape in shapes)
+
+
 def sampled_along_a_flow():
     def body(m, image, grid, flow):
-        return F.grid_sample(m.conv(image), grid + flow * 0.05, align_corners=False)
+        return F.grid_sample(m.conv(image), grid * 1e-3 + flow * 5e-5, align_corners=False)
 
-    shapes = (1, 3, 96, 96), (1, 8, 8, 2), (1, 8, 8, 2)
-    return Net(body, conv=nn.Conv2d(3, 4, 1)), lambda: tuple(torch.rand(x) - 0.5 for x in shapes)
+    shape = (1, 8, 8, 2)
+    return Net(body, conv=nn.Conv2d(3, 4, 1)), lambda: draw_image_and_integers(shape, shape)
 
 
 def sampled_on_an_affine_grid():
     def body(m, image, theta):
-        grid = F.affine_grid(theta, (1, 4, 8, 8), align_corners=True)
+        grid = F.affine_grid(theta / 1024, (1, 4, 8, 8), align_corners=True)
         return F.grid_sample(m.conv(image), grid, mode="nearest", align_corners=True)
 
-    shapes = (1, 3, 96, 96), (1, 2, 3)
-    return Net(body, conv=nn.Conv2d(3, 4, 1)), lambda: tuple(torch.rand(x) - 0.5 for x in shapes)
+    return Net(body, conv=nn.Conv2d(3, 4, 1)), lambda: draw_image_and_integers((1, 2, 3))
 
 
 def looked_up_by_whole_floats():

@@ -269,7 +269,7 @@ def with_nan_weight():
         (lambda: function(lambda x: x.to(torch.uint8)), "uint8 is not supported"),
         (lambda: function(lambda x: x[x > 0]), "depends on the data is not supported"),
         (lambda: function(lambda x: x + torch.rand(8)), "aten.rand.default in the top module"),
-        (with_nan_weight, "'0.out' holds NaN"),
+        (with_nan_weight, "'0': its weight or another constant holds NaN"),
     ],
 )
 def test_wrong_models(batches, make, message):

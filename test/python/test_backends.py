@@ -168,3 +168,20 @@ def test_a_backend_from_a_file_keeps_working_in_convert(tmp_path):
     fast = qopt.convert(prepared, qopt.Config("int8-static").set_module_name("0", None))
     assert column(fast, "precision") == {"0": "fp32", "1": "int8-static", "2": "fp32"}
     assert column(fast, "reason")["2"] == "backend mine has no linear with int8-static"
+
+
+@pytest.mark.parametrize("name", ["LINEAR", "nn.Linaer", "nn.lineal", "acme.op"])
+@pytest.mark.parametrize("registry", ["patterns", "fusions"])
+def test_a_pattern_must_name_an_op(registry, name, tmp_path):
+    entry = {"pattern": f"(relu, {name})"}
+    entry |= {"dtype_configs": "bytes"} if registry == "patterns" else {}
+    backend = {"name": "mine", "base": "xnnpack", registry: [entry]}
+    backend["dtype_configs"] = {"bytes": {"input": "i8", "output": "i8"}}
+    model, batch, file = nn.Linear(4, 4), draw((2, 4)), tmp_path / "backend.json"
+    file.write_text(json.dumps(backend))
+    with pytest.raises(qopt.Error, match=f"there is no op or module type '{name}'"):
+        qopt.compile(model, batch, calibration=[batch], backend=file)
+    file.write_text(json.dumps(backend | {"types": [name]}))
+    assert_close_db(
+        model(*batch), qopt.compile(model, batch, calibration=[batch], backend=file)(*batch), 30
+    )

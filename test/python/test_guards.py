@@ -19,7 +19,7 @@ TESTS = {
     "ratio": lambda n: (n + 3) / n < 1.5,
     "rounded": lambda n: round(n / 2) % 2 == 0,
     "ceiling": lambda n: math.ceil(n / 4) % 2 == 1,
-    "truncated": lambda n: torch.sym_int((6 - n) / 4) % 2 == 0,
+    "truncated": lambda n: torch.sym_int((n + 3) / 4) % 2 == 0,
     "either": lambda n: (n < 4) | (n > 7),
     "negative_divisor": lambda n: n // -2 % 3 == 1,
 }

@@ -72,8 +72,16 @@ MADE_WITHIN = {
 }
 
 
-@pytest.mark.parametrize("recipe", ["fp32", "int8-static", "int8-dynamic"])
-@pytest.mark.parametrize("name", MADE_WITHIN)
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [
+        (name, recipe)
+        for name in MADE_WITHIN
+        for recipe in ("fp32", "int8-static", "int8-dynamic")
+        # A static range clips the exponent, so nothing overflows.
+        if (name, recipe) != ("overflow", "int8-static")
+    ],
+)
 def test_nan_that_the_model_makes_is_not_lost(name, recipe):
     def body(m, x):
         return m.head(F.max_pool1d(MADE_WITHIN[name](m, x), 2)).sigmoid()

@@ -291,3 +291,52 @@ def test_merged_statistics_at_the_ends_of_their_types_read_back_the_same(channel
 def test_a_channel_beyond_float32_is_refused(tmp_path):
     with pytest.raises(qopt.Error, match="expected a min, a max"):
         qopt.Statistics.load(write_statistics(tmp_path / "statistics", [0, 1e39, 1, 1]))
+
+
+REWIRED = {
+    "an attribute": lambda m, x: m.last(nn.functional.leaky_relu(m.first(x), 9.0) - x),
+    "the operands' order": lambda m, x: m.last(x - nn.functional.leaky_relu(m.first(x))),
+    "what an op reads": lambda m, x: m.last(nn.functional.leaky_relu(y := m.first(x)) - y),
+}
+
+
+@pytest.mark.parametrize("change", REWIRED)
+def test_statistics_serve_other_sizes_but_not_other_wiring(change, tmp_path):
+    """S4"""
+    layers, batch = {"first": nn.Linear(8, 8), "last": nn.Linear(8, 8)}, draw((16, 8))
+    model = Net(lambda m, x: m.last(nn.functional.leaky_relu(m.first(x)) - x), **layers)
+    qopt.prepare(model, batch, calibration=[batch]).statistics.save(file := tmp_path / "seen")
+    fast = qopt.convert(qopt.prepare(model, (row := batch[0][:1],)), statistics=file)
+    assert_close_db(model(row), fast(row), 30)
+    with pytest.raises(qopt.Error, match="same weights but other wiring or attributes"):
+        qopt.convert(qopt.prepare(Net(REWIRED[change], **layers), batch), statistics=file)
+
+
+def test_an_observers_eps_is_its_least_scale():
+    factory, batches = ao.MinMaxObserver.with_args(eps=2**-6), [torch.rand(100) - 0.3]
+    qconfig = ao.QConfig(factory, ao.default_weight_observer)
+    assert choose(qconfig, batches) == choose_in_torch(factory, batches)
+    assert choose(qconfig, batches)[0] == 2**-6
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_weight_is_scaled_along_its_observers_axis(axis):
+    settings = {"quant_min": -7, "quant_max": 7, "dtype": torch.qint8, "ch_axis": axis}
+    factory = ao.PerChannelMinMaxObserver.with_args(qscheme=torch.per_channel_symmetric, **settings)
+    model, x = nn.Linear(6, 6, bias=False), torch.eye(6)
+    model.weight *= torch.logspace(0, 1, 6)
+    qconfig = ao.QConfig(ao.PlaceholderObserver.with_args(dtype=torch.float32), factory)
+    fast = qopt.compile(model, (x,), qopt.Config(qconfig), refine=False)
+    scales, zeros = model.weight.abs().amax(1 - axis) / 7, torch.zeros(6, dtype=torch.int32)
+    expected = torch.fake_quantize_per_channel_affine(model.weight, scales, zeros, axis, -7, 7)
+    torch.testing.assert_close(fast(x).T, expected)
+
+
+def test_an_observer_with_a_formula_of_its_own_is_refused():
+    class Halving(ao.MinMaxObserver):
+        def calculate_qparams(self):
+            scale, zero = super().calculate_qparams()
+            return scale / 2, zero
+
+    with pytest.raises(qopt.Error, match="Halving computes its parameters in a way of its own"):
+        qopt.Config(ao.QConfig(Halving, ao.default_weight_observer))

@@ -81,7 +81,7 @@ def test_statistics_hold_what_pytorch_computes(tmp_path):
     job = Job(tmp_path)
     job.calibrate("--quant-prepare")
     statistics = json.loads(job.statistics.read_text())
-    assert (statistics["version"], statistics["batches"]) == (1, 4)
+    assert (statistics["version"], statistics["batches"]) == (2, 4)
     assert list(statistics["values"]) == ["2.out", "3.out", "input0"]
 
     x = torch.cat([x for (x,) in job.batches])

@@ -80,7 +80,7 @@ def test_trains_and_compiles_what_it_learnt(recipe):
     graph, signature, statistics = import_trained(module)
     graph.convert(statistics._data, None, guard=False, refine=False)
     reference = graph.compile(Mode.REFERENCE, 1)
-    exact = torch.cat([signature.call(reference, (row[None],), {}) for row in x])
+    exact = torch.cat([signature.call(reference.run, [], (row[None],), {}) for row in x])
     assert torch.isclose(expected, exact, atol=1e-4).float().mean() > 0.98
 
 
@@ -203,3 +203,34 @@ def test_a_dropout_that_the_model_keeps_off_stays_off():
     model = Net(lambda m, x: (F.dropout(x + 5, 0.5, False), F.dropout(x + 5, 0.5, m.training)))
     off, on = qopt.prepare_qat(model, draw((4, 8)))(*draw((4, 8)))
     assert (bool(off.all()), bool(on.all())) == (True, False)
+
+
+def attend_directly(m, x):
+    return F.scaled_dot_product_attention(x, x, m.fc(x), dropout_p=0.5 * m.training)
+
+
+ATTENTIONS = {
+    "function": attend_directly,
+    "layer": lambda m, x: m.attention(x, x, x, need_weights=False)[0],
+    "layer with weights": lambda m, x: m.attention(x, x, x)[0],
+}
+
+
+@pytest.mark.parametrize("name", ATTENTIONS)
+def test_attention_drops_out_as_much_as_the_model(name):
+    attention = nn.MultiheadAttention(8, 2, dropout=0.5, batch_first=True)
+    model, x = (
+        Net(ATTENTIONS[name], attention=attention, fc=nn.Linear(8, 8)),
+        torch.randn(256, 3, 8),
+    )
+    module = qopt.prepare_qat(model, (x,), "int8-dynamic")
+    ours, theirs = (float((m.train()(x) - m.eval()(x)).norm()) for m in (module, model))
+    assert ours == pytest.approx(theirs, rel=0.15)
+    assert torch.equal(module(x), module(x))
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_grouped_weights_round_as_in_the_compiled_model(symmetric):
+    config = qopt.Config({"base": "int4-weight-only", "weight": {"symmetric": symmetric}})
+    module = qopt.prepare_qat(nn.Linear(64, 16), (x := torch.eye(64),), config).eval()
+    torch.testing.assert_close(qopt.convert(module)(x), module(x))

@@ -10,7 +10,7 @@ from transformers.integrations.executorch import TorchExportableModuleWithStatic
 
 import qopt
 from check_models import find_worst_db
-from generate import export_decoder, generate
+from generate import compile_decoder, generate
 from harness import FLOAT_DB, Net, Stages, assert_close_db, column, draw, function
 from measure import sqnr_db
 from zoo import MINILM, ZOO, flatten
@@ -133,7 +133,7 @@ def test_greedy_decoding_with_the_cache_gives_pytorchs_tokens(name):
     model = ZOO[name](True).model
     for parameter in model.parameters():
         parameter.data *= 8 if parameter.dim() == 2 else 1  # Or it would repeat one token.
-    decoder = qopt.compile(export_decoder(model, 48), recipe="fp32")
+    decoder = compile_decoder(model, 48, "fp32")
     for length in (9, 1, 36):
         tokens = prompt = torch.randint(300, (1, length))
         for _ in range(12):

@@ -17,22 +17,20 @@ import llama_cpp
 import qopt
 import zoo
 from contenders import Saved, lower_to_executorch
-from generate import SMOLLM2, export_decoder, generate
+from generate import SMOLLM2, compile_decoder, generate
 from measure import median_ms
 
 CACHE_LENGTH, TOKENS = 256, 64
 
 
-def check_tokens(model: Any, program: torch.export.ExportedProgram) -> None:
+def check_tokens(model: Any) -> None:
     tokenizer: Any = AutoTokenizer.from_pretrained(SMOLLM2)
     prompt = tokenizer("The first thing to know about compilers is", return_tensors="pt").input_ids
     expected = model.generate(prompt, do_sample=False, max_new_tokens=TOKENS, use_cache=True)[
         0, prompt.shape[1] :
     ]
-    if (
-        list(generate(qopt.compile(program, recipe="fp32"), prompt, len(expected)))
-        != expected.tolist()
-    ):
+    decoder = compile_decoder(model, CACHE_LENGTH, "fp32")
+    if list(generate(decoder, prompt, len(expected))) != expected.tolist():
         sys.exit("error: in fp32, qopt gives other tokens than PyTorch")
     print(f"In fp32, qopt gives the same {len(expected)} tokens as PyTorch.")
 
@@ -70,16 +68,15 @@ def main() -> None:
     parser.add_argument("--llama-bench", type=Path, help="llama.cpp's program, to run it too")
     arguments = parser.parse_args()
     model = zoo.load(SMOLLM2, "AutoModelForCausalLM")
-    program = export_decoder(model, CACHE_LENGTH)
-    check_tokens(model, program)
+    check_tokens(model)
     with tempfile.TemporaryDirectory() as folder:
         peer, gguf = save_executorch(model, Path(folder)), Path(folder) / "model.gguf"
         if arguments.llama_bench:
             llama_cpp.write_model(model, gguf)
         for threads in arguments.threads:
             decoders = {
-                f"qopt, {recipe}": qopt.compile(
-                    program, recipe=f"{recipe}-dynamic", threads=threads
+                f"qopt, {recipe}": compile_decoder(
+                    model, CACHE_LENGTH, f"{recipe}-dynamic", threads
                 )
                 for recipe in ("int8", "int4")
             }

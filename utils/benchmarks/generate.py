@@ -24,10 +24,6 @@ class Decoder(torch.nn.Module):
         depth = getattr(config, "head_dim", config.hidden_size // config.num_attention_heads)
         self.cache: Any = StaticCache(config=config, max_cache_len=length)
         self.cache.early_initialization(1, heads, depth, model.dtype, model.device)
-        # A buffer that `forward` changes in place becomes the state of the compiled model.
-        for index, layer in enumerate(self.cache.layers):
-            for name in ("keys", "values", "cumulative_length"):
-                self.register_buffer(f"{name}_{index}", getattr(layer, name), persistent=False)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         output = self.model(tokens, past_key_values=self.cache, use_cache=True, logits_to_keep=1)
@@ -35,13 +31,13 @@ class Decoder(torch.nn.Module):
         return logits
 
 
-def export_decoder(model: Any, length: int) -> torch.export.ExportedProgram:
-    count = torch.export.Dim("tokens", min=1, max=length - 1)
+def compile_decoder(
+    model: Any, length: int, recipe: str, threads: int | None = None
+) -> qopt.CompiledModel:
+    """The tensors of the cache, which `forward` changes, become the compiled model's state."""
+    sizes = ({1: torch.export.Dim("tokens", min=1, max=length - 1)},)
     example = torch.zeros(1, 4, dtype=torch.long)
-    with torch.no_grad():
-        return torch.export.export(
-            Decoder(model, length).eval(), (example,), dynamic_shapes=({1: count},)
-        )
+    return qopt.compile(Decoder(model, length).eval(), (example,), recipe, None, sizes, threads)
 
 
 def generate(decoder: Callable[..., Any], prompt: torch.Tensor, count: int) -> Iterator[int]:
@@ -63,7 +59,7 @@ def main() -> None:
 
     tokenizer: Any = AutoTokenizer.from_pretrained(arguments.model)
     model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32)
-    decoder = qopt.compile(export_decoder(model, arguments.length), recipe=arguments.recipe)
+    decoder = compile_decoder(model, arguments.length, arguments.recipe)
     for question in arguments.questions:
         decoder.reset()
         chat = [{"role": "user", "content": question}]

@@ -21,6 +21,8 @@ _LEAST, _GREATEST = -8, 7
 # How many steps the greatest magnitude of a group may take.
 _REACHES = (6.5, 7, 7.3, 7.6, 8, 8.4, 8.8, 9.4)
 _COLUMNS_AT_A_TIME = 32
+# The products of so many inputs take 4 GB. A wider layer is rounded to the nearest.
+_MAX_WIDTH = 2**15
 
 
 def _search_scales(groups: Tensor, importance: Tensor) -> Tensor:
@@ -90,6 +92,8 @@ class Compensation:
     def observe(self, inputs: Sequence[NDArray[Any]]) -> None:
         self._weights.clear()
         for name, array in zip(self._siblings, inputs, strict=True):
+            if array.shape[-1] > _MAX_WIDTH:
+                continue
             rows = torch.from_numpy(array).reshape(-1, array.shape[-1])
             gram, count = self._grams.get(name) or (torch.zeros(2 * rows.shape[1:]), 0)
             self._grams[name] = gram.addmm_(rows.T, rows), count + len(rows)
@@ -104,7 +108,7 @@ class Compensation:
         missing = [
             key
             for key, (names, _) in self._siblings.items()
-            if wanted & {*names} - {*self._weights}
+            if key in self._grams and wanted & {*names} - {*self._weights}
         ]
         for key in tqdm(missing, desc="Rounding", unit="layer", leave=False, delay=1):
             (names, group_size), (gram, count) = self._siblings[key], self._grams[key]

@@ -156,7 +156,7 @@ def decompose(
     try:
         with mode, torch.no_grad(), _without_mkldnn():
             args, kwargs = torch.fx.map_arg((node.args, node.kwargs), get_example)
-            args = spare_unchanged_dimensions(node, args, symbols)
+            args = tuple(spare_unchanged_dimensions(node, args, symbols))
             guards = len(mode.shape_env.guards) if mode.shape_env else 0
             result = tracer.decompose(node.target, args, kwargs)
     except Error:

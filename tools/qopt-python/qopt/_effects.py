@@ -188,13 +188,12 @@ class _Exposure:
                 if get_geometry(tensor) not in homes:
                     homes[get_geometry(tensor)] = self._register(place, tensor)
                 self._aliases.append((place, tensor, homes[get_geometry(tensor)]))
+        # Export follows an assignment to a buffer only in the outermost module.
         self._assigned = [
-            (place, self._register_all(place))
+            (place, [place] if is_registered(place) else self._register_all(place))
             for place in effects.assigned
-            if not is_registered(place)
         ]
-        # Export follows these by itself, with a copy into the buffer after the model has run.
-        self._assigns_buffers = len(self._assigned) < len(effects.assigned)
+        self._buffers: list[list[torch.Tensor]] = []
 
     def _register_all(self, place: Place) -> list[Place]:
         return [self._register(place, tensor.clone()) for tensor in list_tensors(place.get())]
@@ -213,18 +212,14 @@ class _Exposure:
         for place, tensor, home in self._aliases:
             place.set(replace(place.get(), tensor, home.get()))
         # The model may return the old value, which the new one must not overwrite.
-        for place, homes in self._assigned:
-            place.set(
-                pytree.tree_structure(place.get()).unflatten([x.get().clone() for x in homes])
-            )
+        self._buffers = [[home.get() for home in homes] for _, homes in self._assigned]
+        for (place, _homes), buffers in zip(self._assigned, self._buffers, strict=True):
+            place.set(pytree.tree_structure(place.get()).unflatten([x.clone() for x in buffers]))
 
-    def after_call(self, _: Any, __: Any, output: Any) -> Any:
-        for place, homes in self._assigned:
-            for home, latest in zip(homes, list_tensors(place.get()), strict=True):
-                home.get().copy_(latest)
-        if self._assigns_buffers:
-            return pytree.tree_map_only(torch.Tensor, torch.clone, output)
-        return output
+    def after_call(self, *_: Any) -> None:
+        for (place, homes), buffers in zip(self._assigned, self._buffers, strict=True):
+            for home, buffer, latest in zip(homes, buffers, list_tensors(place.get()), strict=True):
+                home.set(buffer.copy_(latest))
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from qopt._values import HALF_TYPES, describe_dtype
 
 # On more elements PyTorch starts its threads, which hang in a forked process.
 _SERIAL_ELEMENTS = 2**15
-_MAX_OVERLAP_WORK = 10_000
+_MAX_OVERLAP_WORK: Any = 10_000  # NumPy's annotations know only -1 and 0.
 
 
 def _view_bits(tensor: torch.Tensor) -> NDArray[Any]:

@@ -121,7 +121,7 @@ def find_needed_guards(
     trial, verdicts = _Trial(program, source, example, noise), dict[tuple[Any, ...], bool]()
 
     def passes(guard: Any) -> bool | None:
-        if (point := _find_point(guard, symbols)) is None:
+        if not guard.free_symbols or (point := _find_point(guard, symbols)) is None:
             return None
         if (key := tuple(point.values())) not in verdicts:
             verdicts[key] = trial.passes(point)

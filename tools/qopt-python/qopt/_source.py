@@ -13,7 +13,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Interpreter, Node
 
 from qopt._native import Error
-from qopt._snapshot import Snapshot
+from qopt._snapshot import Snapshot, get_storage_id
 from qopt._watcher import Watcher, list_tensors
 
 _T = TypeVar("_T")
@@ -137,6 +137,7 @@ class Source:
         watcher.begin_call(inputs)
         with _WithoutFastPaths(), watcher:
             outputs = list_tensors(self._call(inputs))
+        watcher.read.update(map(get_storage_id, outputs))
         return Answer([x.detach().clone() for x in outputs], [x.clone() for x in inputs])
 
     def run(self, batches: Sequence[Inputs], noise: float = 0, seed: int = 0) -> list[Answer]:

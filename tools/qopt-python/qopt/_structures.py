@@ -41,7 +41,7 @@ class _NamedTuple:
 
 @cache
 def _make_named_tuple(name: str, fields: tuple[str, ...]) -> Any:
-    return namedtuple(name, fields)  # type: ignore[misc]
+    return namedtuple(name, fields)
 
 
 pytree.register_pytree_node(
@@ -120,7 +120,8 @@ def flatten_like(spec: Any, tree: Any) -> list[Any]:
     if spec.is_leaf():
         return [tree]
     given = pytree.tree_flatten(tree, is_leaf=lambda node: node is not tree)
-    children, keys, wanted = given[0], _find_keys(given[1]), _find_keys(spec)
+    children: Any = given[0]
+    keys, wanted = _find_keys(given[1]), _find_keys(spec)
     if keys is not None and wanted is not None:
         by_key = dict(zip(keys, children, strict=True))
         children = [by_key[key] for key in wanted] if by_key.keys() == set(wanted) else None

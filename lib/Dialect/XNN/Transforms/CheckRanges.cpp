@@ -17,19 +17,26 @@ using namespace mlir;
 using namespace mlir::qopt;
 using quant_pattern::Interval;
 
-/// Users know a q/dq pair by the layer that reads it.
+/// Users know a q/dq pair by the first layer that reads it.
 static StringRef findLayerName(Operation *op) {
   while (!nn::isReported(op) && !op->use_empty() &&
          isa_and_present<quant_pattern::QuantPatternDialect>(op->getDialect()))
-    op = *op->user_begin();
+    op = *llvm::min_element(op->getUsers(), [](Operation *a, Operation *b) {
+      return a->getBlock() == b->getBlock() && a->isBeforeInBlock(b);
+    });
   return nn::getLayerName(op);
 }
 
 namespace {
 struct Check {
   void create(OpBuilder &builder, Location loc, Value checked) const {
+    // Else the error would blame the inputs.
+    StringAttr message;
+    if (matchConstant(checked))
+      message = builder.getStringAttr(
+          "its weight or another constant holds NaN or infinity");
     nn::CheckRangeOp::create(builder, loc, layer, checked, APFloat(range.min),
-                             APFloat(range.max), /*message=*/nullptr);
+                             APFloat(range.max), message);
   }
 
   Value value;

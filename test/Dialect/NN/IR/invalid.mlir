@@ -258,3 +258,26 @@ func.func @attention_heads(%q: tensor<1x3x9x8xf32>, %k: tensor<1x2x9x8xf32>) {
   %0 = nn.attention %q, %k, %k scale 1.0 : (tensor<1x3x9x8xf32>, tensor<1x2x9x8xf32>, tensor<1x2x9x8xf32>) -> tensor<1x3x9x8xf32>
   return
 }
+
+// -----
+
+func.func @nan_as_elsewhere(%x: tensor<2xf32>) {
+  // expected-error @below {{an f32 on a relu, a hardtanh or a max_pool}}
+  %0 = nn.tanh %x {nn.nan_as = 0.0 : f32} : (tensor<2xf32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @skips_no_operand(%x: tensor<2xf32>) {
+  // expected-error @below {{a list of operands of a maximum or a minimum}}
+  %0 = nn.maximum %x, %x {nn.skips_nan = array<i64: 2>} : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{must number an argument of the result's type}}
+func.func @writes_no_input(%x: tensor<2xf32>) -> (tensor<2xf32> {nn.written_input = 1}) {
+  return %x : tensor<2xf32>
+}

@@ -65,3 +65,11 @@ func.func @transformers(%q: tensor<1x4x9x16xf32>, %k: tensor<1x2x9x16xf32>, %w: 
       : (tensor<1x4x9x16xf32>, tensor<1x2x9x16xf32>, tensor<1x2x9x16xf32>, tensor<1x1x1x9xi8>) -> tensor<1x9x4x16xf32>
   return
 }
+
+// CHECK-LABEL: @checked
+// CHECK-SAME: {nn.written_input = 0 : i64}
+func.func @checked(%x: tensor<2xf32>) -> (tensor<2xf32> {nn.written_input = 0}) {
+  // CHECK: nn.check_range "fc" %{{.*}} min 0.000000e+00 max 1.000000e+00 message "no share"
+  nn.check_range "fc" %x min 0.0 max 1.0 message "no share" : tensor<2xf32>
+  return %x : tensor<2xf32>
+}

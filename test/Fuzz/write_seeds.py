@@ -15,7 +15,7 @@ from torch import nn
 
 import qopt
 from harness import draw
-from random_checks import UnfitError, draw_batches
+from random_checks import UnfitError, prepare
 from random_models import RECIPES, generate
 from test_ops import FLOAT, INT8
 
@@ -57,8 +57,8 @@ def list_models():
     for case in map(generate, range(150)):
         if any(given.dynamic for given in case.inputs) or "attention" in str(case.steps):
             with contextlib.suppress(UnfitError, qopt.Error):
-                program, batches = draw_batches(case)
-                yield qopt.compile(program, recipe=case.config, calibration=batches)
+                batch = tuple(given.draw() for given in case.inputs)
+                yield qopt.convert(prepare(case, batch).calibrate([batch]))
 
 
 def read_saved(folder):

@@ -136,3 +136,16 @@ def test_an_assertion_on_the_data_is_checked():
         qopt.compile(
             function(lambda x: torch._check(x.item() > 0) or x), (torch.tensor(1),), "fp32"
         )
+
+
+@pytest.mark.parametrize("length", [2, 5])
+def test_sizes_that_go_together_may_be_1_together(length):
+    """Hugging Face's models read their masks in this way, which does not tie the two batches."""
+    model = function(lambda x, mask: x * mask[torch.arange(x.shape[0])])
+    sizes = (({0: Dim.AUTO, 1: Dim.AUTO},) * 2,)
+    fast = qopt.compile(model, draw((2, length), (2, length)), "fp32", dynamic_shapes=sizes)
+    for shape in [(1, 4), (3, 1), (1, 1)]:
+        inputs = draw(shape, shape)
+        assert torch.equal(fast(*inputs), model(*inputs))
+    with pytest.raises(qopt.Error):
+        fast(*draw((2, 4), (1, 4)))

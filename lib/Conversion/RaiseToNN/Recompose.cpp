@@ -235,10 +235,13 @@ static Value mergeClamps(NNBuilder &b, Operation *op) {
   // The outer clamp sees NaN unless the inner one has replaced it, and its own
   // replacement does not go through the inner bounds.
   std::optional<float> nanAs = getNaNAs(inner);
-  if (!nanAs && (nanAs = getNaNAs(outer)))
-    if (float result = std::clamp(*nanAs, min, max);
-        result != std::clamp(std::clamp(*nanAs, innerMin, innerMax), min, max))
+  if (!nanAs) {
+    nanAs = getNaNAs(outer);
+    if (nanAs &&
+        std::clamp(*nanAs, min, max) !=
+            std::clamp(std::clamp(*nanAs, innerMin, innerMax), min, max))
       return nullptr;
+  }
   if (isFiniteClamp(outer))
     b.setLoc(inner.getLoc());
   return b.clamp(inner->getOperand(0), std::clamp(innerMin, min, max),

@@ -6,7 +6,7 @@ asks for strides, which seldom matters. Running the model there tells which is t
 """
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sympy
@@ -110,7 +110,7 @@ class _Trial:
 def find_needed_guards(
     program: ExportedProgram, source: Source | None, example: Inputs, noise: float
 ) -> tuple[list[Any], list[Any]]:
-    """The guards that export lacks, and those of its own that only speak of strides.
+    """The guards to add to those of export, and the ones to drop, which only speak of strides.
 
     `source` is the module. Without it, a branch may hide behind any guard, so all of them stay.
     """
@@ -120,15 +120,41 @@ def find_needed_guards(
     ones = [symbol for symbol, bounds in symbols.ranges.items() if bounds.lower == 1]
     trial, verdicts = _Trial(program, source, example, noise), dict[tuple[Any, ...], bool]()
 
-    def passes(guard: Any) -> bool | None:
-        if not guard.free_symbols or (point := _find_point(guard, symbols)) is None:
-            return None
+    def passes(point: Point) -> bool:
         if (key := tuple(point.values())) not in verdicts:
-            verdicts[key] = trial.passes(point)
+            is_taken = all(_holds(guard, point) for guard in symbols.guards)
+            verdicts[key] = is_taken and trial.passes(point)
         return verdicts[key]
 
-    added = [sympy.Ne(symbol, 1) for symbol in ones if passes(sympy.Ne(symbol, 1)) is False]
-    rest = [symbol for symbol in ones if sympy.Ne(symbol, 1) not in added]
-    if len(rest) > 1 and passes(together := sympy.Ne(sympy.Mul(*rest), 1)) is False:
-        added.append(together)
-    return added, [guard for guard in doubts if passes(guard)]
+    def weaken(guard: Any) -> Any:
+        """What is needed of `guard`, or None if there are no sizes to try it at."""
+        if not guard.free_symbols or (point := _find_point(guard, symbols)) is None:
+            return None
+        if passes(point):
+            return sympy.true
+        # Export need not know that two sizes go together, as the batch of a mask and its tokens do.
+        leaders = {symbols.examples[x]: x for x in sympy.ordered(guard.free_symbols)}
+        partners = {
+            symbol: leader
+            for symbol, example in symbols.examples.items()
+            if symbol not in guard.free_symbols
+            and (leader := leaders.get(example)) is not None
+            and point[leader] in symbols.ranges[symbol]
+        }
+
+        def passes_with(some: Iterable[Any]) -> bool:
+            return passes(point | {symbol: point[partners[symbol]] for symbol in some})
+
+        if not passes_with(partners):
+            return guard
+        for symbol in list(partners):
+            if passes_with(partners.keys() - {symbol}):
+                del partners[symbol]
+        return guard | sympy.And(*(sympy.Eq(*pair) for pair in partners.items()))
+
+    added = [weaken(sympy.Ne(symbol, 1)) for symbol in ones]
+    rest = [x for x, guard in zip(ones, added, strict=True) if guard != sympy.Ne(x, 1)]
+    if len(rest) > 1:
+        added.append(weaken(sympy.Ne(sympy.Mul(*rest), 1)))
+    weakened = {guard: new for guard in doubts if (new := weaken(guard)) is not None}
+    return [x for x in (*added, *weakened.values()) if x is not None], list(weakened)

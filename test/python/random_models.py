@@ -341,9 +341,9 @@ def generate(seed):
     torch.manual_seed(seed)
     inputs = [pick_input(rng)]
     while rng.random() < 0.25:
-        inputs.append(
-            rng.choice([pick_input(rng), pick_input(rng)._replace(shape=inputs[0].shape)])
-        )
+        other, alike = pick_input(rng), pick_input(rng)._replace(shape=inputs[0].shape)
+        dynamic = tuple(dim for dim in alike.dynamic if dim < len(alike.shape))
+        inputs.append(rng.choice([other, alike._replace(dynamic=dynamic)]))
     values, steps, count = [given.draw() for given in inputs], [], rng.randint(1, 14)
     while len(steps) < count:
         try:

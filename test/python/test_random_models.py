@@ -2,7 +2,6 @@
 
 import pytest
 
-import qopt
 from random_checks import find_failure, shrink
 from random_models import Case, Input, Step, generate
 from random_regressions import ONCE_FAILED
@@ -20,13 +19,8 @@ def test_models_that_once_failed(case):
     assert find_failure(case) is None
 
 
-def test_a_planted_fault_is_found_and_cut_down(monkeypatch):
-    op = qopt._builder.Builder.op
-    monkeypatch.setattr(
-        qopt._builder.Builder,
-        "op",
-        lambda self, kind, *rest, **more: op(self, kind.replace("silu", "gelu"), *rest, **more),
-    )
+@pytest.mark.usefixtures("gelu_for_silu")
+def test_a_planted_fault_is_found_and_cut_down():
     steps = [Step("m(a)", (0,), "nn.Linear(8, 8)"), Step("F.silu(a)", (1,)), Step("a + b", (2, 0))]
     case = Case([Input((2, 8))], steps, [3], {"global": "int8-static"}, {"per_op": True})
     kind, error = find_failure(case)

@@ -36,16 +36,6 @@ def test_a_graph_that_export_traces_otherwise_is_refused(entry, factor):
         ENTRIES[entry](traced_otherwise(factor), draw((2, 8)))
 
 
-@pytest.fixture
-def gelu_for_silu(monkeypatch):
-    op = qopt._builder.Builder.op
-    monkeypatch.setattr(
-        qopt._builder.Builder,
-        "op",
-        lambda self, kind, *rest, **more: op(self, kind.replace("silu", "gelu"), *rest, **more),
-    )
-
-
 @pytest.mark.usefixtures("gelu_for_silu")
 @pytest.mark.parametrize("is_exported", [False, True])
 def test_a_fault_of_the_importer_is_named_by_its_op(is_exported):

@@ -4,7 +4,10 @@ import os
 import pathlib
 from typing import Any
 
-from qopt._native import Error
+from qopt._native import Error, PartitionOptions
+
+# The defaults of `scope` and the options beside it.
+PARTITION_ALL = PartitionOptions("all", [], False, False)
 
 Path = str | os.PathLike[str]
 

@@ -9,10 +9,11 @@ from torch.export import ExportedProgram
 
 from qopt._accuracy import Sample, run_next
 from qopt._agreement import FLOAT_NOISE, INT8_NOISE, Difference, Results, compare
+from qopt._arguments import PARTITION_ALL
 from qopt._export import Exported, export
 from qopt._importer import Importer
 from qopt._locate import locate_in_export, locate_in_import
-from qopt._native import Error, Executable, Graph, Mode, PartitionOptions
+from qopt._native import Error, Executable, Graph, Mode
 from qopt._origins import find_module_types
 from qopt._quantized_ops import is_cast
 from qopt._signature import Call, Signature, to_array
@@ -85,7 +86,7 @@ class CheckedImport:
         if self._answers:
             graph = self.graph.copy()
             if not graph.has_observers():
-                graph.partition(PartitionOptions("all", [], False, False))
+                graph.partition(PARTITION_ALL)
             self.check(graph.compile(Mode.AS_IT_STANDS, threads), threads)
             graph.free_new_constants()
 

@@ -10,7 +10,7 @@ import torch
 from torch.export import ExportedProgram
 
 from qopt._accuracy import Sample, measure_outputs
-from qopt._arguments import Path, encode_path, read_flag, read_text
+from qopt._arguments import PARTITION_ALL, Path, encode_path, read_flag, read_text
 from qopt._checked_import import CheckedImport
 from qopt._compiled import CompiledModel, Report, read_threads
 from qopt._config import read_recipe
@@ -21,7 +21,6 @@ from qopt._training import import_trained, make_trainable
 
 # Below this SQNR, an output's error is more than a sixth of its size.
 _POOR_DB = 15
-_PARTITION_ALL = PartitionOptions("all", [], False, False)
 
 
 def compile(
@@ -162,13 +161,13 @@ def convert(
 class Conversion(NamedTuple):
     """The options of converting and partitioning."""
 
-    partition: PartitionOptions = _PARTITION_ALL
+    partition: PartitionOptions = PARTITION_ALL
     guard: bool = True
     refine: bool = True
 
     @classmethod
     def of_flags(
-        cls, guard: Any, refine: Any, partition: PartitionOptions = _PARTITION_ALL
+        cls, guard: Any, refine: Any, partition: PartitionOptions = PARTITION_ALL
     ) -> "Conversion":
         return cls(partition, read_flag("guard", guard), read_flag("refine", refine))
 

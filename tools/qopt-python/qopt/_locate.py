@@ -11,8 +11,9 @@ from torch.fx import Node
 
 from qopt._accuracy import run_next
 from qopt._agreement import describe_difference
+from qopt._arguments import PARTITION_ALL
 from qopt._importer import Importer
-from qopt._native import Mode, PartitionOptions
+from qopt._native import Mode
 from qopt._origins import describe_place
 from qopt._signature import to_array
 from qopt._source import Inputs, Source
@@ -74,7 +75,7 @@ def locate_in_import(
 ) -> str | None:
     """The first op for which qopt's result is not PyTorch's, if there is one."""
     importer = Importer(program, {}, borrows=True, returns_all=True)
-    importer.graph.partition(PartitionOptions("all", [], False, False))
+    importer.graph.partition(PARTITION_ALL)
     executable = importer.graph.compile(Mode.AS_IT_STANDS, threads)
     for inputs in batches:
         results = run_next(executable, [to_array(x, widens=True) for x in inputs])

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <sstream>
 
 using namespace qopt_plan;
@@ -39,6 +40,30 @@ areAllWithin(const float *values, size_t count, float min, float max) {
     within &= -static_cast<int32_t>(values[i] >= min) &
               -static_cast<int32_t>(values[i] <= max);
   return within != 0;
+}
+
+/// The greatest magnitude, as bits. As integers, those of NaN are above those
+/// of infinity, so this needs only two instructions for each vector. With
+/// `restrict`, the compiler would split it into two loops.
+[[gnu::target_clones("avx512f", "avx2", "default")]] static int32_t
+copyAndFindGreatest(int32_t *to, const char *from, size_t count) {
+  int32_t greatest = 0;
+  for (size_t i = 0; i < count; ++i) {
+    int32_t bits;
+    std::memcpy(&bits, from + i * sizeof(bits), sizeof(bits));
+    to[i] = bits;
+    greatest = std::max(greatest, bits & INT32_MAX);
+  }
+  return greatest;
+}
+
+bool qopt_runtime::copyAndCheckRange(const RangeCheckT &check, void *to,
+                                     const void *from, size_t count) {
+  int32_t bits = copyAndFindGreatest(static_cast<int32_t *>(to),
+                                     static_cast<const char *>(from), count);
+  float greatest;
+  std::memcpy(&greatest, &bits, sizeof(greatest));
+  return greatest <= check.max && -greatest >= check.min;
 }
 
 /// A value that is out of range, NaN if there is one; else empty.

@@ -17,6 +17,11 @@ void checkRange(const Model &model, const qopt_plan::RangeCheckT &check,
                 const std::string &layer, const void *floats, size_t count,
                 const QoptTensor *inputs);
 
+/// Copies `count` floats, in hardly more time than `memcpy`. If it returns
+/// true, they would pass `checkRange`.
+bool copyAndCheckRange(const qopt_plan::RangeCheckT &check, void *to,
+                       const void *from, size_t count);
+
 } // namespace qopt_runtime
 
 #endif // QOPT_LIB_RUNTIME_CHECKVALUES_H

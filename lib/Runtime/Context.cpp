@@ -99,6 +99,8 @@ void Context::runStep(const StepT &step, const Layout &layout,
                         static_cast<int64_t>(layout.sizes[check.limit]));
   }
   case Action::CheckRange:
+    if (std::count(passedChecks.begin(), passedChecks.end(), &step))
+      return;
     return checkRange(*model, *model->plan.range_checks[step.index], step.layer,
                       buffers[0], count, inputs);
   case Action::Observe:
@@ -128,6 +130,23 @@ void Context::profileStep(const StepT &step, const Layout &layout,
                      false, time.count()});
 }
 
+/// The copies give XNNPACK the padding that it reads past a tensor's end.
+void Context::copyInputs(const QoptTensor *inputs, const Layout &layout) {
+  const PlanT &plan = model->plan;
+  passedChecks.clear();
+  for (size_t i = 0; i < plan.inputs.size(); ++i) {
+    void *copy = layout.addresses[plan.inputs[i]->buffer];
+    size_t bytes = qoptByteSize(&inputs[i]);
+    if (const StepT *check = model->inputChecks[i]) {
+      if (copyAndCheckRange(*plan.range_checks[check->index], copy,
+                            inputs[i].data, bytes / sizeof(float)))
+        passedChecks.push_back(check);
+    } else if (bytes != 0) {
+      std::memcpy(copy, inputs[i].data, bytes);
+    }
+  }
+}
+
 void Context::run(const QoptTensor *inputs, size_t numInputs,
                   QoptTensor *outputs, size_t numOutputs) {
   ForkDelay delay;
@@ -152,11 +171,7 @@ void Context::run(const QoptTensor *inputs, size_t numInputs,
   std::unique_ptr<ThreadPool, void (*)(ThreadPool *)> rester(
       &engine->pool, [](ThreadPool *pool) { pool->rest(); });
   Layout &layout = selectLayout(inputs);
-  // The copies give XNNPACK the padding that it reads past a tensor's end.
-  for (size_t i = 0; i < numInputs; ++i)
-    if (size_t bytes = qoptByteSize(&inputs[i]))
-      std::memcpy(layout.addresses[plan.inputs[i]->buffer], inputs[i].data,
-                  bytes);
+  copyInputs(inputs, layout);
   timings.clear();
   for (Observer &observer : observers)
     observer.beginRun();

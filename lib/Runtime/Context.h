@@ -27,6 +27,7 @@ public:
 private:
   /// Finds or makes the layout for `symbols`, and puts it first.
   Layout &selectLayout(const QoptTensor *inputs);
+  void copyInputs(const QoptTensor *inputs, const Layout &layout);
   void runStep(const qopt_plan::StepT &step, const Layout &layout,
                Layout::Step &laidOut, const QoptTensor *inputs);
   void profileStep(const qopt_plan::StepT &step, const Layout &layout,
@@ -41,6 +42,8 @@ private:
   /// For each buffer; empty unless it is state.
   std::vector<Memory> state;
   std::vector<int64_t> symbols;
+  /// The checks that this run has made while it copied its inputs.
+  std::vector<const qopt_plan::StepT *> passedChecks;
   std::unique_ptr<Engine> engine;
   /// The most recently used first.
   std::vector<std::unique_ptr<Layout>> layouts;

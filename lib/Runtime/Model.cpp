@@ -156,6 +156,19 @@ void Model::findLifetimes() {
     use(written.buffer());
 }
 
+void Model::findInputChecks() {
+  std::vector<const StepT *> firstUses(plan.buffers.size());
+  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step)
+    for (uint32_t buffer : (*step)->buffers)
+      firstUses[buffer] = step->get();
+  for (const auto &input : plan.inputs) {
+    const StepT *step = firstUses[input->buffer];
+    bool isCheck = step && step->action == Action::CheckRange &&
+                   input->type == ElementType::Float32;
+    inputChecks.push_back(isCheck ? step : nullptr);
+  }
+}
+
 Model::Model(std::string_view planBytes, std::vector<const void *> constants,
              std::vector<Kernel> kernels)
     : size(planBytes.size()), constants(std::move(constants)),
@@ -182,5 +195,6 @@ Model::Model(std::string_view planBytes, std::vector<const void *> constants,
   for (const auto &delegate : plan.delegates)
     checkDataFlow(*delegate);
   findLifetimes();
+  findInputChecks();
   packedWeights.resize(plan.delegates.size());
 }

@@ -52,6 +52,9 @@ struct Model {
   std::vector<QoptTensor> inputs, outputs;
   /// For each buffer; the sizes are 0.
   std::vector<Lifetime> lifetimes;
+  /// For each input, the step that checks its range before anything else uses
+  /// it; else null.
+  std::vector<const qopt_plan::StepT *> inputChecks;
   /// For each delegate.
   mutable std::deque<PackedWeights> packedWeights;
   /// Fixed here, since it decides how the weights are packed.
@@ -62,6 +65,7 @@ private:
   void checkStep(const qopt_plan::StepT &step) const;
   QoptTensor describe(const qopt_plan::TensorT &tensor);
   void findLifetimes();
+  void findInputChecks();
 
   std::deque<std::vector<int64_t>> shapes;
 };

@@ -211,4 +211,13 @@ ONCE_FAILED = [
         {"global": {"activation": {"symmetric": True}}},
         {"refine": False},
     ),
+    # The tails of a large input, which a histogram clips, are not lost in a write to it.
+    Case(
+        [Input((1, 2, 2, 8), "x", ()), Input((2, 3, 84, 95), "x", ())],
+        [],
+        [0],
+        {"global": {"activation": {"type": "u8"}}},
+        {},
+        writes=[Step("a.add_(b.mean())", (1,))],
+    ),
 ]

@@ -8,7 +8,7 @@
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Verification.h"
 
-#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -18,6 +18,23 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 using Site = Placement::Site;
 
+/// The values whose elements end up in the caller's own tensors.
+static DenseSet<Value> findValuesWrittenToInputs(ModuleOp module) {
+  SetVector<Value> found;
+  module.walk([&](func::ReturnOp op) {
+    for (OpOperand &result : op->getOpOperands())
+      if (op.getParentOp().getResultAttr(
+              result.getOperandNumber(),
+              nn::NNDialect::WrittenInputAttrHelper::getNameStr()))
+        found.insert(result.get());
+  });
+  for (size_t next = 0; next != found.size(); ++next)
+    if (Operation *op = found[next].getDefiningOp();
+        op && op->hasTrait<nn::DataMovement>())
+      found.insert_range(op->getOperands());
+  return {found.begin(), found.end()};
+}
+
 namespace {
 class Placer {
 public:
@@ -25,7 +42,8 @@ public:
          const FragileValues &fragile, DenseSet<Operation *> heads,
          ModuleOp module)
       : backend(backend), names(names), fragile(fragile),
-        heads(std::move(heads)), missing(module) {}
+        heads(std::move(heads)), written(findValuesWrittenToInputs(module)),
+        missing(module) {}
 
   void place(const Match &match);
   FailureOr<Placement> finish();
@@ -54,6 +72,7 @@ private:
   const ValueNames &names;
   const FragileValues &fragile;
   DenseSet<Operation *> heads;
+  DenseSet<Value> written;
   Dependences dependences;
   Infinities infinities;
   MissingValues missing;
@@ -215,6 +234,9 @@ std::optional<QConfig> Placer::findQConfigForHead(const Match &match) const {
 /// Why the match cannot have static activations; empty if it can.
 std::string Placer::findDanger(const Match &match,
                                const Operands &operands) const {
+  // The caller passes such a tensor in again, so errors would add up.
+  if (written.contains(operands.result))
+    return "its result is written to an input";
   std::string reason = fragile.lookup(operands.result);
   // A conv rounds its input for itself, and has no finer form than the static
   // one.

@@ -1,6 +1,6 @@
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/docs/reference)
-foreach(folder Conversion Dialect/NN/IR Dialect/Plan/IR Runtime
-    Dialect/QuantPattern/IR Dialect/QuantPattern/Transforms
+foreach(folder Conversion Import Partition Pipeline Quantization Runtime
+    Dialect/NN/IR Dialect/NN/Transforms Dialect/Plan/IR Dialect/QuantPattern/IR
     Dialect/XNN/IR Dialect/XNN/Transforms)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
 endforeach()
@@ -8,6 +8,10 @@ endforeach()
 qopt_dialect(Dialect/NN/IR/NN nn
   Dialect/NN/IR/NNAttrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=nn"
   Dialect/NN/IR/NNAttrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=nn")
+qopt_tablegen(Dialect/NN/IR/NNPrimitiveOps.td
+  Dialect/NN/IR/NNPrimitiveOps.h.inc -gen-op-decls
+  Dialect/NN/IR/NNPrimitiveOps.cpp.inc -gen-op-defs
+  nn-primitives.md -gen-op-doc)
 qopt_tablegen(Dialect/NN/IR/NNInterfaces.td
   Dialect/NN/IR/NNInterfaces.h.inc -gen-op-interface-decls
   Dialect/NN/IR/NNInterfaces.cpp.inc -gen-op-interface-defs)
@@ -28,18 +32,14 @@ qopt_tablegen(Dialect/XNN/IR/XNNInterfaces.td
 
 qopt_dialect(Dialect/Plan/IR/Plan plan)
 
-qopt_tablegen(Dialect/QuantPattern/Transforms/Passes.td
-  Dialect/QuantPattern/Transforms/Passes.h.inc "-gen-pass-decls -name=QuantPattern"
-  quant-passes.md -gen-pass-doc)
-qopt_tablegen(Dialect/XNN/Transforms/Passes.td
-  Dialect/XNN/Transforms/Passes.h.inc "-gen-pass-decls -name=XNN"
-  xnn-passes.md -gen-pass-doc)
-qopt_tablegen(Conversion/Passes.td
-  Conversion/Passes.h.inc "-gen-pass-decls -name=QoptConversion"
-  conversion-passes.md -gen-pass-doc)
-qopt_tablegen(CodeGen/Passes.td
-  CodeGen/Passes.h.inc "-gen-pass-decls -name=QoptCodeGen"
-  codegen-passes.md -gen-pass-doc)
+qopt_passes(Dialect/NN/Transforms NN nn)
+qopt_passes(Dialect/XNN/Transforms XNN xnn)
+qopt_passes(Import QoptImport import)
+qopt_passes(Quantization Quantization quant)
+qopt_passes(Conversion QoptConversion conversion)
+qopt_passes(Partition Partition partition)
+qopt_passes(Pipeline QoptPipeline pipeline)
+qopt_passes(CodeGen QoptCodeGen codegen)
 
 if(QOPT_ENABLE_RUNTIME)
   add_custom_command(OUTPUT Runtime/Plan_generated.h DEPENDS Runtime/Plan.fbs

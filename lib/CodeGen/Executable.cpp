@@ -7,8 +7,8 @@
 
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
-#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 #include "qopt/Pipeline/Pipelines.h"
+#include "qopt/Quantization/Passes.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Interrupt.h"
@@ -83,21 +83,6 @@ llvm::Error Executable::Loaded::start(size_t count) {
                  : makeError("cannot load the model: {0}", qoptLastError());
 }
 
-bool qopt::hasObservers(ModuleOp module) {
-  return !module.getOps<quant_pattern::ObserverOp>().empty();
-}
-
-bool qopt::needsCalibration(ModuleOp module) {
-  SymbolTableCollection symbols;
-  return module
-      .walk([&](quant_pattern::QuantizeOp op) {
-        return quant_pattern::getCalibratedObserver(op, symbols)
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 /// Makes the other functions private, so that they are inlined or dropped.
 static llvm::Expected<func::FuncOp> selectEntry(ModuleOp module) {
   auto candidates = llvm::filter_to_vector(
@@ -114,15 +99,6 @@ static llvm::Expected<func::FuncOp> selectEntry(ModuleOp module) {
   return entry;
 }
 
-/// Lowering keeps locations, so the steps of the plan take their names from
-/// those.
-static void nameLocations(ModuleOp module) {
-  module.walk([](Operation *op) {
-    if (nn::OriginAttr origin = nn::getOrigin(op))
-      op->setLoc(NameLoc::get(origin.getName(), op->getLoc()));
-  });
-}
-
 Executable::Executable() : loaded(std::make_unique<Loaded>()) {}
 Executable::~Executable() = default;
 
@@ -132,9 +108,8 @@ Executable::compile(ModuleOp module, Mode mode, size_t threads) {
   llvm::Expected<func::FuncOp> entry = selectEntry(*copy);
   if (!entry)
     return entry.takeError();
-  nameLocations(*copy);
   if (llvm::Error error = runPasses(*copy, [&](OpPassManager &pm) {
-        if (hasObservers(module))
+        if (quant_pattern::hasObservers(module))
           buildFloatPipeline(pm, /*observe=*/mode == Mode::Calibrate);
         if (mode != Mode::Reference)
           return buildLowerToPlanPipeline(pm);

@@ -46,6 +46,12 @@ Value LinalgBuilder::createFilled(RankedTensorType type, float value) {
   return linalg::FillOp::create(*this, scalar, createEmpty(type)).getResult(0);
 }
 
+Value LinalgBuilder::createFilled(const Sizes &sizes, TypedAttr value) {
+  Value scalar = arith::ConstantOp::create(*this, value);
+  Value empty = createEmpty(getTensorType(sizes, value.getType()));
+  return linalg::FillOp::create(*this, scalar, empty).getResult(0);
+}
+
 Value LinalgBuilder::createReshape(Value value, const Sizes &sizes) {
   auto from = cast<RankedTensorType>(value.getType());
   RankedTensorType to = withSizes(from, sizes);
@@ -173,10 +179,13 @@ LinalgBuilder::getBroadcastIndices(ArrayRef<int64_t> from,
 
 Value LinalgBuilder::createReduction(ValueRange inputs, ArrayRef<int64_t> axes,
                                      Type element, float identity, Body body) {
-  Sizes sizes = getSizes(inputs.front());
-  for (int64_t axis : axes)
-    sizes[axis] = 1;
-  Value init = createFilled(getTensorType(sizes, element), identity);
+  return createReduction(inputs, axes, getFloatAttr(element, identity), body);
+}
+
+Value LinalgBuilder::createReduction(ValueRange inputs, ArrayRef<int64_t> axes,
+                                     TypedAttr identity, Body body) {
+  Value init = createFilled(
+      reduceSizes(getSizes(inputs.front()), axes, /*keepDims=*/true), identity);
   SmallVector<SmallVector<AffineExpr>> indices;
   for (Value operand : llvm::concat<Value>(inputs, ValueRange(init)))
     indices.push_back(
@@ -217,8 +226,11 @@ LogicalResult qopt::lowerHostOps(
       return WalkResult::skip();
     if (!isSource(op))
       return WalkResult::advance();
-    if (!llvm::all_of(op->getOperandTypes(), hasKnownSizes) ||
-        !llvm::all_of(op->getResultTypes(), hasKnownSizes))
+    auto isSized = [](Type type) {
+      return type.isIntOrIndexOrFloat() || hasKnownSizes(type);
+    };
+    if (!llvm::all_of(op->getOperandTypes(), isSized) ||
+        !llvm::all_of(op->getResultTypes(), isSized))
       return WalkResult(emitError(op->getLoc())
                         << "cannot lower " << op->getName()
                         << ": a dynamic shape needs its sizes in its type");

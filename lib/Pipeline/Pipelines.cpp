@@ -3,24 +3,146 @@
 #include "qopt/Pipeline/Pipelines.h"
 
 #include "qopt/Conversion/Passes.h"
-#include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
+#include "qopt/Dialect/NN/Transforms/Passes.h"
 #include "qopt/Dialect/XNN/Transforms/Passes.h"
-#include "qopt/Support/Error.h"
-#include "qopt/Support/Interrupt.h"
+#include "qopt/Import/Passes.h"
+#include "qopt/Partition/Passes.h"
+#include "qopt/Pipeline/Passes.h"
+#include "qopt/Quantization/Passes.h"
 
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
 #include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::quant_pattern;
+
+//===----------------------------------------------------------------------===//
+// Quantizing
+//===----------------------------------------------------------------------===//
+
+/// Patterns match from the last op backwards, but whether an op shares an
+/// observer depends on the ops before it. So all groups are made before any
+/// pair.
+static void placeQDQ(OpPassManager &pm) {
+  pm.addPass(createQuantFuse());
+  pm.addPass(createQuantInsertQDQ());
+  pm.addPass(createQuantShareObservers());
+  pm.addPass(createQuantInlineFused());
+}
+
+void qopt::buildPreparePipeline(OpPassManager &pm,
+                                std::unique_ptr<Pass> configure) {
+  pm.addPass(createRaiseToNN());
+  // Statistics belong to the model as it came, and a rule may name an op that
+  // is folded away. So these come before anything is simplified.
+  pm.addPass(createQuantFingerprint());
+  pm.addPass(nn::createNNNameLayers());
+  pm.addPass(std::move(configure));
+  pm.addPass(createQoptCheckUnpartitioned());
+
+  pm.addPass(nn::createNNSimplify());
+  pm.addPass(nn::createNNFlattenLinears());
+  pm.addPass(nn::createNNNameLayers());
+  pm.addPass(createQuantAdoptQDQ());
+  placeQDQ(pm);
+}
+
+/// The groups come out as they did the first time, so every value that is now
+/// observed has statistics.
+void qopt::buildPlaceAgainPipeline(OpPassManager &pm) {
+  pm.addPass(createQuantRemoveQDQ());
+  placeQDQ(pm);
+}
+
+void qopt::buildRefinePipeline(OpPassManager &pm, ConvertOptions options,
+                               std::unique_ptr<Pass> loadStatistics,
+                               std::unique_ptr<Pass> narrow) {
+  // Some of XNNPACK's limits depend on the scales, so a model with delegates is
+  // partitioned again once those are bound.
+  pm.addPass(createQoptRecordPartition({"", /*mark=*/true, /*forget=*/false}));
+  pm.addPass(xnn::createXNNInlineDelegates());
+  pm.addPass(std::move(loadStatistics));
+  if (narrow) {
+    pm.addPass(std::move(narrow));
+    buildPlaceAgainPipeline(pm);
+  }
+  if (options.guard || options.refine)
+    pm.addPass(createQuantSummarize());
+  // The guard then judges the channels as they will be.
+  if (options.refine)
+    pm.addPass(createQuantEqualize());
+  if (options.guard) {
+    pm.addPass(createQuantGuard());
+    pm.addPass(createQoptPlaceAgain());
+  }
+}
+
+void qopt::buildBindPipeline(OpPassManager &pm, ConvertOptions options) {
+  pm.addPass(createQuantBind({/*searchScales=*/options.refine}));
+  pm.addPass(createQuantFoldWeights({/*correctsBias=*/options.refine}));
+  pm.addPass(createQoptPartitionAgain());
+}
+
+void qopt::buildAnnotatePipeline(OpPassManager &pm, bool skipAdvancedRequant,
+                                 bool removeQDQ) {
+  // With float weights, a delegate would no longer be a quantized one.
+  pm.addPass(xnn::createXNNInlineDelegates());
+  pm.addPass(createQoptRecordPartition({"", /*mark=*/false, /*forget=*/true}));
+  pm.addPass(createRaiseQDQ());
+  pm.addPass(createQuantWriteEncodings({skipAdvancedRequant, removeQDQ}));
+}
+
+void qopt::buildInstrumentPipeline(OpPassManager &pm, bool observe) {
+  pm.addPass(xnn::createXNNInlineDelegates());
+  pm.addPass(createQuantInsertObserve({observe}));
+}
+
+//===----------------------------------------------------------------------===//
+// Partitioning
+//===----------------------------------------------------------------------===//
+
+void qopt::buildPartitionPipeline(OpPassManager &pm,
+                                  const PartitionOptions &options) {
+  if (std::string text = options.str(); !text.empty())
+    pm.addPass(createQoptRecordPartition({text}));
+  pm.addPass(createRaiseToNN());
+  pm.addPass(nn::createNNSimplify());
+  pm.addPass(xnn::createXNNNormalizeQDQ());
+  pm.addPass(xnn::createXNNMatch(
+      {options.scope, options.precisions, options.forceFp32DynamicLinear}));
+  // With scope=gemm, each layer has its own dynamic chain.
+  bool joinsSiblings =
+      !StringRef(options.scope).trim().equals_insensitive("gemm");
+  pm.addPass(xnn::createXNNOutline({options.perOp, joinsSiblings}));
+}
+
+void qopt::buildFloatPipeline(OpPassManager &pm, bool observe) {
+  buildInstrumentPipeline(pm, observe);
+  buildPartitionPipeline(pm, {});
+}
+
+//===----------------------------------------------------------------------===//
+// Lowering
+//===----------------------------------------------------------------------===//
+
+/// A delegate holds plain ops, so that other passes can work on it. The
+/// patterns that chose them find their nodes again.
+void qopt::buildConvertToXNNPipeline(OpPassManager &pm) {
+  xnn::XNNMatchOptions options;
+  options.inDelegates = true;
+  pm.addPass(xnn::createXNNMatch(options));
+  pm.addPass(createConvertMatchesToXNN());
+}
 
 /// Leaves one host function, in upstream's dialects but for sizes and steps.
 static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
-  pm.addPass(qopt::createConvertQuantPatternToLinalg());
-  pm.addPass(qopt::createConvertNNToLinalg({keepAttention}));
+  pm.addPass(createRaiseQDQ());
+  pm.addPass(createConvertQuantPatternToLinalg());
+  pm.addPass(createConvertNNToLinalg({keepAttention}));
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(tosa::createTosaToLinalgNamed());
   functions.addPass(tosa::createTosaToLinalg());
@@ -32,48 +154,28 @@ static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
 
 void qopt::buildLowerDelegatesPipeline(OpPassManager &pm) {
   pm.addPass(xnn::createXNNCheckRanges());
-  pm.addPass(createConvertNNToXNN());
+  buildConvertToXNNPipeline(pm);
   pm.addPass(xnn::createXNNOptimizeLayout());
   pm.addPass(xnn::createXNNWidenChannels());
 }
 
 void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
+  pm.addPass(nn::createNNNameLocations());
   buildLowerDelegatesPipeline(pm);
   lowerHostToLinalg(pm, /*keepAttention=*/true);
   pm.addPass(createConvertLinalgToPlan());
 }
 
 void qopt::buildReferencePipeline(OpPassManager &pm) {
+  pm.addPass(nn::createNNNameLocations());
   pm.addPass(xnn::createXNNInlineDelegates());
   lowerHostToLinalg(pm, /*keepAttention=*/false);
 }
 
 void qopt::buildLowerToUpstreamPipeline(OpPassManager &pm) {
   pm.addPass(xnn::createXNNInlineDelegates());
+  pm.addPass(createRaiseQDQ());
   pm.addPass(createConvertQuantPatternToLinalg());
   pm.addPass(createConvertNNToLinalg());
   pm.addPass(createConvertRestToUpstream());
-}
-
-void qopt::buildFloatPipeline(OpPassManager &pm, bool observe) {
-  pm.addPass(quant_pattern::createQuantInstrument({observe}));
-  pm.addPass(xnn::createXNNPartition());
-}
-
-namespace {
-struct StopWhenInterrupted : PassInstrumentation {
-  void runBeforePass(Pass *pass, Operation *) override {
-    if (qopt::isInterrupted())
-      signalPassFailure(pass);
-  }
-};
-} // namespace
-
-llvm::Error qopt::runPasses(ModuleOp module,
-                            function_ref<void(OpPassManager &)> build) {
-  PassManager pm(module->getName());
-  pm.addInstrumentation(std::make_unique<StopWhenInterrupted>());
-  build(pm);
-  return captureDiagnostics(module.getContext(),
-                            [&] { return pm.run(module); });
 }

@@ -112,3 +112,29 @@ unsigned qopt::countSymbols(ArrayRef<AffineExpr> expressions) {
     });
   return count;
 }
+
+Sizes qopt::broadcastSizes(ArrayRef<Size> lhs, ArrayRef<Size> rhs) {
+  if (lhs.size() < rhs.size())
+    std::swap(lhs, rhs);
+  Sizes sizes(lhs);
+  for (auto [size, other] : llvm::zip(llvm::reverse(sizes), llvm::reverse(rhs)))
+    if (size == 1 || (other != 1 && other.isStatic()))
+      size = other;
+  return sizes;
+}
+
+Sizes qopt::broadcastSizes(ValueRange tensors) {
+  Sizes sizes;
+  for (Value tensor : tensors)
+    sizes = broadcastSizes(sizes, getSizes(tensor));
+  return sizes;
+}
+
+Sizes qopt::reduceSizes(ArrayRef<Size> sizes, ArrayRef<int64_t> axes,
+                        bool keepDims) {
+  Sizes reduced;
+  for (auto [dim, size] : llvm::enumerate(sizes))
+    if (bool isAxis = llvm::is_contained(axes, dim); !isAxis || keepDims)
+      reduced.push_back(isAxis ? 1 : size);
+  return reduced;
+}

@@ -3,9 +3,9 @@
 #include "qopt/Config/Backend.h"
 #include "qopt/Config/Config.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
-#include "qopt/Dialect/QuantPattern/Transforms/Passes.h"
 #include "qopt/InitAll.h"
 #include "qopt/Pipeline/Pipelines.h"
+#include "qopt/Quantization/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/PatternMatch.h"
@@ -69,8 +69,9 @@ TEST(Backend, AFusionRewritesItsOpsBeforeTheyAreQuantized) {
          return success();
        }});
   llvm::cantFail(runPasses(*module, [&](OpPassManager &pm) {
-    pm.addPass(quant_pattern::createQuantPrepare(
-        llvm::cantFail(Config::load("int8-static")), backend));
+    buildPreparePipeline(
+        pm, quant_pattern::createQuantConfigure(
+                llvm::cantFail(Config::load("int8-static")), backend));
   }));
 
   std::vector<std::string> names;

@@ -2,7 +2,7 @@
 
 #include "ScratchFile.h"
 
-#include "qopt/Config/Statistics.h"
+#include "qopt/Quantization/Statistics.h"
 
 using namespace mlir::qopt;
 

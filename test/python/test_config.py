@@ -362,7 +362,7 @@ def test_an_unused_type_is_fine_if_it_exists(model):
 
 
 def test_every_type_of_pytorch_is_known():
-    text = (Path(__file__).parents[2] / "lib/Config/TorchNames.inc").read_text()
+    text = (Path(__file__).parents[2] / "lib/Quantization/Config/TorchNames.inc").read_text()
     layers = {n for n, v in vars(nn).items() if isinstance(v, type) and issubclass(v, nn.Module)}
     functions = {
         name.rstrip("_")

@@ -4,8 +4,9 @@
 #include "Graph.h"
 #include "Probes.h"
 
+#include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/NN/Transforms/Vocabulary.h"
-#include "qopt/Dialect/QuantPattern/Transforms/LayerWeights.h"
+#include "qopt/Quantization/LayerWeights.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -5,6 +5,7 @@
 #include "Sites.h"
 
 #include "qopt/CodeGen/Executable.h"
+#include "qopt/Quantization/Passes.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
 
@@ -14,16 +15,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
-#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 using namespace mlir;
 using namespace mlir::qopt;
-using Ids = std::vector<Graph::ValueId>;
-
-static ArrayRef<char> getBytes(const InputArray &array) {
-  return {static_cast<const char *>(array.data()), array.nbytes()};
-}
 
 static std::string formatJSON(const llvm::json::Value &value) {
   return llvm::formatv("{0}", value);
@@ -57,14 +52,14 @@ static void bindSettings(nb::module_ &module) {
         return check(Backend::load(getPath(path)));
       });
 
-  using Options = xnn::XNNPartitionOptions;
+  using Options = PartitionOptions;
   nb::class_<Options>(module, "PartitionOptions")
       .def(nb::new_([](const std::string &scope,
                        const std::vector<std::string> &precisions, bool perOp,
                        bool force) {
         Options options{
             scope, {precisions.begin(), precisions.end()}, perOp, force};
-        check(xnn::checkOptions(options));
+        check(options.check());
         return options;
       }));
 }
@@ -98,72 +93,6 @@ static void bindStatistics(nb::module_ &module) {
       });
 }
 
-static void bindBuilding(nb::class_<Graph> &graph) {
-  graph.def("set_symbols",
-            [](Graph &self, const std::vector<Graph::Symbol> &symbols) {
-              self.setSymbols(symbols);
-            });
-  graph.def("set_conditions", [](Graph &self, const std::string &conditions,
-                                 const std::vector<std::string> &texts) {
-    check(self.setConditions(conditions, texts));
-  });
-  graph.def("add_input", [](Graph &self, const std::string &type,
-                            const std::string &name, bool isBoolean) {
-    return self.addInput(check(self.getType(type)), name, isBoolean);
-  });
-  graph.def("add_constant",
-            [](Graph &self, const std::string &type, const InputArray &data,
-               const std::string &name, bool borrows) {
-              return check(self.addConstant(
-                  check(self.getType(type)), getBytes(data), name,
-                  borrows ? std::make_shared<InputArray>(data) : nullptr));
-            });
-  graph.def("add_state",
-            [](Graph &self, const std::string &type, const InputArray &initial,
-               const std::string &name) {
-              return check(self.addState(check(self.getType(type)),
-                                         getBytes(initial), name));
-            });
-  graph.def("store_state",
-            [](Graph &self, const std::string &name, Graph::ValueId value) {
-              self.storeState(name, value);
-            });
-  graph.def("add_op",
-            [](Graph &self, const std::string &name, const Ids &operands,
-               const std::map<std::string, Graph::AttributeValue> &attributes,
-               const std::string &type, const Graph::Origin &origin) {
-              return check(self.addOp(name, operands, attributes,
-                                      check(self.getType(type)), origin));
-            });
-  graph.def(
-      "add_function",
-      [](Graph &self, const std::string &text, const Ids &operands,
-         const std::optional<Graph::Origin> &origin) {
-        return check(self.addFunction(text, operands, origin));
-      },
-      nb::arg("text"), nb::arg("operands"), nb::arg("origin").none());
-  graph.def("set_owner", &Graph::setOwner);
-  graph.def("check_indices",
-            [](Graph &self, const std::string &layer, Graph::ValueId indices,
-               Graph::ValueId table, size_t dim, bool wraps) {
-              self.checkIndices(layer, indices, table, dim, wraps);
-            });
-  graph.def("check_holds",
-            [](Graph &self, const std::string &layer, Graph::ValueId truth,
-               const std::string &message) {
-              self.checkHolds(layer, truth, message);
-            });
-  graph.def("claim_name", [](Graph &self, const std::string &wanted) {
-    return self.claimName(wanted);
-  });
-  graph.def("finish", [](Graph &self, const Ids &ids,
-                         const std::vector<std::string> &names,
-                         const std::vector<bool> &areBoolean,
-                         const std::map<int64_t, Graph::ValueId> &written) {
-    self.finish(ids, names, areBoolean, written);
-  });
-}
-
 static void bindPasses(nb::class_<Graph> &graph) {
   graph.def("copy",
             [](const Graph &self) { return std::make_unique<Graph>(self); });
@@ -183,10 +112,12 @@ static void bindPasses(nb::class_<Graph> &graph) {
             [](Graph &self, const Config &config, const Backend &backend) {
               runInterruptibly([&] { return self.prepare(config, backend); });
             });
-  graph.def("needs_calibration",
-            [](Graph &self) { return needsCalibration(self.getModule()); });
-  graph.def("has_observers",
-            [](Graph &self) { return hasObservers(self.getModule()); });
+  graph.def("needs_calibration", [](Graph &self) {
+    return quant_pattern::needsCalibration(self.getModule());
+  });
+  graph.def("has_observers", [](Graph &self) {
+    return quant_pattern::hasObservers(self.getModule());
+  });
   graph.def(
       "convert",
       [](Graph &self, const Statistics *statistics, const Config *config,
@@ -196,10 +127,9 @@ static void bindPasses(nb::class_<Graph> &graph) {
       },
       nb::arg("statistics").none(), nb::arg("config").none(), nb::arg("guard"),
       nb::arg("refine"));
-  graph.def("partition",
-            [](Graph &self, const xnn::XNNPartitionOptions &options) {
-              runInterruptibly([&] { return self.partition(options); });
-            });
+  graph.def("partition", [](Graph &self, const PartitionOptions &options) {
+    runInterruptibly([&] { return self.partition(options); });
+  });
   graph.def("free_new_constants", &Graph::freeNewConstants);
   graph.def("compile", [](Graph &self, Executable::Mode mode, size_t threads) {
     return runInterruptibly(
@@ -256,8 +186,8 @@ NB_MODULE(_native, module) {
 
   nb::class_<Graph> graph(module, "Graph");
   graph.def(nb::init<>());
-  bindBuilding(graph);
   bindPasses(graph);
   bindOutput(graph);
   bindProbes(graph);
+  bindBuilder(module);
 }

@@ -67,6 +67,7 @@ inline StringRef getPath(const nb::bytes &path) {
 
 class Graph;
 
+void bindBuilder(nb::module_ &module);
 void bindExecutable(nb::module_ &module);
 void bindProbes(nb::class_<Graph> &graph);
 

@@ -1,7 +1,7 @@
 set(package ${PROJECT_BINARY_DIR}/python/qopt)
 
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOSTRIP
-  BindExecutable.cpp Bindings.cpp BindProbes.cpp Graph.cpp Probes.cpp Sites.cpp)
+  BindBuilder.cpp BindExecutable.cpp Bindings.cpp BindProbes.cpp Graph.cpp Probes.cpp Sites.cpp)
 target_compile_definitions(_native PRIVATE QOPT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_native PRIVATE QoptCodeGen)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

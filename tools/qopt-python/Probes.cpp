@@ -3,7 +3,7 @@
 #include "Probes.h"
 
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
-#include "qopt/Dialect/QuantPattern/Transforms/LayerWeights.h"
+#include "qopt/Quantization/LayerWeights.h"
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -17,18 +17,6 @@ namespace json = llvm::json;
 
 static func::FuncOp getMain(ModuleOp module) {
   return *module.getOps<func::FuncOp>().begin();
-}
-
-/// The clamp that runs as one with `op`, if any.
-static Operation *findFusedClamp(Operation *op) {
-  if (!isa<nn::AddOp, nn::MulOp, nn::SubOp, nn::WeightedOpInterface>(op))
-    return nullptr;
-  return nn::getOnlyUser<nn::ClampOpInterface>(op->getResult(0));
-}
-
-static Value getResult(Operation *op) {
-  Operation *clamp = findFusedClamp(op);
-  return (clamp ? clamp : op)->getResult(0);
 }
 
 /// The end of the static pair that all users of `result` read it through, if
@@ -55,7 +43,7 @@ static json::Value describeRange(Value result) {
 /// Null unless `op` is a fully connected layer with a weight of its own in
 /// groups of 4 bits.
 static json::Value describeGroups(Operation *op) {
-  if (!isa<nn::AddmmOp, nn::LinearOp, nn::MmOp>(op))
+  if (!isa<nn::WeightedOpInterface>(op) || isa<nn::ConvOp>(op))
     return nullptr;
   auto layer = cast<nn::WeightedOpInterface>(op);
   auto dequantize = layer.getWeight().getDefiningOp<DequantizeOp>();
@@ -92,7 +80,7 @@ json::Array qopt::describeLayers(ModuleOp module) {
     if (!isReported)
       continue;
 
-    fused.insert(findFusedClamp(&op));
+    fused.insert(nn::getAbsorbedClamp(&op));
     nn::OriginAttr origin = nn::getOrigin(&op);
     auto get = [](StringAttr text) { return text ? text.getValue() : ""; };
     auto layer = dyn_cast<nn::LayerOpInterface>(op);
@@ -105,7 +93,7 @@ json::Array qopt::describeLayers(ModuleOp module) {
         {"computes", layer && !op.hasTrait<nn::DataMovement>() &&
                          !fused.contains(&op) &&
                          getElementTypeOrSelf(op.getResult(0)).isF32()},
-        {"range", describeRange(getResult(&op))},
+        {"range", describeRange(nn::getClampedResult(&op))},
         {"group_size", describeGroups(&op)}});
   }
   return layers;
@@ -138,7 +126,7 @@ void qopt::returnResults(ModuleOp module, ArrayRef<std::string> layers,
   func::FuncOp main = getMain(module);
   llvm::StringMap<Operation *> byName = indexLayers(module);
   for (StringRef name : layers) {
-    Value result = getResult(byName.at(name));
+    Value result = nn::getClampedResult(byName.at(name));
     DequantizeOp rounding = findRounding(result);
     Value seen = rounding ? rounding.getResult() : result;
     if (isolate) {

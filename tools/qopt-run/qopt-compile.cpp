@@ -5,6 +5,7 @@
 
 #include "qopt/CodeGen/Executable.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Quantization/Passes.h"
 #include "qopt/Support/Interrupt.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -40,7 +41,7 @@ static llvm::Error run() {
   LoadedModule source;
   if (llvm::Error error = source.load(modelPath))
     return error;
-  if (hasObservers(*source.module))
+  if (quant_pattern::hasObservers(*source.module))
     return makeError("the model is prepared but not converted; run qopt-opt "
                      "--quant-convert first");
   if (llvm::none_of(source.module->getOps<func::FuncOp>(), xnn::isDelegate))

@@ -5,6 +5,7 @@
 #include "RunTool.h"
 
 #include "qopt/CodeGen/Executable.h"
+#include "qopt/Quantization/Passes.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
@@ -191,10 +192,10 @@ static Error run() {
     return error;
   OwningOpRef<ModuleOp> &module = source.module;
 
-  if (calibrates && !hasObservers(*module))
+  if (calibrates && !quant_pattern::hasObservers(*module))
     return makeError("the model has no observers to calibrate; run qopt-opt "
                      "--quant-prepare on the float model first");
-  if (!calibrates && hasObservers(*module))
+  if (!calibrates && quant_pattern::hasObservers(*module))
     llvm::WithColor::warning(llvm::errs(), "qopt-run")
         << "the model runs in float, since --quant-convert has not bound its "
            "observers\n";

@@ -68,3 +68,26 @@ function(qopt_dialect stem dialect)
     ${dialect}.md "-gen-dialect-doc -dialect=${dialect}"
     ${ARGN})
 endfunction()
+
+# qopt_passes(<folder of Passes.td> <name of the group> <name of the page>)
+function(qopt_passes folder group page)
+  qopt_tablegen(${folder}/Passes.td
+    ${folder}/Passes.h.inc "-gen-pass-decls -name=${group}"
+    ${page}-passes.md -gen-pass-doc)
+endfunction()
+
+# qopt_layer(<shared library> <name> <source>...)
+#
+# One layer of the compiler, as an object library. All share the precompiled
+# header of the first. utils/check-layers says what each may include.
+function(qopt_layer library name)
+  add_library(${name} OBJECT ${ARGN})
+  add_dependencies(${name} qopt-headers)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+  target_sources(${library} PRIVATE $<TARGET_OBJECTS:${name}>)
+  if(QOPT_ENABLE_PCH AND name STREQUAL QoptSupport)
+    target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib/PrecompiledHeaders.h)
+  elseif(QOPT_ENABLE_PCH)
+    target_precompile_headers(${name} REUSE_FROM QoptSupport)
+  endif()
+endfunction()

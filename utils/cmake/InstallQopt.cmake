@@ -19,7 +19,8 @@ set(headers ${CMAKE_INSTALL_INCLUDEDIR}/qopt)
 foreach(header
     InitAll.h
     Config/Backend.h Config/OpPattern.h Config/QConfig.h
-    Dialect/NN/IR/NNOps.h Dialect/QuantPattern/IR/QuantPatternOps.h
+    Dialect/NN/IR/NNOps.h Dialect/NN/IR/NNPrimitiveOps.h Dialect/NN/IR/NNTraits.h
+    Dialect/QuantPattern/IR/QuantPatternOps.h Support/Groups.h Support/Groups.td
     Support/NamedProperties.h Support/NamedProperties.td Support/Sizes.h
     Support/Windows.h)
   cmake_path(GET header PARENT_PATH folder)

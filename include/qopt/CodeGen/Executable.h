@@ -3,7 +3,7 @@
 #ifndef QOPT_CODEGEN_EXECUTABLE_H
 #define QOPT_CODEGEN_EXECUTABLE_H
 
-#include "qopt/Config/Statistics.h"
+#include "qopt/Quantization/Statistics.h"
 #include "qopt/Runtime/Internal.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -75,12 +75,6 @@ private:
   ModelDigests digests;
   std::unique_ptr<Loaded> loaded;
 };
-
-/// Whether `module` has observers, which means that it is not converted yet.
-bool hasObservers(ModuleOp module);
-
-/// Whether some observer of `module` needs statistics.
-bool needsCalibration(ModuleOp module);
 
 } // namespace mlir::qopt
 

@@ -27,6 +27,7 @@ public:
   Value convertIndex(Value index, Type type);
   Value createEmpty(RankedTensorType type);
   Value createFilled(RankedTensorType type, float value);
+  Value createFilled(const Sizes &sizes, TypedAttr value);
   Value createReshape(Value value, const Sizes &sizes);
   Value createPad(Value value, ArrayRef<int64_t> before,
                   ArrayRef<int64_t> after, float padding);
@@ -54,6 +55,8 @@ public:
   /// with size 1. The other inputs broadcast to the first.
   Value createReduction(ValueRange inputs, ArrayRef<int64_t> axes, Type element,
                         float identity, Body body);
+  Value createReduction(ValueRange inputs, ArrayRef<int64_t> axes,
+                        TypedAttr identity, Body body);
 
   /// The same for a sum of `term`, in f64: in f32, a long sum grows until it
   /// drops its terms' low bits.

@@ -5,30 +5,8 @@
 
 include "mlir/Pass/PassBase.td"
 
-def RaiseToNN : Pass<"raise-to-nn", "::mlir::ModuleOp"> {
-  let summary = "Find the layers in linalg on tensors and in TOSA";
-  let description = [{
-    Turns ops on `f32` tensors of static shape into `nn` ops, and puts layers
-    together again from their parts: padding, a bias, a batch norm's arithmetic,
-    the two halves of a clamp. A linalg op is read by its indexing maps and its
-    body, whatever its name. `--quant-prepare` and `--xnn-partition` do this
-    themselves.
-
-    `quant.qcast`, `quant.dcast` and linalg ops that only quantize or dequantize
-    become `quant_pattern` ops.
-
-    An op that is not raised stays as it is, and gets a remark in the category
-    `raise-to-nn`.
-  }];
-  let dependentDialects = [
-    "::mlir::arith::ArithDialect",
-    "::mlir::qopt::nn::NNDialect",
-    "::mlir::qopt::quant_pattern::QuantPatternDialect",
-  ];
-}
-
-def ConvertNNToXNN : Pass<"convert-nn-to-xnn", "::mlir::ModuleOp"> {
-  let summary = "Lower the bodies of delegates to the xnn dialect";
+def ConvertMatchesToXNN : Pass<"convert-matches-to-xnn", "::mlir::ModuleOp"> {
+  let summary = "Lower the matches within delegates to the xnn dialect";
   let description = [{
     Folds `dequantize` and `quantize` into the types of the ops between them,
     reorders filters, and quantizes each bias for its layer. Every observer must
@@ -55,7 +33,7 @@ def ConvertNNToLinalg : Pass<"convert-nn-to-linalg", "::mlir::ModuleOp"> {
     Option<"keepAttention", "keep-attention", "bool", "false",
            "Leave attention to the runtime's own kernel">,
   ];
-  let dependentDialects = linalgDialects;
+  let dependentDialects = !listconcat(linalgDialects, ["::mlir::scf::SCFDialect"]);
 }
 
 def ConvertQuantPatternToLinalg

@@ -9,6 +9,51 @@
 
 namespace mlir::qopt {
 
+/// `--quant-prepare`. `configure` is a `--quant-configure` pass.
+void buildPreparePipeline(OpPassManager &pm, std::unique_ptr<Pass> configure);
+
+/// Places the q/dq pairs of a prepared model anew, with no new calibration.
+void buildPlaceAgainPipeline(OpPassManager &pm);
+
+struct ConvertOptions {
+  bool guard = true, refine = true;
+};
+
+/// `--quant-convert` is these two, one after the other. Between them, the model
+/// is final but for its rounding. `loadStatistics` is a
+/// `--quant-load-statistics` pass, and `narrow` a `--quant-narrow-config` pass
+/// or null.
+void buildRefinePipeline(OpPassManager &pm, ConvertOptions options,
+                         std::unique_ptr<Pass> loadStatistics,
+                         std::unique_ptr<Pass> narrow);
+void buildBindPipeline(OpPassManager &pm, ConvertOptions options);
+
+struct PartitionOptions {
+  /// Reads them as a command line gives them.
+  static llvm::Expected<PartitionOptions> parse(StringRef text);
+  /// Those that are not the default, as `parse` reads them.
+  std::string str() const;
+  /// Fails, with the choices, for a scope or a precision that does not exist.
+  llvm::Error check() const;
+
+  std::string scope = "all";
+  SmallVector<std::string> precisions;
+  bool perOp = false, forceFp32DynamicLinear = false;
+};
+
+/// `--xnn-partition`.
+void buildPartitionPipeline(OpPassManager &pm, const PartitionOptions &options);
+
+/// `--quant-annotate`.
+void buildAnnotatePipeline(OpPassManager &pm, bool skipAdvancedRequant,
+                           bool removeQDQ);
+
+/// `--quant-instrument`.
+void buildInstrumentPipeline(OpPassManager &pm, bool observe);
+
+/// `--convert-nn-to-xnn`.
+void buildConvertToXNNPipeline(OpPassManager &pm);
+
 /// Brings the delegates into the form that XNNPACK runs, and guards them.
 void buildLowerDelegatesPipeline(OpPassManager &pm);
 
@@ -24,6 +69,9 @@ void buildLowerToUpstreamPipeline(OpPassManager &pm);
 /// From a prepared model to a partitioned float model, which gathers statistics
 /// if `observe` is set.
 void buildFloatPipeline(OpPassManager &pm, bool observe);
+
+/// Gives each pipeline its flag.
+void registerPipelines();
 
 /// Runs the passes that `build` adds, and returns their diagnostics on failure.
 llvm::Error runPasses(ModuleOp module,

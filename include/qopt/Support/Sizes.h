@@ -11,7 +11,7 @@
 
 #include "mlir/IR/AffineExpr.h"
 #include "mlir/IR/BuiltinTypes.h"
-#include "mlir/IR/Value.h"
+#include "mlir/IR/ValueRange.h"
 
 namespace mlir::qopt {
 
@@ -69,6 +69,13 @@ RankedTensorType getTensorType(ArrayRef<Size> sizes, Type elementType);
 inline RankedTensorType withSizes(Type type, ArrayRef<Size> sizes) {
   return getTensorType(sizes, cast<ShapedType>(type).getElementType());
 }
+
+/// The sizes that tensors broadcast to, as in NumPy.
+Sizes broadcastSizes(ArrayRef<Size> lhs, ArrayRef<Size> rhs);
+Sizes broadcastSizes(ValueRange tensors);
+
+/// `sizes` without `axes`, or with 1 in their place.
+Sizes reduceSizes(ArrayRef<Size> sizes, ArrayRef<int64_t> axes, bool keepDims);
 
 /// How many symbols a map or a set needs for these expressions.
 unsigned countSymbols(ArrayRef<AffineExpr> expressions);

@@ -66,7 +66,7 @@ static FailureOr<func::FuncOp> findHostFunction(ModuleOp module) {
 }
 
 /// Fusing would fold a pair of them away, and its rounding with it.
-static LogicalResult checkHasNoCasts(func::FuncOp host) {
+static LogicalResult checkHasNoUpstreamQDQ(func::FuncOp host) {
   WalkResult result = host.walk([](quant::QuantizeCastOp op) -> WalkResult {
     return emitError(op.getLoc())
            << "cannot run a quant.qcast to " << op.getType()
@@ -82,7 +82,7 @@ struct ConvertLinalgToPlanPass
     : qopt::impl::ConvertLinalgToPlanBase<ConvertLinalgToPlanPass> {
   void runOnOperation() override {
     FailureOr<func::FuncOp> host = findHostFunction(getOperation());
-    if (failed(host) || failed(checkHasNoCasts(*host)))
+    if (failed(host) || failed(checkHasNoUpstreamQDQ(*host)))
       return signalPassFailure();
     plan::dropSizesFromTypes(*host);
     if (failed(plan::fuseElementwiseOps(*host)) ||

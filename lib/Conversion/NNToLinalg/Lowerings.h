@@ -10,9 +10,12 @@ namespace mlir::qopt::nn {
 
 // Each lowers the ops of one family, and gives null for any other.
 Value lowerElementwise(LinalgBuilder &b, Operation *op);
+Value lowerIndexing(LinalgBuilder &b, Operation *op);
+Value lowerMath(LinalgBuilder &b, Operation *op);
 Value lowerMovement(LinalgBuilder &b, Operation *op);
-Value lowerProduct(LinalgBuilder &b, Operation *op);
+Value lowerContraction(LinalgBuilder &b, Operation *op);
 Value lowerReduction(LinalgBuilder &b, Operation *op);
+Value lowerScan(LinalgBuilder &b, Operation *op);
 Value lowerTransformerOp(LinalgBuilder &b, Operation *op);
 Value lowerWindowed(LinalgBuilder &b, Operation *op);
 

@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::qopt {
 #define GEN_PASS_DEF_CONVERTNNTOLINALG
@@ -20,11 +21,12 @@ static SmallVector<Value> lower(LinalgBuilder &b, Operation *op) {
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   if (llvm::is_contained(type.getShape(), 0))
     return {b.createEmpty(type)};
-  for (auto *family : {lowerElementwise, lowerMovement, lowerProduct,
-                       lowerReduction, lowerTransformerOp, lowerWindowed})
+  for (auto *family :
+       {lowerElementwise, lowerMovement, lowerContraction, lowerReduction,
+        lowerTransformerOp, lowerWindowed, lowerMath, lowerIndexing, lowerScan})
     if (Value result = family(b, op))
       return {result};
-  llvm_unreachable("every nn layer has a lowering");
+  llvm_unreachable("every nn op has a lowering");
 }
 
 namespace {
@@ -36,7 +38,7 @@ struct ConvertNNToLinalgPass
   void runOnOperation() override {
     auto isNNOp = [&](Operation *op) {
       return isa_and_present<NNDialect>(op->getDialect()) &&
-             isa<LayerOpInterface>(op) &&
+             (isa<LayerOpInterface>(op) || has<Primitive>(op)) &&
              !(keepAttention && isa<AttentionOp>(op));
     };
     if (failed(lowerHostOps(getOperation(), isNNOp, lower)))

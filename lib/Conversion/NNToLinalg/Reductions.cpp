@@ -18,6 +18,12 @@ static Value getFirst(ValueRange x) { return x[0]; }
 
 template <typename ReductionOp>
 static Value lowerSum(LinalgBuilder &b, ReductionOp op) {
+  if (Type element = op.getType().getElementType(); element.isInteger()) {
+    Value sums = b.createReduction(
+        op.getInput(), op.getAxes(), b.getZeroAttr(element),
+        [&](ValueRange x) { return arith::AddIOp::create(b, x[0], x[1]); });
+    return b.createReshape(sums, getSizes(op.getType()));
+  }
   Size count = 1;
   if (isa<MeanOp>(op))
     for (int64_t axis : op.getAxes())

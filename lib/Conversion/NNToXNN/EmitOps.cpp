@@ -336,11 +336,6 @@ SmallVector<int64_t> xnn::getChannelsLastOrder(int64_t rank) {
   return order;
 }
 
-bool xnn::canFoldClamp(Operation *root) {
-  return isa<nn::WeightedOpInterface, nn::AddOp, nn::SubOp, nn::MulOp,
-             nn::DivOp, nn::BatchNormOp>(root);
-}
-
 Expected<Value> xnn::emitOps(OpBuilder &builder, Operation *root,
                              const NodeOperands &operands) {
   Emitter emitter(builder, root, operands);

@@ -1,18 +1,15 @@
-//===- NNToXNN.cpp - The --convert-nn-to-xnn pass -------------------------===//
+//===- NNToXNN.cpp - The --convert-matches-to-xnn pass --------------------===//
 
-#include "NodePatterns.h"
+#include "NodeLowering.h"
 
 #include "qopt/Conversion/Passes.h"
-#include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
-#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
-#include "qopt/Dialect/XNN/IR/XNNOps.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 
 namespace mlir::qopt {
-#define GEN_PASS_DEF_CONVERTNNTOXNN
+#define GEN_PASS_DEF_CONVERTMATCHESTOXNN
 #include "qopt/Conversion/Passes.h.inc"
 } // namespace mlir::qopt
 
@@ -24,46 +21,40 @@ static InFlightDiagnostic emitCannotRun(Operation *op) {
          << "cannot lower '" << nn::getLayerName(op) << "' to XNNPACK";
 }
 
-namespace {
-struct Listener : RewriterBase::Listener {
-  void notifyOperationErased(Operation *op) override { erased.insert(op); }
-  void notifyMatchFailure(Location,
-                          function_ref<void(Diagnostic &)> describe) override {
-    describe(*reason);
-  }
-
-  DenseSet<Operation *> erased;
-  std::optional<Diagnostic> reason;
-};
-} // namespace
-
-/// Rewrites the nodes whose roots `isRoot` accepts, from first to last.
-static LogicalResult lowerNodes(Block &body, xnn::NodePatterns &patterns,
-                                function_ref<bool(Operation *)> isRoot) {
-  Listener listener;
-  PatternRewriter rewriter(body.getParentOp()->getContext());
-  rewriter.setListener(&listener);
-  for (Operation *root :
-       llvm::filter_to_vector(llvm::make_pointer_range(body), isRoot)) {
-    if (listener.erased.contains(root))
-      continue;
-    listener.reason.emplace(root->getLoc(), DiagnosticSeverity::Note);
-    if (failed(patterns.getPatternFor(root).matchAndRewrite(root, rewriter)))
-      return emitCannotRun(root) << ": " << listener.reason->str();
-  }
-  nn::eraseDeadOps(body.getParentOp());
+static LogicalResult lower(RewriterBase &rewriter, const xnn::Node &node) {
+  // Outside the node, a quantized value is a tensor of bytes.
+  auto castTo = [&](Value value, Type type) -> Value {
+    if (value.getType() == type)
+      return value;
+    return quant::StorageCastOp::create(rewriter, value.getLoc(), type, value);
+  };
+  SmallVector<Operation *, 3> ops = node.getOps();
+  rewriter.setInsertionPoint(ops.back());
+  llvm::Expected<Value> result = xnn::lowerNode(rewriter, node, castTo);
+  if (!result)
+    return emitCannotRun(node.root)
+           << ": " << llvm::toString(result.takeError());
+  Type type = node.getResult().getType();
+  rewriter.replaceOp(ops.pop_back_val(), castTo(*result, type));
+  for (Operation *op : llvm::reverse(ops))
+    rewriter.eraseOp(op);
   return success();
 }
 
-static LogicalResult lowerDelegate(Block &body, xnn::NodePatterns &patterns) {
-  // The layers take in the casts around them, and the rest stand alone.
-  auto isLoneCast = [](Operation *op) {
-    return isa<quant_pattern::QuantizeOp, quant_pattern::DequantizeOp>(op) &&
-           !quant_pattern::isConstantData(op->getResult(0));
-  };
-  if (failed(lowerNodes(body, patterns, nn::isReported)) ||
-      failed(lowerNodes(body, patterns, isLoneCast)))
+static LogicalResult lowerDelegate(Block &body) {
+  FailureOr<std::vector<xnn::Node>> nodes = xnn::inlineMatches(body);
+  if (failed(nodes))
     return failure();
+  // A layer may look at a q/dq op that is also a node, so those come last.
+  std::stable_partition(nodes->begin(), nodes->end(),
+                        [](const xnn::Node &node) {
+                          return isa<nn::LayerOpInterface>(node.root);
+                        });
+  IRRewriter rewriter(body.getParentOp()->getContext());
+  for (const xnn::Node &node : *nodes)
+    if (failed(lower(rewriter, node)))
+      return failure();
+  nn::eraseDeadOps(body.getParentOp());
 
   // Only the casts at the edges remain, and each of those once.
   DenseMap<std::pair<Value, Type>, Value> casts;
@@ -85,17 +76,12 @@ static LogicalResult lowerDelegate(Block &body, xnn::NodePatterns &patterns) {
 }
 
 namespace {
-
-struct ConvertNNToXNNPass : qopt::impl::ConvertNNToXNNBase<ConvertNNToXNNPass> {
+struct ConvertMatchesToXNNPass
+    : qopt::impl::ConvertMatchesToXNNBase<ConvertMatchesToXNNPass> {
   void runOnOperation() override {
-    xnn::NodeOptions options;
-    options.weights = xnn::NodeOptions::Weights::AsTheyCome;
-    xnn::NodePatterns patterns(&getContext(), options);
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (xnn::isDelegate(function) &&
-          failed(lowerDelegate(function.front(), patterns)))
+      if (xnn::isDelegate(function) && failed(lowerDelegate(function.front())))
         return signalPassFailure();
   }
 };
-
 } // namespace

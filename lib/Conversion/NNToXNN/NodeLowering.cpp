@@ -21,12 +21,12 @@ static StorageAttr getStorage(Operation *op) {
   return quantize ? quantize.getStorage() : cast<DequantizeOp>(op).getStorage();
 }
 
-Expected<NodeLowering::Encoding> NodeLowering::getEncoding(Operation *cast) {
-  StorageAttr storage = getStorage(cast);
-  auto unbound = cast->getOperand(1).getDefiningOp<QParamsOp>();
+Expected<NodeLowering::Encoding> NodeLowering::getEncoding(Operation *qdq) {
+  StorageAttr storage = getStorage(qdq);
+  auto unbound = qdq->getOperand(1).getDefiningOp<QParamsOp>();
   if (!unbound) {
     auto params =
-        BlockQParams::read(cast->getOperand(1), cast->getOperand(2), storage);
+        BlockQParams::read(qdq->getOperand(1), qdq->getOperand(2), storage);
     if (!params)
       return params.takeError();
     return Encoding{std::move(*params), storage};
@@ -43,8 +43,8 @@ Expected<NodeLowering::Encoding> NodeLowering::getEncoding(Operation *cast) {
   // A scale near 1 breaks no bound, and still tells activations apart.
   auto offset = static_cast<uint16_t>(llvm::xxh3_64bits(unbound.getObserver()));
   bool isWeight =
-      llvm::is_contained(cast->getUsers(), node.root) &&
-      !llvm::is_contained(node.getDataOperands(), cast->getResult(0));
+      llvm::is_contained(qdq->getUsers(), node.root) &&
+      !llvm::is_contained(node.getDataOperands(), qdq->getResult(0));
   RankedTensorType type = unbound.getScale().getType();
   return Encoding{{llvm::to_vector(type.getShape()),
                    std::vector<float>(type.getNumElements(),
@@ -55,8 +55,8 @@ Expected<NodeLowering::Encoding> NodeLowering::getEncoding(Operation *cast) {
 }
 
 /// The type has the full range; `lowerBounds` applies a narrower one.
-Expected<Type> NodeLowering::getActivationType(Operation *cast) {
-  Expected<Encoding> encoding = getEncoding(cast);
+Expected<Type> NodeLowering::getActivationType(Operation *qdq) {
+  Expected<Encoding> encoding = getEncoding(qdq);
   if (!encoding)
     return encoding.takeError();
   auto &[params, storage] = *encoding;
@@ -78,7 +78,8 @@ Expected<Type> NodeLowering::getInputElementType(Value operand) {
   if (!dequantize)
     return getElementTypeOrSelf(operand);
   Expected<Type> type = getActivationType(dequantize);
-  auto quantize = dequantize.getInput().getDefiningOp<QuantizeOp>();
+  auto quantize =
+      lookIntoGroup(dequantize.getInput()).getDefiningOp<QuantizeOp>();
   if (!type || !quantize)
     return type;
 
@@ -122,9 +123,7 @@ Error NodeLowering::lowerInputs() {
 
 /// Whether the result can only hold what the inputs' storage does.
 static bool staysInRange(const Node &node) {
-  if (!node.quantize || isa<nn::PadOp>(node.root) ||
-      !(node.root->hasTrait<nn::DataMovement>() ||
-        isa<nn::AdaptiveMaxPoolOp, nn::MaxPoolOp>(node.root)))
+  if (!node.quantize || !nn::has<nn::StaysInRange>(node.root))
     return false;
   return llvm::all_of(node.getDataOperands(), [&](Value operand) {
     return getStorage(operand.getDefiningOp()) == getStorage(node.quantize);
@@ -193,7 +192,8 @@ Expected<Value> NodeLowering::run() {
 
   Expected<Value> result = emitOps(builder, node.root, operands);
   bool isClamped =
-      canFoldClamp(node.root) || isa<nn::ClampOpInterface>(node.root);
+      nn::has<nn::AbsorbsClamp>(node.root) ||
+      isa<nn::ClampOpInterface, nn::WeightedOpInterface>(node.root);
   if (!result || isClamped || (!operands.min && !operands.max))
     return result;
   return ClampOp::create(builder, node.root->getLoc(), result->getType(),

@@ -19,10 +19,6 @@ using InputLookup = function_ref<Value(Value, RankedTensorType)>;
 llvm::Expected<Value> lowerNode(OpBuilder &builder, const Node &node,
                                 InputLookup lookUpInput);
 
-/// Fails with the reason if `node` does not lower to ops within XNNPACK's
-/// limits. It reads no weights, and takes unbound observers to be harmless.
-llvm::Error tryLowering(const Node &node);
-
 /// What a layer's xnn ops are made from, with the types that XNNPACK sees. The
 /// inputs are still in PyTorch's layout; the filter has its channels last.
 struct NodeOperands {
@@ -53,8 +49,8 @@ private:
     quant_pattern::StorageAttr storage;
   };
 
-  llvm::Expected<Encoding> getEncoding(Operation *cast);
-  llvm::Expected<Type> getActivationType(Operation *cast);
+  llvm::Expected<Encoding> getEncoding(Operation *qdq);
+  llvm::Expected<Type> getActivationType(Operation *qdq);
   llvm::Expected<Type> getInputElementType(Value operand);
   llvm::Expected<ElementsAttr> readConstant(Value value);
   Value createConstant(ElementsAttr data, Type elementType);
@@ -83,9 +79,6 @@ llvm::Expected<Value> emitActivation(ImplicitLocOpBuilder &b, Operation *root,
 
 /// The permutation that moves dimension 1 to the end, for inputs and filters.
 SmallVector<int64_t> getChannelsLastOrder(int64_t rank);
-
-/// Whether `emitOps` applies a clamp that follows `root`.
-bool canFoldClamp(Operation *root);
 
 } // namespace mlir::qopt::xnn
 

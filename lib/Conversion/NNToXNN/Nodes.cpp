@@ -1,7 +1,6 @@
 //===- Nodes.cpp - The units that XNNPACK runs ----------------------------===//
 
 #include "qopt/Conversion/NNToXNN/Nodes.h"
-#include "NodePatterns.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 
@@ -9,6 +8,42 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 using namespace mlir::qopt::xnn;
+
+Node::Node(MatchOp match)
+    : root(&match.getBody()->front()), precision(match.getPrecision()),
+      weightIsInput(match.getWeightIsInput()),
+      remark(match.getRemark().value_or("")) {
+  for (Operation *op : llvm::drop_begin(getMembers(match)))
+    (isa<QuantizeOp>(op) ? quantize : clamp) = op;
+}
+
+bool Node::isWellFormed() const {
+  auto isDequantized = [](Value value) {
+    return value.getDefiningOp<DequantizeOp>() != nullptr;
+  };
+  auto layer = dyn_cast<nn::WeightedOpInterface>(root);
+  if (!isa<QuantizeOp, DequantizeOp>(root) &&
+      (!isa<nn::LayerOpInterface>(root) ||
+       !isa<nn::NNDialect>(root->getDialect())))
+    return false;
+  if ((clamp && clamp != nn::getAbsorbedClamp(root)) ||
+      (weightIsInput && (!layer || precision != Precision::Float)) ||
+      (quantize != nullptr) != (precision == Precision::Static))
+    return false;
+  if (layer && !weightIsInput &&
+      (!isConstantData(layer.getWeight()) ||
+       (layer.getBias() && !isConstantData(layer.getBias()))))
+    return false;
+  if (precision == Precision::Float)
+    return true;
+  if (layer ? !isDequantized(layer.getWeight())
+            : precision != Precision::Static)
+    return false;
+  if (precision == Precision::Dynamic)
+    return isDequantized(layer.getInput()) && getSource(layer.getInput());
+  return precision != Precision::Static ||
+         llvm::all_of(getDataOperands(), isDequantized);
+}
 
 SmallVector<Operation *, 3> Node::getOps() const {
   SmallVector<Operation *, 3> ops{root, clamp, quantize};
@@ -68,56 +103,15 @@ StringRef Node::getPrecisionName() const {
              : "int8-dynamic";
 }
 
-NodeChoice xnn::chooseNodes(Block &block, const NodeOptions &options,
-                            const MissingValues &missing) {
-  NodeChoice choice;
-  if (llvm::none_of(block, [](Operation &op) { return nn::isReported(&op); }))
-    return choice;
-  NodePatterns patterns(block.front().getContext(), options);
-  DenseMap<Operation *, Node> byRoot;
-  DenseSet<Operation *> taken;
-  auto match = [&](Operation *root) {
-    if (missing.needsHost(root)) {
-      choice.refusals[root] = "XNNPACK would lose NaN, which the model handles";
-      return;
-    }
-    llvm::Expected<Node> node = patterns.getPatternFor(root).matchNode(root);
-    if (!node) {
-      choice.refusals[root] = llvm::toString(node.takeError());
-      return;
-    }
-    if (node->precision != Precision::Static && missing.needsHost(node->clamp))
-      node->clamp = nullptr;
-    taken.insert_range(node->getOps());
-    byRoot.try_emplace(root, std::move(*node));
-  };
-  for (Operation &op : block)
-    if (nn::isReported(&op) && !taken.contains(&op))
-      match(&op);
-
-  // Going backwards, the users of each cast are settled before it is. A user
-  // that has the cast's result as its source needs it to run.
-  DenseSet<Value> sources;
-  for (const Node &node : llvm::make_second_range(byRoot))
-    sources.insert_range(node.getInputs());
-  auto takesCopy = [&](Operation *user) {
-    return byRoot.contains(user) || choice.absorbed.contains(user);
-  };
-  for (Operation &op : llvm::reverse(block)) {
-    if (!isa<QuantizeOp, DequantizeOp, ChooseQParamsOp>(op) ||
-        taken.contains(&op) || isConstantData(op.getResult(0)))
-      continue;
-    if (!sources.contains(op.getResult(0)) &&
-        llvm::all_of(op.getUsers(), takesCopy)) {
-      choice.absorbed.insert(&op);
-      continue;
-    }
-    match(&op);
-    if (auto found = byRoot.find(&op); found != byRoot.end())
-      sources.insert_range(found->second.getInputs());
+FailureOr<std::vector<Node>> xnn::inlineMatches(Block &block) {
+  std::vector<Node> nodes;
+  IRRewriter rewriter(block.getParentOp()->getContext());
+  for (MatchOp match : llvm::make_early_inc_range(block.getOps<MatchOp>())) {
+    nodes.emplace_back(match);
+    inlineGroup(rewriter, match);
   }
-  for (Operation &op : block)
-    if (auto found = byRoot.find(&op); found != byRoot.end())
-      choice.nodes.push_back(found->second);
-  return choice;
+  for (const Node &node : nodes)
+    if (!node.isWellFormed())
+      return node.root->emitOpError("does not fit the xnn.match around it");
+  return nodes;
 }

@@ -8,7 +8,6 @@
 
 #include "qopt/Conversion/LinalgBuilder.h"
 #include "qopt/Conversion/Passes.h"
-#include "qopt/Conversion/RaiseCasts.h"
 
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 
@@ -155,7 +154,6 @@ struct ConvertQuantPatternToLinalgPass
              << "' is not bound; run --quant-convert first";
     });
     // Left as they are, the passes that follow would fold pairs of them away.
-    raiseCasts(getOperation());
     getOperation().walk(lowerQuantizedLookUp);
     auto isCast = llvm::IsaPred<QuantizeOp, DequantizeOp, ChooseQParamsOp>;
     if (unbound.wasInterrupted() ||

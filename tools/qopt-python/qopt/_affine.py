@@ -1,5 +1,6 @@
-"""Writes PyTorch's symbolic sizes as MLIR's affine expressions."""
+"""Turns PyTorch's symbolic sizes into MLIR's affine expressions."""
 
+import math
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any
@@ -13,13 +14,50 @@ _MAX_DENOMINATOR = 2**20
 _ROUNDINGS = ("TruncToInt", "FloorToInt", "CeilToInt", "RoundToInt", "floor", "ceiling")
 
 
-def _sign(x: str) -> str:
+class Affine(tuple[str, Any, Any]):
+    """An operation and its two operands, which C++ reads. The operators build more of them."""
+
+    def __add__(self, other: Any) -> "Affine":  # type: ignore[override]
+        return Affine(("add", self, other))
+
+    def __mul__(self, other: Any) -> "Affine":  # type: ignore[override]
+        return Affine(("mul", self, other))
+
+    def __floordiv__(self, other: Any) -> "Affine":
+        return Affine(("floordiv", self, other))
+
+    def __mod__(self, other: Any) -> "Affine":
+        return Affine(("mod", self, other))
+
+    def __neg__(self) -> "Affine":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "Affine":
+        return self + -other
+
+    def __rsub__(self, other: Any) -> "Affine":
+        return -self + other
+
+    def __rfloordiv__(self, other: Any) -> "Affine":
+        return Affine(("floordiv", other, self))
+
+    def __rmod__(self, other: Any) -> "Affine":
+        return Affine(("mod", other, self))
+
+    __radd__, __rmul__ = __add__, __mul__  # type: ignore[assignment]
+
+
+# A number or an `Affine`.
+Expression = Any
+
+
+def _sign(x: Expression) -> Expression:
     """-1 where `x` is negative, and else 0. Affine expressions have no other way to choose."""
-    return f"(({x}) floordiv {2**40})"
+    return x // 2**40
 
 
-def _is_zero(x: str) -> str:
-    return f"(1 + {_sign(x)} + {_sign(f'0 - ({x})')})"
+def _is_zero(x: Expression) -> Expression:
+    return 1 + _sign(x) + _sign(-x)
 
 
 def _as_fraction(number: Any) -> tuple[Any, Any]:
@@ -37,65 +75,59 @@ def _as_fraction(number: Any) -> tuple[Any, Any]:
     return numerator, denominator
 
 
-class _Writer:
+class Translator:
     """`indices` numbers the symbols, and `ranges` bounds them."""
 
     def __init__(self, indices: Mapping[Any, int], ranges: Mapping[Any, Any]) -> None:
-        self._indices, self._ranges = indices, dict(ranges)
+        self._indices, self._ranges = indices, ranges
 
     def _get_least(self, size: Any) -> Any:
-        return bound_sympy(size, self._ranges).lower
+        return bound_sympy(size, dict(self._ranges)).lower
 
-    def operand(self, size: Any) -> str:
-        return f"({self.size(size)})"
-
-    def size(self, size: Any) -> str:
+    def size(self, size: Any) -> Expression:
         name = type(size).__name__
         if size.is_Integer:
-            return str(size)
+            return int(size)
         if size in self._indices:
-            return f"s{self._indices[size]}"
+            return Affine(("symbol", self._indices[size], 0))
         if size.is_Add:
-            return " + ".join(map(self.operand, size.as_ordered_terms()))
+            return sum(map(self.size, size.as_ordered_terms()))
         if size.is_Mul:
-            return " * ".join(map(self.operand, size.args))
+            return math.prod(map(self.size, size.args))
         if name in ("Pow", "PowByNatural") and size.args[1] in range(1, 9):
-            return " * ".join([self.operand(size.args[0])] * int(size.args[1]))
+            return math.prod([self.size(size.args[0])] * int(size.args[1]))
         if name in ("FloorDiv", "CleanDiv", "Mod", "PythonMod"):
             x, y = size.args
             if y.is_negative:  # MLIR divides only by positive numbers.
-                quotient = f"({self.operand(-x)} floordiv {self.operand(-y)})"
-                rest = f"{self.operand(x)} - {quotient} * {self.operand(y)}"
-                return quotient if name.endswith("Div") else rest
-            return (" floordiv " if name.endswith("Div") else " mod ").join(
-                map(self.operand, (x, y))
-            )
+                quotient = self.size(-x) // self.size(-y)
+                return quotient if name.endswith("Div") else self.size(x) - quotient * self.size(y)
+            x, y = self.size(x), self.size(y)
+            return x // y if name.endswith("Div") else x % y
         if name in _ROUNDINGS:
             return self._round(name, *_as_fraction(size.args[0]))
         if name == "Abs":
-            x = self.operand(size.args[0])
-            return f"{x} + 2 * {x} * {_sign(x)}"
+            x = self.size(size.args[0])
+            return x + 2 * x * _sign(x)
         if name in ("Min", "Max"):
 
-            def choose(x: str, y: str) -> str:
-                gap = f"({x} - {y})" if name == "Max" else f"({y} - {x})"
-                return f"({x} + ({x} - {y}) * {_sign(gap)})"
+            def choose(x: Expression, y: Expression) -> Expression:
+                return x + (x - y) * _sign(x - y if name == "Max" else y - x)
 
-            return reduce(choose, map(self.operand, size.args))
+            return reduce(choose, map(self.size, size.args))
         raise Error(f"the dynamic size {size} is not supported")
 
-    def _round(self, name: str, numerator: Any, denominator: Any) -> str:
-        x, y = self.operand(numerator), self.operand(denominator)
+    def _round(self, name: str, numerator: Any, denominator: Any) -> Expression:
+        x, y = self.size(numerator), self.size(denominator)
         if name in ("CeilToInt", "ceiling"):
-            return f"{x} ceildiv {y}"
+            return Affine(("ceildiv", x, y))
         if name == "RoundToInt":  # A tie goes to the even number.
-            up = f"((2 * {x} + {y}) floordiv (2 * {y}))"
-            return f"{up} - ({up} mod 2) * {_is_zero(f'(2 * {x} + {y}) mod (2 * {y})')}"
+            up = (2 * x + y) // (2 * y)
+            return up - (up % 2) * _is_zero((2 * x + y) % (2 * y))
         if name == "TruncToInt" and self._get_least(numerator) < 0:
-            return f"({x} - ({y} - 1) * {_sign(x)}) floordiv {y}"
-        return f"{x} floordiv {y}"
+            return (x - (y - 1) * _sign(x)) // y
+        return x // y
 
-    def _gap(self, greater: Any, lesser: Any) -> str:
+    def _gap(self, greater: Any, lesser: Any) -> Expression:
         """A whole number with the sign of the difference."""
         if (greater - lesser).is_integer:
             return self.size(greater - lesser)
@@ -103,34 +135,28 @@ class _Writer:
         is_positive = self._get_least(denominator) > 0
         return self.size(numerator if is_positive else numerator * denominator)
 
-    def _slack(self, guard: Any) -> str:
+    def _slack(self, guard: Any) -> Expression:
         if not isinstance(guard, sympy.Ge | sympy.Gt | sympy.Le | sympy.Lt):
             raise Error(f"the condition {guard} is not supported")
-        return self._gap(guard.gts, guard.lts) + " - 1" * isinstance(guard, sympy.Gt | sympy.Lt)
+        return self._gap(guard.gts, guard.lts) - int(isinstance(guard, sympy.Gt | sympy.Lt))
 
-    def _truth(self, guard: Any) -> str:
+    def _truth(self, guard: Any) -> Expression:
         """1 where `guard` holds, and else 0."""
         if isinstance(guard, sympy.And):
-            return " * ".join(f"({self._truth(part)})" for part in guard.args)
+            return math.prod(map(self._truth, guard.args))
         if isinstance(guard, sympy.Or):
-            return "1 - " + " * ".join(f"(1 - ({self._truth(part)}))" for part in guard.args)
+            return 1 - math.prod(1 - self._truth(part) for part in guard.args)
         if isinstance(guard, sympy.Not):
-            return f"1 - ({self._truth(guard.args[0])})"
+            return 1 - self._truth(guard.args[0])
         if isinstance(guard, sympy.Eq | sympy.Ne):
-            return "1 - " * isinstance(guard, sympy.Ne) + _is_zero(self._gap(*guard.args))
-        return f"1 + {_sign(self._slack(guard))}"
+            are_equal = _is_zero(self._gap(*guard.args))
+            return 1 - are_equal if isinstance(guard, sympy.Ne) else are_equal
+        return 1 + _sign(self._slack(guard))
 
-    def condition(self, guard: Any) -> str:
+    def condition(self, guard: Any) -> tuple[Expression, bool]:
+        """An expression, and whether it must be 0; else it must not be negative."""
         if isinstance(guard, sympy.Eq):
-            return f"{self._gap(*guard.args)} == 0"
+            return self._gap(*guard.args), True
         if isinstance(guard, sympy.And | sympy.Or | sympy.Not | sympy.Ne):
-            return f"{self._truth(guard)} - 1 == 0"
-        return f"{self._slack(guard)} >= 0"
-
-
-def write_expression(size: Any, indices: Mapping[Any, int], ranges: Mapping[Any, Any]) -> str:
-    return _Writer(indices, ranges).size(size)
-
-
-def write_condition(guard: Any, indices: Mapping[Any, int], ranges: Mapping[Any, Any]) -> str:
-    return _Writer(indices, ranges).condition(guard)
+            return self._truth(guard) - 1, True
+        return self._slack(guard), False

@@ -1,17 +1,17 @@
 """Adds values and ops to the graph that C++ holds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
-from qopt._native import Error, Graph
+from qopt._native import Error, GraphBuilder
 from qopt._origins import Origin
-from qopt._scalars import Loops, Scalar, write_generic, write_loops
+from qopt._scalars import Scalar, Scalars
 from qopt._sizes import Dim, Like, Shape, Size, is_static
 from qopt._values import Value, describe_dtype, get_stored_type, tensor_type
 
-Attribute = bool | int | float | Sequence[int] | Sequence[float]
+Attribute = bool | int | float | Sequence[int] | Sequence[float] | tuple[str, int, int]
 Operand = Value | Size | float
 
 # The ops that also take integers.
@@ -27,6 +27,7 @@ _EXACT_KINDS = {
     "permute",
     "reshape",
     "slice",
+    "sum",
 }
 
 
@@ -39,7 +40,7 @@ class Layer(NamedTuple):
     result: Value
 
 
-def add_input(graph: Graph, like: Like, name: str) -> Value:
+def add_input(graph: GraphBuilder, like: Like, name: str) -> Value:
     dtype = get_stored_type(like)
     id = graph.add_input(tensor_type(like.shape, dtype), name, dtype == torch.bool)
     return Value(id, like.shape, dtype)
@@ -50,14 +51,16 @@ def _store(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().to(get_stored_type(Like((), tensor.dtype, is_dense))).contiguous()
 
 
-def add_constant(graph: Graph, tensor: torch.Tensor, name: str, borrows: bool = False) -> Value:
+def add_constant(
+    graph: GraphBuilder, tensor: torch.Tensor, name: str, borrows: bool = False
+) -> Value:
     """With `borrows`, the graph reads the tensor's own memory for as long as it lives."""
     stored = _store(tensor)
     type, data = tensor_type(stored.shape, stored.dtype), stored.numpy(force=True)
     return Value(graph.add_constant(type, data, name, borrows), tuple(stored.shape), stored.dtype)
 
 
-def add_state(graph: Graph, initial: torch.Tensor, name: str) -> Value:
+def add_state(graph: GraphBuilder, initial: torch.Tensor, name: str) -> Value:
     stored = _store(initial)
     data = stored.numpy(force=True).ravel()
     data = data if data.view("uint8").any() else data[:0]
@@ -65,12 +68,19 @@ def add_state(graph: Graph, initial: torch.Tensor, name: str) -> Value:
     return Value(id, tuple(stored.shape), stored.dtype)
 
 
+def _check_static(attributes: dict[str, Attribute]) -> None:
+    for value in attributes.values():
+        for number in value if isinstance(value, Sequence) else [value]:
+            float(number)  # A dynamic number raises `Unsupported`.
+
+
 class Builder:
     """Emits the ops for one node of the exported graph, whose results are like `results`."""
 
-    def __init__(self, graph: Graph, origin: Origin, results: Sequence[Like]) -> None:
+    def __init__(self, graph: GraphBuilder, origin: Origin, results: Sequence[Like]) -> None:
         self._graph = graph
         self._origin = origin
+        self.scalars = Scalars(graph)
         # The function that the model called, which may decompose into the op at hand.
         self.call = origin.call
         self._results = results
@@ -95,20 +105,50 @@ class Builder:
         is_helper: bool = False,
         **attributes: Attribute,
     ) -> Value:
-        """Adds an `nn` op, by default with the node's shape. A helper gets a name of its own."""
+        """Adds a layer, by default with the node's shape. A helper gets a name of its own."""
         present = [operand for operand in operands if operand is not None]
         shape = self.shape if shape is None else tuple(shape)
         dtype = present[0].dtype
         if kind not in _EXACT_KINDS and not dtype.is_floating_point:
             raise Error(f"it is supported only for floats, not for {describe_dtype(dtype)}")
-        for value in attributes.values():
-            for number in value if isinstance(value, Sequence) else [value]:
-                float(number)  # It must not be dynamic.
+        _check_static(attributes)
         origin = self._name(kind if is_helper else None)
-        ids = [operand.id for operand in present]
-        id = self._graph.add_op(f"nn.{kind}", ids, attributes, tensor_type(shape, dtype), origin)
+        ids, types = [operand.id for operand in present], [tensor_type(shape, dtype)]
+        (id,) = self._graph.add_op(f"nn.{kind}", ids, attributes, types, origin)
         self.layers.append(Layer(origin.name, kind, present, Value(id, shape, dtype)))
         return self.layers[-1].result
+
+    def primitive(
+        self,
+        kind: str,
+        *operands: Value | Scalar,
+        shape: Sequence[Dim] | None = None,
+        dtype: torch.dtype | None = None,
+        is_helper: bool = False,
+        **attributes: Attribute,
+    ) -> Value:
+        """Adds a primitive, by default with a result like the node's. A helper has no name."""
+        shape, dtype = self.shape if shape is None else tuple(shape), dtype or self.dtype
+        if 0 in shape and is_static(shape):
+            return self.filled(0, shape, dtype)
+        _check_static(attributes)
+        origin = None if is_helper else self._name(None)
+        ids, types = [operand.id for operand in operands], [tensor_type(shape, dtype)]
+        (id,) = self._graph.add_op(f"nn.{kind}", ids, attributes, types, origin)
+        result = Value(id, shape, dtype)
+        if origin:
+            tensors = [operand for operand in operands if isinstance(operand, Value)]
+            self.layers.append(Layer(origin.name, origin.call, tensors, result))
+        return result
+
+    def quant_op(
+        self, name: str, operands: Sequence[Value], results: Sequence[Like], **attributes: Attribute
+    ) -> list[Value]:
+        """Adds an op of `quant_pattern`."""
+        types = [tensor_type(like.shape, like.dtype) for like in results]
+        ids = [operand.id for operand in operands]
+        ids = self._graph.add_op(f"quant_pattern.{name}", ids, attributes, types, None)
+        return [Value(id, like.shape, like.dtype) for id, like in zip(ids, results, strict=True)]
 
     def reshape(self, value: Value, shape: Sequence[Dim]) -> Value:
         """A helper that is left out where it would change nothing."""
@@ -133,22 +173,38 @@ class Builder:
     ) -> Value:
         """By default of the node's type, in which it wraps around or overflows as in PyTorch."""
         kind = dtype or self.dtype
-        if isinstance(value, Size) or not is_static(shape):
-            return self.generic([], lambda s: s.number(value, kind), (), shape, True, kind)
+        if isinstance(value, Size):
+            return self._fill(value, shape, kind)
         if not kind.is_floating_point and not -(2**63) <= value < 2**63:
             raise Error(f"{value} does not fit 64 bits")
         exact = torch.float64 if kind.is_floating_point else torch.int64
+        if kind == torch.bool:
+            value = bool(value)
+        if not is_static(shape):
+            return self._fill(torch.tensor(value, dtype=exact).to(kind).item(), shape, kind)
         return self.constant(torch.full(tuple(shape), value, dtype=exact).to(kind))
+
+    def _fill(self, value: float | Size, shape: Sequence[Dim], dtype: torch.dtype) -> Value:
+        if isinstance(value, Size) and dtype == torch.bool:
+            return self.convert(self._fill(value, shape, torch.float32), dtype)
+        number = (self.scalars.double if dtype.is_floating_point else self.scalars.integer)(value)
+        return self.primitive("fill", number, shape=shape, dtype=dtype, is_helper=True)
+
+    def convert(self, value: Operand, dtype: torch.dtype) -> Value:
+        """A tensor or a number, in `dtype`."""
+        if not isinstance(value, Value):
+            return self.filled(value, (), dtype)
+        if value.dtype == dtype:
+            return value
+        is_test = dtype == torch.bool
+        converted = self.primitive(
+            "convert", value, shape=value.shape, dtype=dtype, is_helper=True, boolean=is_test
+        )
+        return self._derive(converted, value)
 
     def promote(self, value: Operand) -> Value:
         """A tensor or a number, in the node's type."""
-        if not isinstance(value, Value):
-            return self.filled(value)
-        if value.dtype == self.dtype:
-            return value
-        return self._derive(
-            self.generic([value], lambda _, x: x, shape=value.shape, is_helper=True), value
-        )
+        return self.convert(value, self.dtype)
 
     def check_indices(self, indices: Value, table: Value, dim: int, wraps: bool = False) -> None:
         """They must lie within a dimension of `table`."""
@@ -156,64 +212,5 @@ class Builder:
 
     def check(self, tested: Value, message: str) -> None:
         """A run fails with `message` if an element is 0."""
-        truth = self.generic(
-            [tested], lambda s, x: s.cast(x, torch.bool), (), tested.shape, True, torch.float32
-        )
+        truth = self.convert(self.convert(tested, torch.bool), torch.float32)
         self._graph.check_holds(self._origin.name, truth.id, message)
-
-    def inline(self, function: str, *operands: Value) -> int:
-        """Adds the ops of a function in MLIR's text. Its results have ids from the one returned."""
-        return self._graph.add_function(function, [x.id for x in operands], None)
-
-    def _add_host_op(
-        self, text: str, operands: Sequence[Operand], like: Like, is_helper: bool
-    ) -> Value:
-        values = [operand for operand in operands if isinstance(operand, Value)]
-        origin = None if is_helper else self._name(None)
-        id = self._graph.add_function(text, [x.id for x in values], origin)
-        added = Value(id, like.shape, like.dtype)
-        if origin:
-            self.layers.append(Layer(origin.name, origin.call, values, added))
-        return added
-
-    def generic(
-        self,
-        operands: Sequence[Operand],
-        compute: Callable[..., Scalar],
-        tables: Sequence[Value] = (),
-        shape: Sequence[Dim] | None = None,
-        is_helper: bool = False,
-        dtype: torch.dtype | None = None,
-    ) -> Value:
-        """Adds a `linalg.generic` for the host, by default with a result like the node's.
-
-        `compute` gets a `Body`, and an element of each operand; those broadcast, and numbers stay
-        as they are. It may look up any element of the `tables`. A helper has no row in the report.
-        """
-        like = Like(self.shape if shape is None else tuple(shape), dtype or self.dtype)
-        if 0 in like.shape and is_static(like.shape):
-            return self.filled(0, like.shape, like.dtype)
-        text = write_generic(operands, tables, compute, like.shape, like.dtype)
-        return self._add_host_op(text, [*operands, *tables], like, is_helper)
-
-    def reduce(
-        self,
-        operands: Sequence[Value],
-        axes: Sequence[int],
-        initial: float,
-        combine: Callable[..., Scalar],
-        dtype: torch.dtype,
-    ) -> Value:
-        """Like `generic`, but `combine` also gets the result so far. The axes stay, with size 1."""
-        shape = tuple(1 if d in axes else n for d, n in enumerate(operands[0].shape))
-        if 0 in operands[0].shape:
-            return self.filled(initial, shape, dtype)
-        text = write_generic(operands, (), combine, shape, dtype, initial)
-        return self._add_host_op(text, operands, Like(shape, dtype), is_helper=False)
-
-    def update(self, base: Value, tables: Sequence[Value], build: Callable[[Loops], None]) -> Value:
-        """`base` after the loops that `build` writes. They work in place where that is safe."""
-        if any(0 in value.shape for value in (base, *tables)):
-            return base
-        text, like = write_loops(base, tables, build), Like(base.shape, base.dtype)
-        return self._add_host_op(text, [base, *tables], like, is_helper=False)

@@ -15,7 +15,7 @@ from qopt._importer import Importer
 from qopt._locate import locate_in_export, locate_in_import
 from qopt._native import Error, Executable, Graph, Mode
 from qopt._origins import find_module_types
-from qopt._quantized_ops import is_cast
+from qopt._quantized_ops import is_qdq
 from qopt._signature import Call, Signature, to_array
 from qopt._sizes import Symbols
 from qopt._small_sizes import find_needed_guards
@@ -42,7 +42,7 @@ class CheckedImport:
         self.program = program = self._exported.program
         module = self._exported.source
         self._source = module or Source.of_program(program)
-        self._noise = INT8_NOISE if any(map(is_cast, program.graph.nodes)) else FLOAT_NOISE
+        self._noise = INT8_NOISE if any(map(is_qdq, program.graph.nodes)) else FLOAT_NOISE
         importer = Importer(program, find_module_types(program.graph, model), borrows=borrows)
         self.graph: Graph = importer.graph
         self.signature: Signature = importer.signature.with_parameters_of(model)

@@ -8,8 +8,7 @@ import torch
 from qopt._builder import Builder, Operand
 from qopt._converters import Converter, converts, with_in_place
 from qopt._host_ops import apply_to_floats, division_converter
-from qopt._index_ops import broadcast
-from qopt._sizes import Unsupported, is_static
+from qopt._sizes import Unsupported, broadcast, is_static
 from qopt._values import Value
 
 aten = torch.ops.aten
@@ -135,5 +134,5 @@ def _power(b: Builder, input: Operand, exponent: Operand = 2) -> Value:
     if exponent == -0.5:
         return b.op("rsqrt", b.promote(input))
     if exponent == 0.5:
-        return b.generic([input], lambda s, x: s.op("math.sqrt", s.cast(x, b.dtype)))
-    return apply_to_floats(b, "math.powf", input, exponent)
+        return b.primitive("sqrt", b.promote(input))
+    return apply_to_floats(b, "pow", input, exponent)

@@ -1,6 +1,5 @@
-"""Converters for elementwise ops that no rule speaks of. They become `linalg`, for the host."""
+"""Converters for the elementwise primitives, and for tensors that are made from numbers."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,86 +7,50 @@ import torch
 from qopt._builder import Builder, Operand
 from qopt._converters import Converter, converts, with_in_place
 from qopt._native import Error
-from qopt._scalars import Body, Scalar
-from qopt._sizes import Dim, Size
-from qopt._values import Value
+from qopt._sizes import Dim, Size, broadcast
+from qopt._values import HALF_TYPES, Value
 
 aten = torch.ops.aten
 prims = torch.ops.prims
 
 
-def _function_converter(compute: Callable[[Body, Scalar], Scalar]) -> Converter:
+def _math_converter(kind: str) -> Converter:
     def convert(b: Builder, input: Value, **_: Any) -> Value:
         if not b.dtype.is_floating_point:
             return input  # Only rounding gives integers.
-        return b.generic([input], lambda s, x: compute(s, s.cast(x, b.dtype)))
+        return b.primitive(kind, b.promote(input))
 
     return convert
 
 
-def _math_converter(name: str) -> Converter:
-    return _function_converter(lambda s, x: s.op(f"math.{name}", x))
-
-
 for _name in (
-    *("ceil", "floor", "trunc", "sqrt", "erf", "erfc", "exp", "exp2", "expm1"),
+    *("ceil", "floor", "trunc", "sqrt", "erf", "erfc", "exp", "exp2", "expm1", "reciprocal"),
     *("log", "log1p", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan"),
     *("sinh", "cosh", "asinh", "acosh", "atanh"),
 ):
     converts(*with_in_place(_name))(_math_converter(_name))
-converts(aten.round.default, aten.round_.default)(_math_converter("roundeven"))
-converts(*with_in_place("reciprocal"))(
-    _function_converter(lambda s, x: s.op("arith.divf", s.number(1, x.dtype), x))
-)
+converts(aten.round.default, aten.round_.default)(_math_converter("round"))
 
 
 @converts(*with_in_place("sign", "sgn"))
 def _sign(b: Builder, input: Value) -> Value:
-    def compute(s: Body, x: Scalar) -> Scalar:
-        zero = s.number(0, x.dtype)
-        is_positive = s.cast(s.compare("gt", x, zero), b.dtype)
-        return s.select(s.compare("lt", x, zero), s.number(-1, b.dtype), is_positive)
-
-    return b.generic([input], compute)
+    return b.primitive("sign", input)
 
 
 @converts(aten.isnan)
 def _is_nan(b: Builder, input: Value) -> Value:
-    return b.generic([input], lambda s, x: s.compare("ne", x, x))
+    return b.primitive("ne", input, input)
 
 
-def apply_to_floats(b: Builder, op: str, x: Operand, y: Operand) -> Value:
+def apply_to_floats(b: Builder, kind: str, x: Operand, y: Operand) -> Value:
     if not b.dtype.is_floating_point:
         raise Error("it is supported only for floats")
-    return b.generic([x, y], lambda s, x, y: s.op(op, s.cast(x, b.dtype), s.cast(y, b.dtype)))
+    return b.primitive(kind, b.promote(x), b.promote(y))
 
 
 @converts(*with_in_place("atan2"))
 def _atan2(b: Builder, input: Value, other: Value) -> Value:
-    return apply_to_floats(b, "math.atan2", input, other)
-
-
-def _divide(s: Body, x: Scalar, y: Scalar, floors: bool) -> tuple[Scalar, Scalar]:
-    """The whole quotient, and the remainder."""
-    zero, one, minus_one = (s.number(n, x.dtype) for n in (0, 1, -1))
-    if x.dtype.is_floating_point:
-        rest = s.op("arith.remf", x, y)
-        if not floors:
-            return s.op("math.trunc", s.op("arith.divf", x, y)), rest
-        quotient = s.op("math.roundeven", s.op("arith.divf", s.op("arith.subf", x, rest), y))
-        quotient = s.select(s.compare("eq", y, zero), s.op("arith.divf", x, y), quotient)
-    else:
-        # The processor traps on a division by 0, and on the least integer over -1.
-        negates = s.compare("eq", y, minus_one)
-        safe = s.select(s.either(negates, s.compare("eq", y, zero)), one, y)
-        rest = s.op("arith.remsi", x, safe)
-        quotient = s.select(negates, s.mul(x, minus_one), s.op("arith.divsi", x, safe))
-    if not floors:
-        return quotient, rest
-    differ = s.compare("ne", s.compare("lt", rest, zero), s.compare("lt", y, zero))
-    borrows = s.both(differ, s.compare("ne", rest, zero))
-    lower = s.select(borrows, s.add(quotient, minus_one), quotient)
-    return lower, s.select(borrows, s.add(rest, y), rest)
+    return apply_to_floats(b, "atan2", input, other)
 
 
 def _is_never_zero(divisor: Operand) -> bool:
@@ -97,12 +60,11 @@ def _is_never_zero(divisor: Operand) -> bool:
 
 def division_converter(floors: bool, gives_remainder: bool) -> Converter:
     def convert(b: Builder, input: Operand, other: Operand) -> Value:
-        def compute(s: Body, x: Scalar, y: Scalar) -> Scalar:
-            return _divide(s, s.cast(x, b.dtype), s.cast(y, b.dtype), floors)[gives_remainder]
-
+        divisor = b.promote(other)
         if not b.dtype.is_floating_point and 0 not in b.shape and not _is_never_zero(other):
-            b.check(b.promote(other), "an integer is divided by zero")
-        return b.generic([input, other], compute)
+            b.check(divisor, "an integer is divided by zero")
+        kind = "remainder" if gives_remainder else "quotient"
+        return b.primitive(kind, b.promote(input), divisor, floor=floors)
 
     return convert
 
@@ -125,13 +87,20 @@ def _get_common_type(*operands: Operand) -> torch.dtype:
     return torch.result_type(*map(make_example, operands))
 
 
-def _comparison_converter(predicate: str) -> Converter:
+def _round_to(b: Builder, x: Operand, dtype: torch.dtype) -> Value:
+    """As `Builder.convert`, but a float of 16 bits is held in 32."""
+    if dtype not in HALF_TYPES:
+        return b.convert(x, dtype)
+    x, is_bfloat = b.convert(x, torch.float32), dtype == torch.bfloat16
+    return b.primitive(
+        "round_to_half", x, shape=x.shape, dtype=x.dtype, is_helper=True, bfloat=is_bfloat
+    )
+
+
+def _comparison_converter(kind: str) -> Converter:
     def convert(b: Builder, input: Value, other: Operand) -> Value:
         dtype = _get_common_type(input, other)
-        return b.generic(
-            [input, other],
-            lambda s, x, y: s.compare(predicate, s.round_to(x, dtype), s.round_to(y, dtype)),
-        )
+        return b.primitive(kind, _round_to(b, input, dtype), _round_to(b, other, dtype))
 
     return convert
 
@@ -140,30 +109,31 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     converts(getattr(aten, _name))(_comparison_converter(_name))
 
 
-def _bitwise_converter(name: str, is_logical: bool) -> Converter:
+def _bitwise_converter(kind: str, is_logical: bool) -> Converter:
     """Without another operand, it takes one with every bit set."""
 
     def convert(b: Builder, input: Value, other: Operand = -1) -> Value:
         dtype = torch.bool if is_logical else b.dtype
-        return b.generic(
-            [input, other], lambda s, x, y: s.op(name, s.cast(x, dtype), s.cast(y, dtype))
-        )
+        x, y = b.convert(input, dtype), b.convert(other, dtype)
+        # In place, a logical op keeps the type of its input.
+        is_helper = dtype != b.dtype
+        result = b.primitive(kind, x, y, dtype=dtype, is_helper=is_helper)
+        return expand(b, result)
 
     return convert
 
 
-for _name, _op in [("and", "andi"), ("or", "ori"), ("xor", "xori"), ("not", "xori")]:
-    converts(*with_in_place(f"logical_{_name}"))(_bitwise_converter(f"arith.{_op}", True))
+for _name, _kind in [("and", "and"), ("or", "or"), ("xor", "xor"), ("not", "xor")]:
+    converts(*with_in_place(f"logical_{_name}"))(_bitwise_converter(_kind, True))
     converts(*with_in_place(f"bitwise_{_name}", f"__{_name}__", f"__i{_name}__"))(
-        _bitwise_converter(f"arith.{_op}", False)
+        _bitwise_converter(_kind, False)
     )
 
 
 @converts(aten.where.self, aten.where.Scalar, aten.where.ScalarSelf, aten.where.ScalarOther)
 def where(b: Builder, condition: Value, input: Operand, other: Operand) -> Value:
-    return b.generic(
-        [condition, input, other],
-        lambda s, c, x, y: s.select(c, s.cast(x, b.dtype), s.cast(y, b.dtype)),
+    return b.primitive(
+        "where", b.convert(condition, torch.bool), b.promote(input), b.promote(other)
     )
 
 
@@ -176,7 +146,7 @@ def _masked_fill(b: Builder, input: Value, mask: Value, value: Operand) -> Value
 def expand(b: Builder, input: Value, **_: Any) -> Value:
     """Also converts the input to the node's type."""
     if input.dtype != b.dtype:
-        return b.generic([input], lambda _, x: x)
+        return b.primitive("convert", input, boolean=b.dtype == torch.bool)
     if input.shape == b.shape:
         return input
     repeats = [n for n in input.shape if n != 1] != [n for n in b.shape if n != 1]
@@ -218,30 +188,34 @@ def _scalar(b: Builder, s: float | Size, **_: Any) -> Value:
 
 @converts(aten.arange, prims.iota)
 def _arange(b: Builder, start: Dim = 0, step: Dim = 1, **_: Any) -> Value:
-    def compute(s: Body) -> Scalar:
-        dtype = torch.float64 if b.dtype.is_floating_point else torch.int64
-        steps = s.mul(s.cast(s.position(0), dtype), s.number(step, dtype))
-        return s.add(steps, s.number(start, dtype))
+    number = b.scalars.double if b.dtype.is_floating_point else b.scalars.integer
+    return b.primitive("iota", number(start), number(step), axis=0)
 
-    return b.generic([], compute)
+
+def _count(b: Builder, shape: tuple[Dim, ...], start: Dim = 0) -> Value:
+    """Whole numbers along the first dimension."""
+    numbers = b.scalars.integer(start), b.scalars.integer(1)
+    return b.primitive("iota", *numbers, shape=shape, dtype=torch.int64, is_helper=True, axis=0)
+
+
+def _compare(b: Builder, kind: str, x: Value, y: Value) -> Value:
+    shape = broadcast(x.shape, y.shape)
+    return b.primitive(kind, x, y, shape=shape, dtype=torch.bool, is_helper=True)
 
 
 @converts(aten.one_hot)
 def _one_hot(b: Builder, input: Value, **_: Any) -> Value:
-    classes = b.reshape(input, (*input.shape, 1))
-    result = b.generic([classes], lambda s, x: s.compare("eq", x, s.position(input.rank)))
+    classes = b.convert(b.reshape(input, (*input.shape, 1)), torch.int64)
+    result = expand(b, _compare(b, "eq", classes, _count(b, b.shape[-1:])))
     b.check_indices(input, result, input.rank)
     return result
 
 
-def _triangle_converter(predicate: str) -> Converter:
+def _triangle_converter(kind: str) -> Converter:
     def convert(b: Builder, input: Value, diagonal: Dim) -> Value:
-        def compute(s: Body, x: Scalar) -> Scalar:
-            edge = s.add(s.position(input.rank - 2), s.integer(diagonal))
-            inside = s.compare(predicate, s.position(input.rank - 1), edge)
-            return s.select(inside, x, s.number(0, x.dtype))
-
-        return b.generic([input], compute)
+        rows, columns = input.shape[-2:]
+        edge = _count(b, (rows, 1), diagonal)
+        return where(b, _compare(b, kind, _count(b, (columns,)), edge), input, 0)
 
     return convert
 

@@ -29,9 +29,10 @@ from qopt._builder import Builder, Layer, add_constant, add_input, add_state
 from qopt._constants import Constants
 from qopt._converters import bind_arguments, find_converter
 from qopt._decompose import UnknownOp, decompose
-from qopt._native import Error, Graph
+from qopt._fingerprint import fingerprint
+from qopt._native import Error, Graph, GraphBuilder
 from qopt._origins import Origin, describe_place, find_origins
-from qopt._quantized_ops import dequantizes_bytes, get_stored_results, is_cast
+from qopt._quantized_ops import dequantizes_bytes, get_stored_results, is_qdq
 from qopt._signature import Signature, share_memory
 from qopt._sizes import Like, Size, Symbols, Unsupported
 from qopt._structures import name_leaves
@@ -105,6 +106,7 @@ class Importer:
         returns_all: bool = False,
     ) -> None:
         self.graph = Graph()
+        self._builder = GraphBuilder(self.graph)
         self.ops: dict[str, Emitted] = {}
         # The first node whose result has the elements of each value.
         self.makers: dict[Value, Node] = {}
@@ -116,7 +118,7 @@ class Importer:
         )
         self._values: dict[Node, Any] = {}
         if self.symbols.declarations:
-            self.graph.set_symbols(self.symbols.declarations)
+            self._builder.set_symbols(self.symbols.declarations)
 
         returned = program.graph.output_node().args[0]
         assert isinstance(returned, tuple | list)
@@ -127,23 +129,25 @@ class Importer:
         state = {node: latest for node, latest in written.items() if node.name not in self._inputs}
         self.has_state = bool(state)
         names = [self._import_state(node) for node in state]
-        self._import_nodes(_find_needed_nodes(program, [*outputs, *written.values()]))
+        nodes = _find_needed_nodes(program, [*outputs, *written.values()])
+        weights = dict(self._constants.values)
+        self._import_nodes(nodes)
         for name, latest in zip(names, state.values(), strict=True):
-            self.graph.store_state(name, self._get(latest).id)
+            self._builder.store_state(name, self._get(latest).id)
         self.symbols.check_all_are_known()
         self.set_conditions()
         self.returned = [node for node, x in self._values.items() if isinstance(x, Value)]
         if returns_all:
-            values = [self._values[node] for node in self.returned]
-            self.graph.finish([x.id for x in values], [""] * len(values), [False] * len(values), {})
+            self._builder.finish([(self._values[x].id, "", False) for x in self.returned], {})
         else:
             self._finish(program, outputs, {node.name: x for node, x in written.items()})
+            self._builder.set_source(fingerprint(program, nodes, weights))
 
     def set_conditions(self, added: Sequence[Any] = (), dropped: Sequence[Any] = ()) -> None:
         """Those of the export, with some guards more and some less."""
         if self.symbols.declarations:
             guards = [guard for guard in self.symbols.guards if guard not in dropped]
-            self.graph.set_conditions(*self.symbols.write_conditions([*added, *guards]))
+            self._builder.set_conditions(self.symbols.list_conditions([*added, *guards]))
 
     def check_fits(self, inputs: Any) -> list[NDArray[Any]]:
         arrays = self.signature.accept(*self.signature.unpack(inputs))
@@ -167,7 +171,7 @@ class Importer:
             try:
                 is_tensor = isinstance(example, Like)
                 self._values[node] = (
-                    add_input(self.graph, example, node.name) if is_tensor else example
+                    add_input(self._builder, example, node.name) if is_tensor else example
                 )
             except Error as error:
                 raise Error(f"input '{node.name}': {error}") from None
@@ -182,7 +186,7 @@ class Importer:
                     "keep only one of them, and take views of it within forward"
                 )
         try:
-            self._values[node] = add_state(self.graph, self._constants.values.pop(node), name)
+            self._values[node] = add_state(self._builder, self._constants.values.pop(node), name)
         except Error as error:
             raise Error(f"'{name}': {error}") from None
         return name
@@ -205,7 +209,7 @@ class Importer:
             lost.add(node)
             with suppress(Error):
                 if isinstance(like := self.symbols.resolve(node.meta.get("val")), Like):
-                    self._values[node] = add_input(self.graph, like, "")
+                    self._values[node] = add_input(self._builder, like, "")
                     lost.remove(node)
         refusals.check()
 
@@ -222,10 +226,8 @@ class Importer:
             if isinstance(result, Value):
                 results[len(slots)] = name, result
             slots.append(output.meta["val"].dtype if isinstance(result, Value) else result)
-        self.graph.finish(
-            [value.id for _, value in results.values()],
-            [name for name, _ in results.values()],
-            [value.dtype == torch.bool for _, value in results.values()],
+        self._builder.finish(
+            [(value.id, name, value.dtype == torch.bool) for name, value in results.values()],
             {i: self._get(written[name]).id for i, name in enumerate(tensors) if name in written},
         )
         inputs = {name: x.dtype if isinstance(x, Like) else x for name, x in self._inputs.items()}
@@ -246,7 +248,7 @@ class Importer:
             try:
                 if not isinstance(tensor, torch.Tensor):
                     raise Error("only tensors are supported")
-                self._values[node] = add_constant(self.graph, tensor, name, self._borrows)
+                self._values[node] = add_constant(self._builder, tensor, name, self._borrows)
             except Error as error:
                 raise Error(f"'{name}': {error}") from None
 
@@ -255,7 +257,7 @@ class Importer:
             origin = Origin(
                 self._constants.sources[node], owner, self._module_types.get(owner, ""), "", 0
             )
-            return replace(value, id=self.graph.set_owner(value.id, origin))
+            return replace(value, id=self._builder.set_owner(value.id, origin))
         return value
 
     def _emit(
@@ -272,8 +274,8 @@ class Importer:
         results = results if isinstance(results, tuple | list) else [results]
         if not isinstance(results[0], Like):
             raise Error("a number that depends on the data is not supported")
-        builder = Builder(self.graph, self._origins[node], get_stored_results(node, results))
-        if not is_cast(node):
+        builder = Builder(self._builder, self._origins[node], get_stored_results(node, results))
+        if not is_qdq(node):
             arguments = pytree.tree_map_only(torch.Tensor, builder.constant, arguments)
         result = converter(builder, **arguments)
 
@@ -292,7 +294,7 @@ class Importer:
         read: dict[Value, tuple[Node, float]] = {}
 
         def get(argument: Node) -> Any:
-            if is_cast(node) and argument in self._constants.values:
+            if is_qdq(node) and argument in self._constants.values:
                 return self._constants.values[argument]
             value = self._get(argument, self._origins[node].module if reader is None else reader)
             if isinstance(value, Value):
@@ -301,7 +303,7 @@ class Importer:
             return value
 
         if node.target in _ASSERTIONS:
-            builder = Builder(self.graph, self._origins[node], [Like((), torch.float32)])
+            builder = Builder(self._builder, self._origins[node], [Like((), torch.float32)])
             builder.check(get(node.all_input_nodes[0]), str((*node.args, "an assertion fails")[1]))
             return
         emit = partial(self._emit, node, read)

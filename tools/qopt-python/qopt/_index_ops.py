@@ -1,7 +1,7 @@
-"""Converters for ops that read or write at computed places. They run on the host."""
+"""Converters for ops that read or write at computed places."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,25 +10,10 @@ from qopt._builder import Builder, Operand
 from qopt._converters import converts, with_in_place
 from qopt._host_ops import where
 from qopt._native import Error
-from qopt._scalars import Body, Loops, Scalar
-from qopt._sizes import Dim, Shape, Size, Unsupported, is_static
+from qopt._sizes import Dim, Size, Unsupported, is_static
 from qopt._values import Value
 
 aten = torch.ops.aten
-
-
-def pick(
-    b: Builder,
-    input: Value,
-    move: Callable[[Body, int, Scalar], Scalar],
-    shape: Sequence[Dim] | None = None,
-) -> Value:
-    """`move` turns a position along a dimension of the result into one of the input."""
-
-    def read(s: Body) -> Scalar:
-        return s.look_up(0, [move(s, dim, s.position(dim)) for dim in range(input.rank)])
-
-    return b.generic([], read, [input], shape)
 
 
 def find_start(start: Dim | None, size: Dim) -> Dim:
@@ -44,23 +29,8 @@ def overlay(
     b: Builder, base: Operand, part: Value, offsets: Sequence[Dim], steps: Sequence[int]
 ) -> Value:
     """`base`, with the elements of `part` from `offsets` on and `steps` apart."""
-
-    def choose(s: Body, x: Scalar | float) -> Scalar:
-        inside, place = s.number(1, torch.bool), []
-        for dim, (size, offset, step) in enumerate(zip(part.shape, offsets, steps, strict=True)):
-            distance = s.add(s.position(dim), s.integer(-offset))
-            place.append(s.op("arith.divsi", distance, s.integer(step)))
-            inside = s.both(
-                inside,
-                s.compare("ge", distance, s.integer(0)),
-                s.compare("eq", s.op("arith.remsi", distance, s.integer(step)), s.integer(0)),
-                s.compare("lt", place[-1], s.integer(size)),
-            )
-        if 0 in part.shape:
-            return s.cast(x, b.dtype)
-        return s.select(inside, s.cast(s.look_up(0, place), b.dtype), s.cast(x, b.dtype))
-
-    return b.generic([base], choose, [part])
+    numbers = map(b.scalars.index, [*offsets, *steps])
+    return b.primitive("update_slice", b.promote(base), b.promote(part), *numbers)
 
 
 @converts(aten.slice_scatter)
@@ -81,59 +51,22 @@ def _select_scatter(b: Builder, input: Value, src: Value, dim: int, index: int) 
     return _slice_scatter(b, input, b.reshape(src, shape), dim, index, 1)
 
 
-class _Indexing:
-    """Indexing with tensors, as in NumPy. `shape` is that of the elements that it names."""
-
-    def __init__(self, input: Value, indices: Sequence[Value | None]) -> None:
-        self.input = input
-        self.given = {dim: index for dim, index in enumerate(indices) if index is not None}
-        if any(index.dtype == torch.bool for index in self.given.values()):
-            raise Error("indexing with a mask is not supported, since the shape would vary")
-        # The dimensions of the indices replace adjacent indexed ones, and otherwise come first.
-        block = broadcast(*(index.shape for index in self.given.values()))
-        are_adjacent = max(self.given) - min(self.given) == len(self.given) - 1
-        first = min(self.given) if are_adjacent else 0
-        others = [size for dim, size in enumerate(input.shape) if dim not in self.given]
-        self.block = range(first, first + len(block))
-        self.shape = (*others[:first], *block, *others[first:])
-
-    def check(self, b: Builder, wraps: bool) -> None:
-        for dim, index in self.given.items():
-            b.check_indices(index, self.input, dim, wraps)
-
-    def locate(self, s: Body, place: Sequence[Scalar]) -> list[Scalar]:
-        """Where in the input the element at `place` lies. The indices are the first tables."""
-        others = (position for dim, position in enumerate(place) if dim not in self.block)
-        block = [place[dim] for dim in self.block]
-        chosen: Mapping[int, Scalar] = {
-            dim: s.wrap(_read_broadcast(s, table, index, block), self.input.shape[dim])
-            for table, (dim, index) in enumerate(self.given.items())
-        }
-        return [chosen[dim] if dim in chosen else next(others) for dim in range(self.input.rank)]
-
-
-def broadcast(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
-    return tuple(next((size for size in column if size != 1), 1) for column in columns)
-
-
-def _read_broadcast(s: Body, table: int, like: Value, place: Sequence[Scalar]) -> Scalar:
-    """A position beyond a dimension of size 1 reads its one element."""
-    extra = [s.integer(0)] * (like.rank - len(place))
-    return s.look_up(table, [*extra, *place][max(len(place) - like.rank, 0) :])
+def _check_indices(
+    b: Builder, input: Value, indices: Sequence[Value | None], wraps: bool
+) -> dict[int, Value]:
+    """Returns the tensors of indices by their dimension."""
+    given = {dim: index for dim, index in enumerate(indices) if index is not None}
+    if any(index.dtype == torch.bool for index in given.values()):
+        raise Error("indexing with a mask is not supported, since the shape would vary")
+    for dim, index in given.items():
+        b.check_indices(index, input, dim, wraps)
+    return given
 
 
 @converts(aten.index.Tensor, aten._unsafe_index.Tensor)
 def _index(b: Builder, input: Value, indices: Sequence[Value | None], wraps: bool = True) -> Value:
-    indexing = _Indexing(input, indices)
-    indexing.check(b, wraps)
-
-    def read(s: Body) -> Scalar:
-        place = list(map(s.position, range(len(b.shape))))
-        return s.look_up(len(indexing.given), indexing.locate(s, place))
-
-    return b.generic([], read, [*indexing.given.values(), input])
+    given = _check_indices(b, input, indices, wraps)
+    return b.primitive("index", input, *given.values(), axes=list(given))
 
 
 @converts(aten.index_select)
@@ -150,21 +83,30 @@ def _gather(b: Builder, input: Value, dim: int, index: Value, **_: Any) -> Value
     input = b.reshape(input, input.shape or (1,))
     dim %= input.rank
     b.check_indices(index, input, dim)
-    return gather(b, input, dim, index)
+    if index.rank == 0:
+        return b.primitive("index", input, index, axes=[0])
+    return b.primitive("gather", input, index, axis=dim)
 
 
-def gather(b: Builder, input: Value, dim: int, index: Value) -> Value:
-    def read(s: Body, chosen: Scalar) -> Scalar:
-        return s.look_up(0, [chosen if d == dim else s.position(d) for d in range(input.rank)])
-
-    return b.generic([index], read, [input], index.shape, dtype=input.dtype)
-
-
-def _write(s: Loops, x: Scalar, place: Sequence[Scalar], accumulates: bool) -> None:
-    if accumulates:
-        old = s.load(place)
-        x = (s.either if old.dtype == torch.bool else s.add)(old, s.cast(x, old.dtype))
-    s.store(x, place)
+def _write(
+    b: Builder,
+    kind: str,
+    input: Value,
+    updates: Value,
+    indices: Sequence[Value],
+    accumulate: bool,
+    **attributes: Any,
+) -> Value:
+    if any(0 in value.shape for value in (input, updates, *indices)):
+        return input
+    # A sum of booleans is true however many of them are.
+    counts = accumulate and input.dtype == torch.bool
+    dtype = torch.int64 if counts else input.dtype
+    operands = b.convert(input, dtype), b.convert(b.convert(updates, input.dtype), dtype), *indices
+    result = b.primitive(
+        kind, *operands, shape=input.shape, dtype=dtype, accumulate=accumulate, **attributes
+    )
+    return b.convert(result, input.dtype)
 
 
 @converts(*with_in_place("index_put"), aten._unsafe_index_put)
@@ -181,15 +123,9 @@ def _index_put(
     if mask is not None and is_one_mask and math.prod(values.shape) == 1 and not accumulate:
         trailing = (1,) * (input.rank - len(indices) + 1 - mask.rank)
         return where(b, b.reshape(mask, mask.shape + trailing), b.reshape(values, ()), input)
-    indexing = _Indexing(input, indices)
-    indexing.check(b, wraps)
-
-    def build(s: Loops) -> None:
-        with s.over(*indexing.shape) as place:
-            x = _read_broadcast(s, len(indexing.given), values, place)
-            _write(s, x, indexing.locate(s, place), accumulate)
-
-    return b.update(input, [*indexing.given.values(), values], build)
+    given = _check_indices(b, input, indices, wraps)
+    axes, tensors = list(given), list(given.values())
+    return _write(b, "index_put", input, values, tensors, accumulate, axes=axes)
 
 
 @converts(*with_in_place("index_copy", "index_add"))
@@ -219,13 +155,7 @@ def _scatter(
         raise Error("it is not supported on a tensor of rank 0")
     dim, source = dim % input.rank, src or b.filled(value)
     b.check_indices(index, input, dim)
-
-    def build(s: Loops) -> None:
-        with s.over(*index.shape) as place:
-            target = [*place[:dim], s.look_up(0, place), *place[dim + 1 :]]
-            _write(s, _read_broadcast(s, 1, source, place), target, accumulates)
-
-    return b.update(input, [index, source], build)
+    return _write(b, "scatter", input, source, [index], accumulates, axis=dim)
 
 
 @converts(*with_in_place("scatter_add"))
@@ -235,54 +165,22 @@ def _scatter_add(b: Builder, **given: Any) -> Value:
 
 @converts(aten.flip)
 def _flip(b: Builder, input: Value, dims: list[int]) -> Value:
-    flipped = {dim % max(input.rank, 1) for dim in dims}
-
-    def move(s: Body, dim: int, i: Scalar) -> Scalar:
-        return s.op("arith.subi", s.integer(input.shape[dim] - 1), i) if dim in flipped else i
-
-    return pick(b, input, move)
+    return b.primitive(
+        "reverse", input, axes=sorted(dim % input.rank for dim in dims if input.rank)
+    )
 
 
 @converts(aten.repeat)
 def _repeat(b: Builder, input: Value, **_: Any) -> Value:
     input = b.reshape(input, (1,) * (len(b.shape) - input.rank) + input.shape)
-
-    def move(s: Body, dim: int, i: Scalar) -> Scalar:
-        size = input.shape[dim]
-        return i if size == b.shape[dim] else s.op("arith.remui", i, s.integer(size))
-
-    return pick(b, input, move)
+    return b.primitive("tile", input)
 
 
 @converts(aten.unfold)
 def _unfold(b: Builder, input: Value, dimension: int, size: int, step: int) -> Value:
-    def read(s: Body) -> Scalar:
-        place = list(map(s.position, range(input.rank)))
-        if place:
-            place[dimension] = s.add(
-                s.mul(place[dimension], s.integer(step)), s.position(input.rank)
-            )
-        return s.look_up(0, place)
-
-    return b.generic([], read, [input])
-
-
-def pad_with_own_elements(b: Builder, input: Value, before: Sequence[Dim], mode: str) -> Value:
-    def move(s: Body, dim: int, i: Scalar) -> Scalar:
-        size, i = input.shape[dim], s.add(i, s.integer(-before[dim]))
-        if mode == "circular":
-            # Negative padding crops first, and what is left wraps around.
-            first = s.op("arith.maxsi", s.integer(-before[dim]), s.integer(0))
-            end = s.op("arith.minsi", s.integer(b.shape[dim] - before[dim]), s.integer(size))
-            length = s.op("arith.maxsi", s.op("arith.subi", end, first), s.integer(1))
-            shifted = s.add(s.op("arith.subi", i, first), length)
-            return s.add(first, s.op("arith.remsi", shifted, length))
-        if mode == "reflect":
-            i = s.op("math.absi", i)
-            return s.op("arith.minsi", i, s.op("arith.subi", s.integer(2 * size - 2), i))
-        return i  # A look-up outside the tensor reads the nearest element.
-
-    return pick(b, input, move)
+    if input.rank == 0:
+        return b.primitive("convert", input)
+    return b.primitive("unfold", input, axis=dimension % input.rank, stride=step)
 
 
 @converts(aten.upsample_nearest1d.vec, aten.upsample_nearest2d.vec, aten.upsample_nearest3d.vec)
@@ -301,8 +199,5 @@ def _upsample_nearest(
         picks = picks.movedim(dim, 0).flatten(1)[:, 0].long()
         return b.constant(picks.view(-1, *[1] * (input.rank - 1 - dim)))
 
-    return b.generic(
-        [find_sources(dim) for dim in range(2, input.rank)],
-        lambda s, *place: s.look_up(0, [s.position(0), s.position(1), *place]),
-        [input],
-    )
+    axes = list(range(2, input.rank))
+    return b.primitive("index", input, *map(find_sources, axes), axes=axes)

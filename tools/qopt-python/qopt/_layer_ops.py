@@ -8,9 +8,8 @@ import torch
 
 from qopt._builder import Builder
 from qopt._converters import converts
-from qopt._index_ops import broadcast
 from qopt._native import Error
-from qopt._sizes import Unsupported, is_static
+from qopt._sizes import Unsupported, broadcast, is_static
 from qopt._values import Value
 
 aten = torch.ops.aten

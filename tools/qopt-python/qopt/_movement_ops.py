@@ -9,9 +9,8 @@ import torch
 from qopt._builder import Builder
 from qopt._converters import UNDECLARED_ALIASES, converts
 from qopt._host_ops import expand
-from qopt._index_ops import find_start, overlay, pad_with_own_elements, pick
+from qopt._index_ops import find_start, overlay
 from qopt._native import Error
-from qopt._scalars import Body, Scalar
 from qopt._sizes import Dim, is_static
 from qopt._values import Value
 
@@ -56,12 +55,8 @@ def _slice_along(b: Builder, input: Value, dim: int, start: Dim, size: Dim, step
     shape[dim], offsets[dim], strides[dim] = size, start, 1 if size == 1 else step
     if is_static([start, step]):
         return b.op("slice", input, shape=shape, offsets=offsets, strides=strides)
-
-    def move(s: Body, axis: int, i: Scalar) -> Scalar:
-        first = s.op("arith.maxsi", s.integer(offsets[axis]), s.integer(0))
-        return s.add(s.mul(i, s.integer(strides[axis])), first)
-
-    return pick(b, input, move, shape)
+    numbers = map(b.scalars.index, [*offsets, *strides])
+    return b.primitive("dynamic_slice", input, *numbers, shape=shape)
 
 
 @converts(aten.slice.Tensor)
@@ -114,7 +109,7 @@ def _pad(
     pad = [*pad, *[0] * (2 * input.rank - len(pad))]
     before, after = pad[-2::-2], pad[::-2]
     if mode != "constant":
-        return pad_with_own_elements(b, input, before, mode)
+        return b.primitive(f"pad_{mode}", input, *map(b.scalars.index, before))
     if not b.dtype.is_floating_point or not is_static(pad):
         return overlay(b, value or 0, input, before, [1] * input.rank)
     if min(pad, default=0) < 0:

@@ -16,7 +16,7 @@ from qopt._builder import Builder
 from qopt._converters import converts
 from qopt._native import Error
 from qopt._sizes import Like
-from qopt._values import Value, describe_dtype, tensor_type
+from qopt._values import Value, describe_dtype
 
 Operand = Value | torch.Tensor
 Parameter = Operand | float
@@ -24,19 +24,19 @@ Parameter = Operand | float
 _STORAGES = {torch.int8: "i8", torch.uint8: "u8"}
 
 
-def _name_casts(verb: str) -> set[str]:
+def _name_ops(verb: str) -> set[str]:
     forms = ("tensor", "channel", "token", "channel_group")
     return {f"torchao.{verb}_affine", *(f"quantized_decomposed.{verb}_per_{f}" for f in forms)}
 
 
-_QUANTIZES, _DEQUANTIZES = _name_casts("quantize"), _name_casts("dequantize")
+_QUANTIZES, _DEQUANTIZES = _name_ops("quantize"), _name_ops("dequantize")
 
 
 def _get_name(node: Node) -> str:
     return str(getattr(node.target, "overloadpacket", None))
 
 
-def is_cast(node: Node) -> bool:
+def is_qdq(node: Node) -> bool:
     return _get_name(node) in _QUANTIZES | _DEQUANTIZES
 
 
@@ -54,7 +54,7 @@ def _chooses(node: Node) -> bool:
 
 
 def get_stored_results(node: Node, results: Sequence[Like]) -> Sequence[Like]:
-    """The results as the graph holds them. Only casts can read those that differ from PyTorch's."""
+    """The results as the graph holds them. Only q/dq ops can read those that differ from PyTorch's."""
     if _chooses(node):
         what, dtype = "a scale or zero point that is chosen in each run", torch.float32
     elif _get_name(node) in _QUANTIZES and results[0].dtype == torch.uint8:
@@ -65,7 +65,7 @@ def get_stored_results(node: Node, results: Sequence[Like]) -> Sequence[Like]:
         return results
     for user in node.users:
         # Export adds assertions that nothing reads, and those are not imported.
-        if not (is_cast(user) or _chooses(user)) and (user.users or user.op == "output"):
+        if not (is_qdq(user) or _chooses(user)) and (user.users or user.op == "output"):
             reader = "the model's result" if user.op == "output" else user.target
             raise Error(f"{what} can only go to a quantize or dequantize, not to {reader}")
     return [Like(result.shape, dtype) for result in results]
@@ -87,10 +87,6 @@ def _get_range(dtype: torch.dtype, least: Any, greatest: Any) -> tuple[int, int]
     )
 
 
-def _write_storage(dtype: torch.dtype, bounds: tuple[int, int]) -> str:
-    return f"storage<{_STORAGES[dtype]}, {bounds[0]}:{bounds[1]}>"
-
-
 def _fit(b: Builder, parameter: Parameter, blocks: Sequence[int], dtype: torch.dtype) -> Value:
     """Gives a scale or a zero point the shape `blocks`."""
     what = "scale" if dtype.is_floating_point else "zero point"
@@ -110,7 +106,7 @@ def _fit(b: Builder, parameter: Parameter, blocks: Sequence[int], dtype: torch.d
     return b.constant(stored.flatten().expand(math.prod(blocks)).reshape(tuple(blocks)))
 
 
-def _cast(
+def _convert(
     b: Builder,
     input: Operand,
     scale: Parameter,
@@ -133,14 +129,8 @@ def _cast(
         _fit(b, scale, blocks, torch.float32),
         _fit(b, 0 if zero_point is None else zero_point, blocks, torch.int32),
     )
-    x, s, z = (tensor_type(operand.shape, operand.dtype) for operand in operands)
-    y = tensor_type(input.shape, b.dtype)
-    op = "quantize" if quantizes else "dequantize"
-    text = f"""func.func @f(%x: {x}, %s: {s}, %z: {z}) -> {y} {{
-      %y = quant_pattern.{op} %x, %s, %z {_write_storage(dtype, bounds)} : {x}, {s} -> {y}
-      return %y : {y}
-    }}"""
-    return Value(b.inline(text, *operands), input.shape, b.dtype)
+    name, storage = "quantize" if quantizes else "dequantize", (_STORAGES[dtype], *bounds)
+    return b.quant_op(name, operands, [Like(input.shape, b.dtype)], storage=storage)[0]
 
 
 def _choose(
@@ -152,18 +142,10 @@ def _choose(
     quant_min: Any = None,
     quant_max: Any = None,
 ) -> list[Value]:
-    storage = _write_storage(dtype, _get_range(dtype, quant_min, quant_max))
-    x = tensor_type(input.shape, input.dtype)
-    s, z = tensor_type(blocks, torch.float32), tensor_type(blocks, torch.int32)
-    text = f"""func.func @f(%x: {x}) -> ({s}, {z}) {{
-      %s, %z = quant_pattern.choose_qparams %x {storage} {"symmetric" * symmetric} : {x} -> {s}
-      return %s, %z : {s}, {z}
-    }}"""
-    first = b.inline(text, input)
-    return [
-        Value(first, tuple(blocks), torch.float32),
-        Value(first + 1, tuple(blocks), torch.int32),
-    ]
+    bounds = _get_range(dtype, quant_min, quant_max)
+    results = [Like(tuple(blocks), torch.float32), Like(tuple(blocks), torch.int32)]
+    storage = (_STORAGES[dtype], *bounds)
+    return b.quant_op("choose_qparams", [input], results, storage=storage, symmetric=symmetric)
 
 
 def _split_into_tokens(input: Operand) -> list[int]:
@@ -190,7 +172,7 @@ def _per_tensor(
     dtype: torch.dtype,
     **_: Any,
 ) -> Value:
-    return _cast(b, input, scale, zero_point, (), dtype, quant_min, quant_max)
+    return _convert(b, input, scale, zero_point, (), dtype, quant_min, quant_max)
 
 
 @converts(*_both("per_channel"), *_both("per_token"), *_both("per_channel_group"))
@@ -212,7 +194,7 @@ def _per_part(
         blocks[axis] = input.shape[axis]
     elif group_size is not None:
         blocks[-1] = max(input.shape[-1] // group_size, 1)
-    return _cast(b, input, scales, zero_points, blocks, dtype, quant_min, quant_max)
+    return _convert(b, input, scales, zero_points, blocks, dtype, quant_min, quant_max)
 
 
 @converts("torchao.quantize_affine", "torchao.dequantize_affine")
@@ -228,7 +210,7 @@ def _affine(
     input_dtype: torch.dtype | None = None,
 ) -> Value:
     blocks, dtype = _split_into_blocks(input, block_size), input_dtype or output_dtype
-    return _cast(b, input, scale, zero_point, blocks, dtype, quant_min, quant_max)
+    return _convert(b, input, scale, zero_point, blocks, dtype, quant_min, quant_max)
 
 
 @converts("quantized_decomposed.choose_qparams")

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NoReturn
 
 import sympy
@@ -13,7 +14,7 @@ from torch.utils._sympy.functions import FloorDiv, PythonMod
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
-from qopt._affine import write_condition, write_expression
+from qopt._affine import Expression, Translator
 from qopt._guards import find_guards, find_stride_guards
 from qopt._native import Error
 
@@ -64,10 +65,6 @@ class Size:
     def __index__(self) -> NoReturn:
         raise Unsupported("it is not supported with this dynamic size")
 
-    def write(self) -> str:
-        """As an affine expression."""
-        return write_expression(self.expression, self.symbols.indices, self.symbols.ranges)
-
 
 # A size is a number or a `Size`, on which the same arithmetic works.
 Dim = Any
@@ -78,17 +75,14 @@ def is_static(shape: Iterable[Dim]) -> bool:
     return not any(isinstance(size, Size) for size in shape)
 
 
-def write_map(shape: Sequence[Dim]) -> str:
-    """The affine map of sizes, of which one at least is dynamic."""
-    dynamic = [size for size in shape if isinstance(size, Size)]
-    indices = dynamic[0].symbols.indices
-    count = 1 + max(indices.get(s, 0) for size in dynamic for s in size.expression.free_symbols)
-    results = (size.write() if isinstance(size, Size) else str(size) for size in shape)
-    return f"affine_map<(){_list_symbols(count)} -> ({', '.join(results)})>"
+def broadcast(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
+    return tuple(next((size for size in column if size != 1), 1) for column in columns)
 
 
-def _list_symbols(count: int) -> str:
-    return f"[{', '.join(f's{index}' for index in range(count))}]"
+def to_affine(size: Dim) -> Expression:
+    return size.symbols.translate(size.expression) if isinstance(size, Size) else int(size)
 
 
 @dataclass(frozen=True)
@@ -111,6 +105,8 @@ class Symbols:
         self.declarations: list[tuple[str, int, int, int]] = []
         self.examples: dict[Any, int] = {}
         self._environment: Any = None
+        self._translator = Translator(self.indices, self.ranges)
+        self.translate = cache(self._translator.size)
         for node in program.graph.find_nodes(op="placeholder"):
             example = node.meta.get("val")
             if isinstance(example, SYMBOLIC):
@@ -193,22 +189,21 @@ class Symbols:
                     "cannot check; assert it of a tensor, with torch._assert_async"
                 )
 
-    def write_conditions(self, guards: Sequence[Any]) -> tuple[str, list[str]]:
-        """An affine set, and each of its constraints as Python would write it."""
+    def list_conditions(self, guards: Sequence[Any]) -> list[tuple[Expression, bool, str]]:
+        """Each constraint, with the way that Python would write it."""
         names = {x: sympy.Symbol(self.declarations[i][0]) for x, i in self.indices.items()}
-        conditions: dict[str, str] = {}
+        conditions = []
         for guard in (guard for guard in guards if guard.free_symbols):
             text = _Printer(names).doprint(guard)
             try:
-                conditions.setdefault(write_condition(guard, self.indices, self.ranges), text)
+                conditions.append((*self._translator.condition(guard), text))
             except Error:
                 if bound_sympy(guard, self.ranges).lower != sympy.true:
                     raise Error(
                         f"qopt cannot check the export's assumption {text}; compute sizes with "
                         "whole numbers, or narrow their range so that it always holds"
                     ) from None
-        head = _list_symbols(len(self.indices))
-        return f"affine_set<(){head} : ({', '.join(conditions)})>", list(conditions.values())
+        return conditions
 
 
 class _Printer(PythonPrinter):

@@ -22,7 +22,7 @@ from qopt._modes import follow_modes, in_mode, record_training
 from qopt._native import Backend, Error, Graph
 from qopt._origins import find_module_types
 from qopt._prepared import Statistics
-from qopt._quantized_ops import is_cast
+from qopt._quantized_ops import is_qdq
 from qopt._signature import Signature
 from qopt._sites import Inserter
 from qopt._sizes import Symbols
@@ -72,7 +72,7 @@ def make_trainable(
         program = checked.program
         if Symbols(program).declarations:
             raise Error("a program with dynamic shapes cannot be trained; pass the module")
-        if any(map(is_cast, program.graph.nodes)):
+        if any(map(is_qdq, program.graph.nodes)):
             raise Error("the model is already quantized; training needs the float model")
         program, sizes = _export_for_any_batch(model, grown, program)
     types = find_module_types(program.graph, model)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
 from qopt._native import Error
-from qopt._sizes import Dim, Like, Shape, Size, is_static, write_map
+from qopt._sizes import Dim, Like, Shape, to_affine
 
 # A boolean is a byte that holds 0 or 1, as it is in PyTorch.
 ELEMENT_TYPES = {
@@ -47,7 +48,5 @@ def get_stored_type(like: Like) -> torch.dtype:
     return dtype
 
 
-def tensor_type(shape: Sequence[Dim], dtype: torch.dtype) -> str:
-    dims = "".join("?x" if isinstance(size, Size) else f"{size}x" for size in shape)
-    sizes = "" if is_static(shape) else f", {write_map(shape)}"
-    return f"tensor<{dims}{ELEMENT_TYPES[dtype]}{sizes}>"
+def tensor_type(shape: Sequence[Dim], dtype: torch.dtype) -> tuple[list[Any], str]:
+    return list(map(to_affine, shape)), ELEMENT_TYPES[dtype]

@@ -101,7 +101,7 @@ converts(aten._adaptive_avg_pool2d)(_pool_converter("adaptive_avg_pool", 2))
 @converts(aten.adaptive_max_pool1d, aten.adaptive_max_pool2d, aten.adaptive_max_pool3d)
 def _adaptive_max_pool(b: Builder, input: Value, output_size: list[int]) -> Value:
     if all(size == 1 for size in output_size) or 0 in output_size:
-        # These decompose, with their indices, into ops that stored statistics name.
+        # These decompose into reductions, which also give the indices.
         raise Unsupported("it is not supported at this size")
     return _batched(b, "adaptive_max_pool", len(output_size), input)
 

@@ -1,49 +1,20 @@
 //===- Nodes.h - The units that XNNPACK runs ------------------------------===//
-//
-// The partitioner and `--convert-nn-to-xnn` both find their work with the same
-// patterns. A node is chosen by lowering it on the side and asking the xnn ops
-// for their limits.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef QOPT_CONVERSION_NNTOXNN_NODES_H
 #define QOPT_CONVERSION_NNTOXNN_NODES_H
 
-#include "qopt/Dialect/QuantPattern/Transforms/MissingValues.h"
-
-#include "mlir/IR/Block.h"
-#include "mlir/IR/Operation.h"
-#include "llvm/ADT/MapVector.h"
-
-#include <bitset>
+#include "qopt/Dialect/XNN/IR/XNNOps.h"
 
 namespace mlir::qopt::xnn {
 
-enum class Precision : uint8_t { Float, Static, Dynamic, WeightOnly, Half };
-
-/// As the option `precisions` spells them. Indexed by `Precision`.
-inline constexpr std::array<StringRef, 5> precisionNames{
-    "fp32", "static", "dynamic", "weight-only", "fp16"};
-
-struct NodeOptions {
-  enum class Weights : uint8_t {
-    /// A layer's weight is a constant, and goes into the delegate.
-    Inside,
-    /// But that of a float `linear` is an input.
-    OutsideForLinear,
-    /// A float weight is an input if it is no constant.
-    AsTheyCome,
-  };
-
-  bool onlyGemms = false;
-  /// Those that GEMM-like ops are taken in.
-  std::bitset<precisionNames.size()> precisions{~0ull};
-  Weights weights = Weights::Inside;
-};
-
-/// Ops that XNNPACK runs as one.
+/// Ops that XNNPACK runs as one: the contents of an `xnn.match`.
 struct Node {
   explicit Node(Operation *root) : root(root) {}
+  explicit Node(MatchOp match);
+
+  /// Whether the ops are what `precision` says. A match that was written by
+  /// hand may not be.
+  bool isWellFormed() const;
 
   /// The ops that the node replaces, in the order they run.
   SmallVector<Operation *, 3> getOps() const;
@@ -70,18 +41,13 @@ struct Node {
   std::string remark;
 };
 
-struct NodeChoice {
-  /// In the order of their roots.
-  std::vector<Node> nodes;
-  /// Why each other reported op, `quantize` or `dequantize` stays on the host.
-  llvm::MapVector<Operation *, std::string> refusals;
-  /// The ops that only nodes read, which each take in a copy.
-  DenseSet<Operation *> absorbed;
-};
+/// Inlines the matches of `block`, and returns them in the order they run.
+/// Fails if one is not well formed.
+FailureOr<std::vector<Node>> inlineMatches(Block &block);
 
-/// Finds all that XNNPACK can run in `block`. Changes nothing.
-NodeChoice chooseNodes(Block &block, const NodeOptions &options,
-                       const quant_pattern::MissingValues &missing);
+/// Fails with the reason if `node` does not lower to ops within XNNPACK's
+/// limits. It reads no weights, and takes unbound observers to be harmless.
+llvm::Error tryLowering(const Node &node);
 
 /// The precision that the report shows for a float layer with this weight.
 StringRef getWeightOnlyName(Value weight);

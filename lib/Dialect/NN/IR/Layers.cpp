@@ -2,6 +2,7 @@
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Groups.h"
 #include "qopt/Support/Verification.h"
 
 using namespace mlir;
@@ -13,6 +14,8 @@ using namespace mlir::qopt::nn;
 OriginAttr nn::getOrigin(Operation *op) {
   if (auto layer = dyn_cast<LayerOpInterface>(op))
     return layer.getOriginAttr();
+  if (has<Primitive>(op))
+    return op->getAttrOfType<OriginAttr>("origin");
   return op->getAttrOfType<OriginAttr>(
       NNDialect::OriginAttrHelper::getNameStr());
 }
@@ -20,6 +23,8 @@ OriginAttr nn::getOrigin(Operation *op) {
 void nn::setOrigin(Operation *op, OriginAttr origin) {
   if (auto layer = dyn_cast<LayerOpInterface>(op))
     return layer.setOriginAttr(origin);
+  if (has<Primitive>(op))
+    return op->setAttr("origin", origin);
   op->setDiscardableAttr(NNDialect::OriginAttrHelper::getNameStr(), origin);
 }
 
@@ -77,14 +82,26 @@ std::string nn::describeSource(Value value) {
   // The limit keeps a model with many such operands from taking quadratic time.
   constexpr size_t maxVisited = 256;
   SetVector<Value> values;
-  values.insert(value);
+  values.insert(value = lookIntoGroup(value));
   for (size_t i = 0; i < std::min(values.size(), maxVisited); ++i) {
     if (auto argument = dyn_cast<BlockArgument>(values[i]))
       return llvm::formatv("depends on input {0}", argument.getArgNumber());
-    values.insert_range(values[i].getDefiningOp()->getOperands());
+    values.insert_range(llvm::map_range(
+        values[i].getDefiningOp()->getOperands(), lookIntoGroup));
   }
   return llvm::formatv("is computed by '{0}'",
                        getLayerName(value.getDefiningOp()));
+}
+
+Operation *nn::getAbsorbedClamp(Operation *op) {
+  if (!isa<WeightedOpInterface>(op) && !has<AbsorbsClamp>(op))
+    return nullptr;
+  return getOnlyUser<ClampOpInterface>(op->getResult(0));
+}
+
+Value nn::getClampedResult(Operation *op) {
+  Operation *clamp = getAbsorbedClamp(op);
+  return (clamp ? clamp : op)->getResult(0);
 }
 
 int64_t nn::detail::countMultiplyAdds(Operation *op) {

@@ -28,6 +28,7 @@ void NNDialect::initialize() {
 #define GET_OP_LIST
 #include "qopt/Dialect/NN/IR/NNOps.cpp.inc"
       >();
+  addPrimitives();
   addInterfaces<AlwaysInlinable>();
 }
 
@@ -39,6 +40,8 @@ LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
   };
   if (attr.getName() == getOriginAttrHelper().getName())
     return require(isa<OriginAttr>(attr.getValue()), "a #nn.origin");
+  if (attr.getName() == getSourceAttrHelper().getName())
+    return require(isa<StringAttr>(attr.getValue()), "a string");
   if (attr.getName() == getSymbolsAttrHelper().getName()) {
     auto list = dyn_cast<ArrayAttr>(attr.getValue());
     return require(list && llvm::all_of(list, llvm::IsaPred<SymbolAttr>),

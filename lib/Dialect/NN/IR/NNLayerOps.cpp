@@ -70,7 +70,7 @@ LogicalResult ConvOp::verify() {
 }
 
 /// The weight is a matrix whose dimension `channelAxis` counts the outputs.
-static LogicalResult verifyProduct(WeightedOpInterface op, size_t channelAxis) {
+static LogicalResult verifyGemm(WeightedOpInterface op, size_t channelAxis) {
   SmallVector<int64_t> shape(getShape(op.getInput()));
   if (shape.empty())
     return op.emitOpError("input must have rank 1 or more");
@@ -85,9 +85,9 @@ static LogicalResult verifyProduct(WeightedOpInterface op, size_t channelAxis) {
   return verifyResultShape(op, shape);
 }
 
-LogicalResult LinearOp::verify() { return verifyProduct(*this, 0); }
-LogicalResult MmOp::verify() { return verifyProduct(*this, 1); }
-LogicalResult AddmmOp::verify() { return verifyProduct(*this, 1); }
+LogicalResult LinearOp::verify() { return verifyGemm(*this, 0); }
+LogicalResult MmOp::verify() { return verifyGemm(*this, 1); }
+LogicalResult AddmmOp::verify() { return verifyGemm(*this, 1); }
 
 int64_t MatmulOp::countMultiplyAdds() {
   return getExample(*this, countElements(getSizes(getType())) *

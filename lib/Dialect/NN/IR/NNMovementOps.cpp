@@ -9,6 +9,12 @@ using namespace mlir::qopt::nn;
 
 LogicalResult ReshapeOp::verify() { return verifyReshape(*this); }
 
+bool ReshapeOp::passesChannelScale(int64_t axis) {
+  return getType().getRank() > axis &&
+         ArrayRef<Size>(getSizes(getInput())).take_front(axis + 1) ==
+             ArrayRef<Size>(getSizes(getType())).take_front(axis + 1);
+}
+
 LogicalResult ExpandOp::verify() {
   return verifyBroadcastsTo(*this, "input", getInput(), getType().getShape());
 }

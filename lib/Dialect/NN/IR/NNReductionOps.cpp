@@ -99,6 +99,10 @@ static LogicalResult verifyAdaptivePool(Operation *op) {
 LogicalResult AdaptiveAvgPoolOp::verify() { return verifyAdaptivePool(*this); }
 LogicalResult AdaptiveMaxPoolOp::verify() { return verifyAdaptivePool(*this); }
 
+bool MeanOp::passesChannelScale(int64_t axis) {
+  return llvm::all_of(getAxes(), [&](int64_t dim) { return dim > axis; });
+}
+
 LogicalResult SoftmaxOp::verify() {
   return verifyAxis(*this, getAxisAttr().getInt());
 }

@@ -1,8 +1,14 @@
 //===- Linears.cpp - The forms of a linear layer --------------------------===//
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/NN/Transforms/Passes.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Support/Verification.h"
+
+namespace mlir::qopt::nn {
+#define GEN_PASS_DEF_NNFLATTENLINEARS
+#include "qopt/Dialect/NN/Transforms/Passes.h.inc"
+} // namespace mlir::qopt::nn
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -54,18 +60,18 @@ static void absorbTranspose(RewriterBase &rewriter, WeightedOpInterface layer) {
 }
 
 void nn::recomposeLinears(RewriterBase &rewriter, Operation *root) {
-  SmallVector<WeightedOpInterface> products;
+  SmallVector<WeightedOpInterface> layers;
   root->walk([&](WeightedOpInterface layer) {
-    if (isa<AddmmOp, MmOp>(layer))
-      products.push_back(layer);
+    if (layer.hasWeightByColumns())
+      layers.push_back(layer);
   });
-  for (WeightedOpInterface layer : products) {
+  for (WeightedOpInterface layer : layers) {
     absorbReshapes(rewriter, layer);
     absorbTranspose(rewriter, layer);
   }
 }
 
-void nn::flattenDeepLinears(Operation *root) {
+static void flattenDeepLinears(Operation *root) {
   IRRewriter rewriter(root->getContext());
   root->walk([&](WeightedOpInterface layer) {
     auto type = cast<RankedTensorType>(layer.getInput().getType());
@@ -90,3 +96,10 @@ void nn::flattenDeepLinears(Operation *root) {
     rewriter.replaceAllUsesExcept(result, after, after);
   });
 }
+
+namespace {
+struct NNFlattenLinearsPass
+    : nn::impl::NNFlattenLinearsBase<NNFlattenLinearsPass> {
+  void runOnOperation() override { flattenDeepLinears(getOperation()); }
+};
+} // namespace

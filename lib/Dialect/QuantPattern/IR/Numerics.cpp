@@ -140,8 +140,8 @@ quant_pattern::includeBlockRanges(ElementsAttr attr,
 
 /// Applies `convert(run, params, result)` to the constant input of a `quantize`
 /// or `dequantize`.
-template <typename From, typename To, typename CastOp, typename Convert>
-static llvm::Expected<ElementsAttr> evaluateCast(CastOp op, Convert convert) {
+template <typename From, typename To, typename QDQOp, typename Convert>
+static llvm::Expected<ElementsAttr> evaluateCast(QDQOp op, Convert convert) {
   llvm::Expected<ElementsAttr> input = evaluateConstantData(op.getInput());
   if (!input)
     return input.takeError();

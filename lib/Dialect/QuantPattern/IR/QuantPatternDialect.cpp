@@ -49,6 +49,7 @@ QuantPatternDialect::verifyOperationAttribute(Operation *op,
   if (!llvm::is_contained(
           {getModelAttrHelper().getName(), getGraphAttrHelper().getName(),
            getConfigAttrHelper().getName(), getBackendAttrHelper().getName(),
+           getNarrowedConfigAttrHelper().getName(),
            getUserAttrHelper().getName()},
           attr.getName()))
     return op->emitError() << "unknown attribute " << attr.getName();

@@ -31,18 +31,18 @@ static LogicalResult verifyGranularity(Operation *op, Value input,
                            << formatShape(blocks);
 }
 
-template <typename CastOp>
-static LogicalResult verifyCast(CastOp op, RankedTensorType stored) {
+template <typename QDQOp>
+static LogicalResult verifyQDQ(QDQOp op, RankedTensorType stored) {
   Type element = op.getStorage().getElementType();
   if (stored.getElementType() != element)
     return op.emitOpError() << "this storage needs a tensor of " << element;
   return verifyGranularity(op, op.getInput(), op.getScale());
 }
 
-LogicalResult QuantizeOp::verify() { return verifyCast(*this, getType()); }
+LogicalResult QuantizeOp::verify() { return verifyQDQ(*this, getType()); }
 
 LogicalResult DequantizeOp::verify() {
-  return verifyCast(*this, getInput().getType());
+  return verifyQDQ(*this, getInput().getType());
 }
 
 StringRef quant_pattern::checkObserverArguments(ObserverMethod method,
@@ -96,4 +96,20 @@ LogicalResult QParamsOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 LogicalResult ObserveOp::verify() {
   return verifyChannelAxis(*this, getInput().getType(), getAxis());
+}
+
+LogicalResult SummaryOp::verify() {
+  if (getRange().size() != 2 || getChannels().size() % 4 != 0)
+    return emitOpError("needs 2 numbers for the range, and 4 for each channel");
+  return success();
+}
+
+Value quant_pattern::getUnrounded(Value value) {
+  while (auto dequantize = value.getDefiningOp<DequantizeOp>()) {
+    auto quantize = dequantize.getInput().getDefiningOp<QuantizeOp>();
+    if (!quantize)
+      break;
+    value = quantize.getInput();
+  }
+  return value;
 }

@@ -13,8 +13,8 @@ def NN_Dialect : Dialect {
   let description = [{
     The ops that quantization and partitioning rules speak of, with PyTorch's
     meaning and layout: the batch first, then channels, then spatial dimensions.
-    Weights are `arith.constant`s. Any other computation may stand beside these
-    ops as `linalg`, `tensor`, `arith` or `math`.
+    Weights are `arith.constant`s. What a model does around its layers is in the
+    [primitives](nn-primitives.md). Ops of any other dialect may stand beside both.
 
     A type with dynamic dimensions gives its whole shape in its encoding, as an
     affine map of symbols. The module lists those in `nn.symbols`, and each must
@@ -31,7 +31,8 @@ def NN_Dialect : Dialect {
     State is an `ml_program.global`. An argument may have an `nn.name`, and an
     argument or a result of `i8` that holds 0 or 1 is marked `nn.boolean`. A result
     with `nn.written_input = i` is no output, but what the model leaves in
-    argument `i`.
+    argument `i`. The module's `nn.source` is its front end's fingerprint of the
+    source model, which ties statistics to that model.
 
     NaN passes through every op. linalg and TOSA can say otherwise, which
     raising keeps in these attributes:
@@ -50,12 +51,14 @@ def NN_Dialect : Dialect {
                               "::mlir::ArrayAttr":$symbols,
                               "::mlir::IntegerSetAttr":$conditions,
                               "::mlir::ArrayAttr":$condition_texts,
+                              "::mlir::StringAttr":$source,
                               "::mlir::StringAttr":$name,
                               "::mlir::UnitAttr":$boolean,
                               "::mlir::IntegerAttr":$written_input,
                               "::mlir::FloatAttr":$nan_as,
                               "::mlir::DenseI64ArrayAttr":$skips_nan,
                               "::mlir::UnitAttr":$finite);
+  let extraClassDeclaration = "void addPrimitives();";
   let hasOperationAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
 }

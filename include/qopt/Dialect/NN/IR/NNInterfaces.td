@@ -3,7 +3,7 @@
 #ifndef QOPT_DIALECT_NN_IR_NNINTERFACES_TD
 #define QOPT_DIALECT_NN_IR_NNINTERFACES_TD
 
-include "mlir/IR/OpBase.td"
+include "qopt/Dialect/NN/IR/NNTraits.td"
 
 def NN_LayerOpInterface : OpInterface<"LayerOpInterface"> {
   let cppNamespace = "::mlir::qopt::nn";
@@ -21,7 +21,7 @@ def NN_LayerOpInterface : OpInterface<"LayerOpInterface"> {
     InterfaceMethod<"The operands that are data and not parameters.",
       "::llvm::MutableArrayRef<::mlir::OpOperand>", "getDataUses", (ins), "",
       "return $_op->getOpOperands();">,
-    InterfaceMethod<"The work of one run; 0 if it is slight or unknown.",
+    InterfaceMethod<"The MACs of one run; 0 if they are few or unknown.",
       "int64_t", "countMultiplyAdds", (ins), "",
       "return ::mlir::qopt::nn::detail::countMultiplyAdds($_op);">,
   ];
@@ -50,6 +50,8 @@ def NN_WeightedOpInterface : OpInterface<"WeightedOpInterface"> {
       "std::pair<float, float>", "getFactors", (ins), "", "return {1, 1};">,
     InterfaceMethod<"The dimension of the result that counts the channels.",
       "int64_t", "getResultChannelAxis">,
+    InterfaceMethod<"Whether the weight is a matrix with a column for each output.",
+      "bool", "hasWeightByColumns", (ins), "", "return false;">,
   ];
   let extraClassDeclaration = [{
     ::mlir::Value getInput() { return getInputMutable().get(); }
@@ -72,9 +74,28 @@ def NN_ClampOpInterface : OpInterface<"ClampOpInterface"> {
   ];
 }
 
-// The op computes nothing: it only picks and arranges elements.
-def NN_DataMovement : NativeOpTrait<"DataMovement"> {
+def NN_ChannelScaleOpInterface : OpInterface<"ChannelScaleOpInterface"> {
   let cppNamespace = "::mlir::qopt::nn";
+  let description = [{
+    An op that may pass on a positive factor of a channel: scaling that channel
+    in all operands scales it in the result. Equalization reaches across it.
+  }];
+  let methods = [
+    InterfaceMethod<"Whether it does for channels along `axis`, which stay there.",
+      "bool", "passesChannelScale", (ins "int64_t":$axis), "", "return true;">,
+  ];
+}
+
+def NN_SingularityOpInterface : OpInterface<"SingularityOpInterface"> {
+  let cppNamespace = "::mlir::qopt::nn";
+  let description = [{
+    An op whose result is not finite where its one or its last operand is zero,
+    so that rounding must keep that operand away from zero.
+  }];
+  let methods = [
+    InterfaceMethod<"", "::mlir::Value", "getSingularOperand", (ins), "",
+      "return $_op->getOperands().back();">,
+  ];
 }
 
 #endif // QOPT_DIALECT_NN_IR_NNINTERFACES_TD

@@ -19,7 +19,7 @@ def NN_ConvOp : NN_Op<"conv",
     [{ $input `,` $weight (`,` $bias^)? `strides` $strides
        `dilations` $dilations `padding` $pad_begin $pad_end
        (`groups` $groups^)? (`transposed` $transposed^)? }],
-    [NN_WeightedOpInterface]> {
+    [NN_InfersType, NN_WeightedOpInterface]> {
   let summary = "Convolution in one, two or three dimensions";
   let description = [{
     The input is `N x C x spatial...`, the weight `O x C/groups x kernel...` and
@@ -47,7 +47,7 @@ def NN_ConvOp : NN_Op<"conv",
 def NN_LinearOp : NN_Op<"linear",
     (ins NN_FloatTensor:$input, NN_FloatTensor:$weight,
          Optional<NN_FloatTensor>:$bias),
-    "$input `,` $weight (`,` $bias^)?", [NN_WeightedOpInterface]> {
+    "$input `,` $weight (`,` $bias^)?", [NN_InfersType, NN_WeightedOpInterface]> {
   let summary = "Fully connected layer";
   let description = [{
     `input * transpose(weight) + bias`, where the input is `... x K`, the weight
@@ -66,6 +66,7 @@ def NN_LinearOp : NN_Op<"linear",
 }
 
 defvar NN_ChannelsAreColumns = !strconcat(NN_OnlyInputIsData, [{
+  bool hasWeightByColumns() { return true; }
   int64_t getResultChannelAxis() { return getType().getRank() - 1; }
   SmallVector<int64_t> getChannelBlocks() {
     return {1, getWeight().getType().getDimSize(1)};
@@ -73,7 +74,7 @@ defvar NN_ChannelsAreColumns = !strconcat(NN_OnlyInputIsData, [{
 }]);
 
 def NN_MmOp : NN_Op<"mm", (ins NN_FloatTensor:$input, NN_FloatTensor:$weight),
-    "$input `,` $weight", [NN_WeightedOpInterface]> {
+    "$input `,` $weight", [NN_InfersType, NN_WeightedOpInterface]> {
   let summary = "Product with one matrix";
   let description = [{
     `input * weight`, where the input is `... x K` and the weight `K x O`.
@@ -92,7 +93,7 @@ def NN_AddmmOp : NN_Op<"addmm",
          DefaultValuedAttr<F32Attr, "1.0">:$alpha,
          DefaultValuedAttr<F32Attr, "1.0">:$beta),
     "$bias `,` $input `,` $weight (`alpha` $alpha^)? (`beta` $beta^)?",
-    [NN_WeightedOpInterface]> {
+    [NN_InfersType, NN_WeightedOpInterface]> {
   let summary = "Product with one matrix, plus a bias";
   let description = [{
     `beta * bias + alpha * input * weight`, where the input is `... x K`, the
@@ -111,7 +112,7 @@ def NN_AddmmOp : NN_Op<"addmm",
 }
 
 def NN_MatmulOp : NN_Op<"matmul", (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs),
-    "$lhs `,` $rhs"> {
+    "$lhs `,` $rhs", [NN_Contraction, NN_IndexArithmetic, NN_InfersType]> {
   let summary = "Products of batches of matrices";
   let description = [{
     The operands are `... x M x K` and `... x K x N`. Their leading dimensions
@@ -125,7 +126,8 @@ def NN_MatmulOp : NN_Op<"matmul", (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs)
 }
 
 def NN_EmbeddingOp : NN_BaseOp<"embedding", [
-    Pure, NN_LayerOpInterface, AllElementTypesMatch<["table", "result"]>]> {
+    Pure, NN_InfersType, NN_KeepsMagnitude, NN_LayerOpInterface,
+    AllElementTypesMatch<["table", "result"]>]> {
   let summary = "Looks up rows of a table";
   let description = [{
     The table is `V x D`, and the result has the input's shape and then `D`. An
@@ -184,7 +186,9 @@ def NN_CheckRangeOp : NN_BaseOp<"check_range", [MemoryEffects<[MemWrite]>]> {
 def NN_BatchNormOp : NN_Op<"batch_norm",
     (ins NN_FloatTensor:$input, NN_FloatTensor:$mean, NN_FloatTensor:$variance,
          NN_FloatTensor:$weight, NN_FloatTensor:$bias, F32Attr:$epsilon),
-    "$input `,` $mean `,` $variance `,` $weight `,` $bias `epsilon` $epsilon"> {
+    "$input `,` $mean `,` $variance `,` $weight `,` $bias `epsilon` $epsilon",
+    [NN_AbsorbsClamp, NN_InfersType, NN_PlainArithmetic]> {
+  let extraClassDefinition = NN_LikeFirstOperand;
   let summary = "Batch normalization with fixed statistics";
   let description = [{
     `(input - mean) / sqrt(variance + epsilon) * weight + bias`, where the four

@@ -6,8 +6,11 @@
 include "qopt/Dialect/NN/IR/NNOpBase.td"
 
 def NN_ReshapeOp : NN_Op<"reshape", (ins NN_Tensor:$input), "$input",
-    [NN_DataMovement], NN_Tensor> {
+    [NN_DataMovement, NN_PassesSomeChannelScales, NN_Relayout, NN_StaysInRange],
+    NN_Tensor> {
   let summary = "The same elements in the result's shape";
+  let hasFolder = 1;
+  let hasCanonicalizeMethod = 1;
   let description = [{
     Flatten, view, squeeze and unsqueeze are all this op. Both types have known
     sizes.
@@ -15,8 +18,9 @@ def NN_ReshapeOp : NN_Op<"reshape", (ins NN_Tensor:$input), "$input",
 }
 
 def NN_ExpandOp : NN_Op<"expand", (ins NN_Tensor:$input), "$input",
-    [NN_DataMovement], NN_Tensor> {
+    [NN_DataMovement, NN_StaysInRange], NN_Tensor> {
   let summary = "Repeats a tensor until it has the result's shape";
+  let hasFolder = 1;
   let description = "The input broadcasts as in NumPy.";
 }
 
@@ -37,8 +41,10 @@ def NN_SizeOp : NN_BaseOp<"size", [Pure]> {
 
 def NN_PermuteOp : NN_Op<"permute",
     (ins NN_Tensor:$input, DenseI64ArrayAttr:$permutation),
-    "$input $permutation", [NN_DataMovement], NN_Tensor> {
+    "$input $permutation",
+    [NN_DataMovement, NN_InfersType, NN_Relayout, NN_StaysInRange], NN_Tensor> {
   let summary = "Reorders dimensions";
+  let hasCanonicalizeMethod = 1;
   let description = [{
     Dimension `i` of the result is dimension `permutation[i]` of the input.
 
@@ -49,8 +55,11 @@ def NN_PermuteOp : NN_Op<"permute",
 }
 
 def NN_CatOp : NN_Op<"cat", (ins Variadic<NN_Tensor>:$inputs, I64Attr:$axis),
-    "$inputs `axis` $axis", [NN_DataMovement], NN_Tensor> {
+    "$inputs `axis` $axis",
+    [NN_ContainsOperands, NN_DataMovement, NN_InfersType, NN_StaysInRange],
+    NN_Tensor> {
   let summary = "Joins tensors along a dimension";
+  let hasFolder = 1;
   let description = [{
     ```mlir
     %y = nn.cat %a, %b axis 1 : (tensor<2x3xf32>, tensor<2x5xf32>) -> tensor<2x8xf32>
@@ -61,7 +70,8 @@ def NN_CatOp : NN_Op<"cat", (ins Variadic<NN_Tensor>:$inputs, I64Attr:$axis),
 def NN_PadOp : NN_Op<"pad",
     (ins NN_FloatTensor:$input, DenseI64ArrayAttr:$pad_begin,
          DenseI64ArrayAttr:$pad_end, F32Attr:$value),
-    "$input $pad_begin $pad_end `value` $value", [NN_DataMovement]> {
+    "$input $pad_begin $pad_end `value` $value",
+    [NN_ContainsOperands, NN_DataMovement, NN_InfersType]> {
   let summary = "Surrounds a tensor with a value";
   let description = [{
     The lists give how many elements go before and after each dimension.
@@ -74,8 +84,10 @@ def NN_PadOp : NN_Op<"pad",
 
 def NN_SliceOp : NN_Op<"slice",
     (ins NN_Tensor:$input, DenseI64ArrayAttr:$offsets, DenseI64ArrayAttr:$strides),
-    "$input `offsets` $offsets `strides` $strides", [NN_DataMovement], NN_Tensor> {
+    "$input `offsets` $offsets `strides` $strides",
+    [NN_DataMovement, NN_KeepsSubrange, NN_StaysInRange], NN_Tensor> {
   let summary = "A part of a tensor, of the result's shape";
+  let hasFolder = 1;
   let description = [{
     Along each dimension, element `i` is the input's `offset + i * stride`.
 

@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECT_NN_IR_NNOPS_H
 #define QOPT_DIALECT_NN_IR_NNOPS_H
 
+#include "qopt/Dialect/NN/IR/NNTraits.h"
 #include "qopt/Support/NamedProperties.h"
 #include "qopt/Support/Sizes.h"
 #include "qopt/Support/Windows.h"
@@ -13,6 +14,7 @@
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/PatternMatch.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/Support/Error.h"
@@ -28,10 +30,6 @@ int64_t countMultiplyAdds(Operation *op);
 #include "qopt/Dialect/NN/IR/NNInterfaces.h.inc"
 
 namespace mlir::qopt::nn {
-
-/// The op computes nothing: it only picks and arranges elements.
-template <typename ConcreteType>
-class DataMovement : public OpTrait::TraitBase<ConcreteType, DataMovement> {};
 
 /// The input positions that a pool sums for one output position, along one
 /// dimension, and what it divides the sum by.
@@ -112,6 +110,13 @@ OpT getOnlyUser(Value value) {
     return nullptr;
   return dyn_cast<OpT>(*value.user_begin());
 }
+
+/// The clamp that alone reads the result of `op`, if a kernel of `op` can apply
+/// it; else null.
+Operation *getAbsorbedClamp(Operation *op);
+
+/// The result of that clamp, or else the one result of `op`.
+Value getClampedResult(Operation *op);
 
 } // namespace mlir::qopt::nn
 

@@ -8,7 +8,9 @@ include "qopt/Dialect/NN/IR/NNOpBase.td"
 class NN_RowNormOp<string mnemonic> : NN_Op<mnemonic,
     (ins NN_FloatTensor:$input, Variadic<NN_FloatTensor>:$parameters,
          F32Attr:$epsilon),
-    "$input (`,` $parameters^)? `epsilon` $epsilon"> {
+    "$input (`,` $parameters^)? `epsilon` $epsilon",
+    [NN_FusedOnHost, NN_InfersType, NN_Normalizing, NN_RowNorm]> {
+  let extraClassDefinition = NN_LikeFirstOperand;
   let extraClassDeclaration = [{
     MutableArrayRef<OpOperand> getDataUses() { return getInputMutable(); }
   }];
@@ -33,7 +35,8 @@ def NN_RmsNormOp : NN_RowNormOp<"rms_norm"> {
 
 def NN_RotaryOp : NN_Op<"rotary",
     (ins NN_FloatTensor:$input, NN_FloatTensor:$cos, NN_FloatTensor:$sin),
-    "$input `,` $cos `,` $sin"> {
+    "$input `,` $cos `,` $sin", [NN_FusedOnHost, NN_InfersType]> {
+  let extraClassDefinition = NN_LikeFirstOperand;
   let summary = "Rotary position embedding";
   let description = [{
     `input * cos + cat(-second, first) * sin`, where `first` and `second` are
@@ -49,7 +52,8 @@ def NN_AttentionOp : NN_Op<"attention",
          DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$tokens_first),
     [{ $query `,` $key `,` $value (`,` $mask^)? `scale` $scale
        (`causal` $causal^)? (`tokens_first` $tokens_first^)? }],
-    [], NN_FloatTensor, /*sameElementType=*/0> {
+    [NN_Contraction, NN_FusedOnHost, NN_InfersType], NN_FloatTensor,
+    /*sameElementType=*/0> {
   let summary = "Scaled dot-product attention";
   let description = [{
     `softmax(scale * query * transpose(key) + mask) * value`. The query is

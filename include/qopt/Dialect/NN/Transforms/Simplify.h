@@ -24,10 +24,8 @@ void eraseDeadOps(Operation *root);
 /// other op, or if a constant's data is missing.
 ElementsAttr evaluate(Operation *op);
 
-/// Puts decomposed linear layers together again, folds data movement and
-/// elementwise ops on constants, and removes ops that change nothing. A
-/// constant whose data is missing stays as it is.
-void simplify(Operation *root);
+/// Creates a constant that belongs to the module that owns `source`, if any.
+Value deriveConstant(OpBuilder &builder, Value source, ElementsAttr value);
 
 /// Takes each `mm` and `addmm` together with the reshapes around it, and makes
 /// one with a transposed weight a `linear`.
@@ -40,10 +38,6 @@ void recomposeTransformerOp(RewriterBase &rewriter, Operation *last);
 /// Makes attention read and write its tensors where they lie, without the
 /// transposes of heads, and the repeats of keys, values and masks around it.
 void absorbDataMovement(RewriterBase &rewriter, AttentionOp op);
-
-/// Reshapes the input of each fully connected layer to a matrix, where its rank
-/// is more than kernels take.
-void flattenDeepLinears(Operation *root);
 
 /// Folds each batch norm of `ops` into the layer before it, and takes it off
 /// the list. Fails, and changes nothing, unless all can be folded. The layer
@@ -59,9 +53,6 @@ public:
 private:
   llvm::StringMap<unsigned> repeats;
 };
-
-/// Gives every reported op within `root` an origin with a name of its own.
-void nameLayers(Operation *root);
 
 } // namespace mlir::qopt::nn
 

@@ -33,7 +33,8 @@ def QuantPattern_Dialect : Dialect {
     the module has four attributes: `quant_pattern.model` and
     `quant_pattern.graph`, digests of the float model that tie statistics to it,
     and `quant_pattern.config` and `quant_pattern.backend`, with which observers
-    can be placed again.
+    can be placed again. Within `--quant-convert`, `quant_pattern.narrowed_config`
+    holds a config that returns ops to float.
 
     `--quant-annotate` writes three more. `quant_pattern.encodings` has an
     encoding, or `unit`, for each result of an op, or one for an argument of a
@@ -44,6 +45,7 @@ def QuantPattern_Dialect : Dialect {
   let discardableAttrs = (ins "::mlir::StringAttr":$model,
                               "::mlir::StringAttr":$graph,
                               "::mlir::StringAttr":$config,
+                              "::mlir::StringAttr":$narrowed_config,
                               "::mlir::StringAttr":$backend,
                               "::mlir::UnitAttr":$keep_float,
                               "::mlir::FloatAttr":$min_scale,

@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H
 #define QOPT_DIALECT_QUANTPATTERN_IR_QUANTPATTERNOPS_H
 
+#include "qopt/Support/Groups.h"
 #include "qopt/Support/NamedProperties.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -23,6 +24,9 @@
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h.inc"
 
 namespace mlir::qopt::quant_pattern {
+
+/// The float value that `value` is a rounded form of, or else `value`.
+Value getUnrounded(Value value);
 
 /// Says what `method` takes instead of `given`; empty if it takes those.
 StringRef checkObserverArguments(ObserverMethod method, ArrayRef<float> given);

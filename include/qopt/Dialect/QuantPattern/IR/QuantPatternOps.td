@@ -7,6 +7,7 @@ include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qopt/Dialect/QuantPattern/IR/QuantPatternBase.td"
 include "qopt/Dialect/QuantPattern/IR/QuantPatternAnnotations.td"
+include "qopt/Support/Groups.td"
 include "qopt/Support/NamedProperties.td"
 
 class QuantPattern_Op<string mnemonic, list<Trait> traits = []>
@@ -23,7 +24,7 @@ def QuantPattern_ZeroPointLikeScale : TypesMatchWith<
     "::llvm::cast<::mlir::RankedTensorType>($_self).clone("
     "::mlir::IntegerType::get($_self.getContext(), 32))">;
 
-class QuantPattern_CastOp<string mnemonic, Type from, Type to>
+class QuantPattern_QDQOp<string mnemonic, Type from, Type to>
     : QuantPattern_Op<mnemonic, [Pure, QuantPattern_ZeroPointLikeScale,
                                  AllShapesMatch<["input", "result"]>]> {
   let arguments = (ins from:$input, QuantPattern_Floats:$scale,
@@ -37,7 +38,7 @@ class QuantPattern_CastOp<string mnemonic, Type from, Type to>
   let hasVerifier = 1;
 }
 
-def QuantPattern_QuantizeOp : QuantPattern_CastOp<"quantize",
+def QuantPattern_QuantizeOp : QuantPattern_QDQOp<"quantize",
     QuantPattern_Floats, QuantPattern_Stored> {
   let summary = "Rounds floats to integers";
   let description = [{
@@ -53,7 +54,7 @@ def QuantPattern_QuantizeOp : QuantPattern_CastOp<"quantize",
   }];
 }
 
-def QuantPattern_DequantizeOp : QuantPattern_CastOp<"dequantize",
+def QuantPattern_DequantizeOp : QuantPattern_QDQOp<"dequantize",
     QuantPattern_Stored, QuantPattern_Floats> {
   let summary = "The floats that integers stand for";
   let description = [{
@@ -169,6 +170,76 @@ def QuantPattern_ObserveOp : QuantPattern_Op<"observe",
                        OptionalAttr<F32Attr>:$rate, OptionalAttr<I64Attr>:$axis);
   let assemblyFormat = [{
     $observer $input (`rate` $rate^)? (`axis` $axis^)? attr-dict `:` type($input)
+  }];
+  let hasVerifier = 1;
+}
+
+def QuantPattern_FusedOp : QuantPattern_Op<"fused", [Qopt_GroupTraits<"YieldOp">]> {
+  let summary = "Ops that are quantized as one";
+  let description = [{
+    Nothing is rounded between the ops of the region. They are quantized as the
+    backend's `pattern` says, and stay in float if there is none. `result_name` is
+    what statistics call the result, if a fold has removed the op that it is named
+    after, and `note` says why the ops are not fused with a neighbour.
+
+    `--quant-fuse` makes this op. `--quant-insert-qdq` puts q/dq pairs around it, and
+    sets `shares` if they must have one observer. `--quant-inline-fused` removes it.
+
+    ```mlir
+    %y = quant_pattern.fused pattern "linear" -> tensor<1x4xf32> {
+      %0 = nn.linear %x, %w : (tensor<1x8xf32>, tensor<4x8xf32>) -> tensor<1x4xf32>
+      %1 = nn.relu %0 : (tensor<1x4xf32>) -> tensor<1x4xf32>
+      quant_pattern.yield %1 : tensor<1x4xf32>
+    }
+    ```
+  }];
+  let arguments = (ins OptionalAttr<StrAttr>:$pattern,
+                       OptionalAttr<StrAttr>:$result_name,
+                       OptionalAttr<StrAttr>:$note, UnitAttr:$shares);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$members);
+  let assemblyFormat = [{
+    oilist(`pattern` $pattern | `result_name` $result_name | `note` $note |
+           `shares` $shares)
+    attr-dict-with-keyword `->` type($results) $members
+  }];
+}
+
+def QuantPattern_YieldOp : Op<QuantPattern_Dialect, "yield",
+    [HasParent<"FusedOp">, Pure, Terminator]> {
+  let summary = "Gives the results of a `fused` op";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let builders = [OpBuilder<(ins), [{ /* Yields nothing. */ }]>];
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def QuantPattern_SummaryOp : QuantPattern_Op<"summary", [MemoryEffects<[MemWrite]>]> {
+  let summary = "What calibration saw of a value";
+  let description = [{
+    The passes within `--quant-convert` hand on in this op what they know of each
+    value that has a static q/dq pair. `--quant-summarize` makes it, and
+    `--quant-fold-weights` removes it.
+
+    | Attribute | Meaning |
+    |---|---|
+    | `key` | the value's name in the statistics |
+    | `range` | its range, if it shared no observer |
+    | `typical` | the median magnitude of the elements that are not next to zero; 0 if only the name is known |
+    | `least` | the least magnitude of all |
+    | `channels` | the minimum, maximum, mean and mean square of one channel after the other |
+    | `sensitive` | why the value must not be rounded with static parameters |
+
+    ```mlir
+    quant_pattern.summary "fc.out" %y range [-1.0, 3.0] typical 0.5 least 0.0 : tensor<1x4xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$key, QuantPattern_Floats:$input,
+                       DenseF32ArrayAttr:$range, F32Attr:$typical, F32Attr:$least,
+                       DefaultValuedOptionalAttr<DenseF32ArrayAttr, "{}">:$channels,
+                       OptionalAttr<StrAttr>:$sensitive);
+  let assemblyFormat = [{
+    $key $input `range` $range `typical` $typical `least` $least
+    (`channels` $channels^)? (`sensitive` $sensitive^)? attr-dict `:` type($input)
   }];
   let hasVerifier = 1;
 }

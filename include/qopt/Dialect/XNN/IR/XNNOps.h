@@ -3,6 +3,7 @@
 #ifndef QOPT_DIALECT_XNN_IR_XNNOPS_H
 #define QOPT_DIALECT_XNN_IR_XNNOPS_H
 
+#include "qopt/Support/Groups.h"
 #include "qopt/Support/NamedProperties.h"
 #include "qopt/Support/Sizes.h"
 #include "qopt/Support/Windows.h"

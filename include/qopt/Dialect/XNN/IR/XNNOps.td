@@ -7,6 +7,7 @@ include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qopt/Dialect/XNN/IR/XNNInterfaces.td"
+include "qopt/Support/Groups.td"
 include "qopt/Support/NamedProperties.td"
 
 def XNN_Dialect : Dialect {
@@ -309,6 +310,57 @@ def XNN_SliceOp : XNN_NodeOp<"slice",
     "$input `offsets` $offsets"> {
   let summary = "A box of adjacent elements, of the result's shape";
   let description = "Input and result have the same element type, and rank 1 or more.";
+}
+
+//===----------------------------------------------------------------------===//
+// Partitioning
+//===----------------------------------------------------------------------===//
+
+def XNN_Precision : I32EnumAttr<"Precision", "arithmetic of a match", [
+  I32EnumAttrCase<"Float", 0, "fp32">,
+  I32EnumAttrCase<"Static", 1, "static">,
+  I32EnumAttrCase<"Dynamic", 2, "dynamic">,
+  I32EnumAttrCase<"WeightOnly", 3, "weight_only">,
+  I32EnumAttrCase<"Half", 4, "fp16">,
+]> {
+  let cppNamespace = XNN_Dialect.cppNamespace;
+}
+
+def XNN_MatchOp : Op<XNN_Dialect, "match",
+    [Qopt_GroupTraits<"YieldOp">, Qopt_NamedProperties]> {
+  let summary = "Ops that XNNPACK runs as one";
+  let description = [{
+    The region holds a layer, then maybe a clamp, and for a `static` layer the
+    `quantize` of the result. Or it holds a `quantize` or a `dequantize` alone. The
+    ops that dequantize the operands stay outside, since other matches may read
+    them too. `remark` says why the match does not run as the graph quantizes it.
+
+    `--xnn-match` makes this op, and `--xnn-outline` and `--convert-matches-to-xnn`
+    remove it.
+
+    ```mlir
+    %y = xnn.match fp32 -> tensor<1x4xf32> {
+      %0 = nn.linear %x, %w : (tensor<1x8xf32>, tensor<4x8xf32>) -> tensor<1x4xf32>
+      xnn.yield %0 : tensor<1x4xf32>
+    }
+    ```
+  }];
+  let useCustomPropertiesEncoding = 1;
+  let arguments = (ins XNN_Precision:$precision, UnitAttr:$weight_is_input,
+                       OptionalAttr<StrAttr>:$remark);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$members);
+  let assemblyFormat = [{
+    $precision oilist(`weight_is_input` $weight_is_input | `remark` $remark)
+    attr-dict-with-keyword `->` type($results) $members
+  }];
+}
+
+def XNN_YieldOp : Op<XNN_Dialect, "yield", [HasParent<"MatchOp">, Pure, Terminator]> {
+  let summary = "Gives the result of a match";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let builders = [OpBuilder<(ins), [{ /* Yields nothing. */ }]>];
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
 #endif // QOPT_DIALECT_XNN_IR_XNNOPS_TD

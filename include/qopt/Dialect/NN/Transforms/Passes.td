@@ -1,0 +1,33 @@
+//===- Passes.td - Passes within the nn dialect ---------------------------===//
+
+#ifndef QOPT_DIALECT_NN_TRANSFORMS_PASSES_TD
+#define QOPT_DIALECT_NN_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def NNNameLayers : Pass<"nn-name-layers", "::mlir::ModuleOp"> {
+  let summary = "Give each layer an origin with a name of its own";
+  let description = "A name that repeats gets `@1`, `@2` and so on.";
+}
+
+def NNSimplify : Pass<"nn-simplify", "::mlir::ModuleOp"> {
+  let summary = "Fold constants, and recompose layers from their parts";
+  let description = [{
+    Computes data movement and elementwise ops on constants, and removes ops that
+    change nothing. Finds linear layers, RMS norms, tanh-GELUs and rotary
+    embeddings that are written in primitives, and lets attention read its tensors
+    where they lie. A constant whose data is missing stays as it is.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def NNFlattenLinears : Pass<"nn-flatten-linears", "::mlir::ModuleOp"> {
+  let summary = "Reshape a linear layer's input of rank above 6 to a matrix";
+}
+
+def NNNameLocations : Pass<"nn-name-locations", "::mlir::ModuleOp"> {
+  let summary = "Put each layer's name into its location";
+  let description = "Lowerings keep locations, so the steps of a plan get those names.";
+}
+
+#endif // QOPT_DIALECT_NN_TRANSFORMS_PASSES_TD

@@ -1,0 +1,159 @@
+//===- Scans.cpp - Extremes, scans and sorting ----------------------------===//
+
+#include "Lowerings.h"
+#include "Scalars.h"
+
+#include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::qopt;
+using namespace mlir::qopt::nn;
+using Predicate = Scalars::Predicate;
+using Combine = Value (Scalars::*)(Value, Value);
+
+static Value reduce(Scalars &s, Value input, ArrayRef<int64_t> axes,
+                    TypedAttr identity, Combine combine) {
+  return s.b.createReduction(input, axes, identity, [&](ValueRange x) {
+    return (s.*combine)(x[0], x[1]);
+  });
+}
+
+static Value findExtreme(Scalars &s, Value input, ArrayRef<int64_t> axes,
+                         bool greatest) {
+  using Kind = arith::AtomicRMWKind;
+  Type type = getElementTypeOrSelf(input);
+  Kind kind = type.isF32() ? (greatest ? Kind::maximumf : Kind::minimumf)
+                           : (greatest ? Kind::maxs : Kind::mins);
+  return reduce(s, input, axes,
+                arith::getIdentityValueAttr(kind, type, s.b, s.b.getLoc()),
+                greatest ? &Scalars::max : &Scalars::min);
+}
+
+/// The least place that holds the extreme, which is NaN if any element is.
+static Value findPlace(Scalars &s, Value input, int64_t axis, bool greatest) {
+  Value extreme = findExtreme(s, input, axis, greatest);
+  IntegerAttr none = s.b.getI64IntegerAttr(INT64_MAX);
+  return s.b.createReduction({input, extreme}, axis, none, [&](ValueRange x) {
+    Value matches =
+        s.logicalOr(s.compare(Predicate::eq, x[0], x[1]), s.isNaN(x[0]));
+    Value here = s.convert(s.getPlace(axis + 1).back(), none.getType());
+    return s.min(x[2],
+                 s.select(matches, here, arith::ConstantOp::create(s.b, none)));
+  });
+}
+
+static SmallVector<Value> at(ValueRange row, int64_t axis, Value index) {
+  SmallVector<Value> place(row);
+  place[axis] = index;
+  return place;
+}
+
+static Value scan(Scalars &s, Value input, int64_t axis, int identity,
+                  Combine combine) {
+  LinalgBuilder &b = s.b;
+  Type element = getElementTypeOrSelf(input);
+  Type carried = element.isF32() ? b.getF64Type() : element;
+  Value start =
+      s.convert(arith::ConstantIntOp::create(b, identity, 64), carried);
+  Sizes rows = reduceSizes(getSizes(input), axis, /*keepDims=*/true);
+  return s.loop(input, rows, [&](Value tensor, ValueRange row) {
+    auto step = [&](OpBuilder &nested, Location, Value i, ValueRange last) {
+      OpBuilder::InsertionGuard guard(b);
+      b.restoreInsertionPoint(nested.saveInsertionPoint());
+      SmallVector<Value> place = at(row, axis, i);
+      Value total =
+          (s.*combine)(last[1], s.convert(s.load(last[0], place), carried));
+      Value stored = s.store(s.convert(total, element), last[0], place);
+      scf::YieldOp::create(b, ValueRange{stored, total});
+    };
+    Value zero = s.index(0), one = s.index(1);
+    Value count = s.index(getSizes(input)[axis]);
+    return scf::ForOp::create(b, zero, count, one, ValueRange{tensor, start},
+                              step)
+        .getResult(0);
+  });
+}
+
+/// An insertion sort that keeps only the best `count`. Most elements of a long
+/// row then cost one comparison.
+static Value sort(Scalars &s, ArgsortOp op) {
+  int64_t axis = op.getAxisAttr().getInt();
+  Value input = op.getInput(), one = s.index(1);
+  Size count = getSizes(op.getType())[axis];
+  Type i64 = s.b.getI64Type();
+
+  auto insert = [&](Value sorted, ValueRange row, Value added) {
+    // NaN counts as the greatest.
+    auto beats = [&](Value other) {
+      Value x = s.load(input, at(row, axis, added));
+      Value y = s.load(input, at(row, axis, other));
+      if (!op.getDescending())
+        std::swap(x, y);
+      return s.logicalOr(
+          s.compare(Predicate::sgt, x, y),
+          s.logicalAnd(s.isNaN(x), s.compare(Predicate::eq, y, y)));
+    };
+    Value last = s.min(added, s.index(count - 1));
+    Value enters = s.logicalOr(s.compare(Predicate::eq, last, added),
+                               beats(s.load(sorted, at(row, axis, last))));
+    Value steps = s.select(enters, s.add(last, one), s.index(0));
+    // From the back, each entry that the new one beats moves down by one.
+    return s.loop(sorted, ValueRange(steps), [&](Value list, ValueRange step) {
+      Value here = s.sub(last, step[0]);
+      Value old = s.load(list, at(row, axis, here));
+      Value before = s.load(list, at(row, axis, s.sub(here, one)));
+      Value isFree =
+          s.logicalOr(s.compare(Predicate::eq, step[0], 0), beats(old));
+      Value moves =
+          s.logicalAnd(s.compare(Predicate::sgt, here, 0), beats(before));
+      Value entry =
+          s.select(moves, before, s.select(isFree, s.convert(added, i64), old));
+      return s.store(entry, list, at(row, axis, here));
+    });
+  };
+
+  Value zeros = s.b.createFilled(getSizes(op.getType()), s.b.getZeroAttr(i64));
+  Sizes loops = reduceSizes(getSizes(input), axis, /*keepDims=*/true);
+  loops.push_back(getSizes(input)[axis]);
+  return s.loop(zeros, loops, [&](Value sorted, ValueRange indices) {
+    return insert(sorted, indices.drop_back(), indices.back());
+  });
+}
+
+Value nn::lowerScan(LinalgBuilder &b, Operation *op) {
+  Scalars s(b);
+  Type element = getElementTypeOrSelf(op->getResult(0));
+  return TypeSwitch<Operation *, Value>(op)
+      .Case([&](AllOp op) {
+        return reduce(s, op.getInput(), op.getAxes(), b.getOneAttr(element),
+                      &Scalars::logicalAnd);
+      })
+      .Case([&](AnyOp op) {
+        return reduce(s, op.getInput(), op.getAxes(), b.getZeroAttr(element),
+                      &Scalars::logicalOr);
+      })
+      .Case([&](ProdOp op) {
+        return reduce(s, op.getInput(), op.getAxes(), b.getOneAttr(element),
+                      &Scalars::mul);
+      })
+      .Case<AmaxOp, AminOp>([&](auto op) {
+        return findExtreme(s, op.getInput(), op.getAxes(), isa<AmaxOp>(op));
+      })
+      .Case<ArgmaxOp, ArgminOp>([&](auto op) {
+        return findPlace(s, op.getInput(), op.getAxis(), isa<ArgmaxOp>(op));
+      })
+      .Case([&](CumprodOp op) {
+        return scan(s, op.getInput(), op.getAxis(), 1, &Scalars::mul);
+      })
+      .Case([&](CumsumOp op) {
+        return scan(s, op.getInput(), op.getAxis(), 0, &Scalars::add);
+      })
+      .Case([&](ArgsortOp op) { return sort(s, op); })
+      .Default(Value());
+}

@@ -1,0 +1,12 @@
+qopt_layer(Qopt QoptPartition
+  CheckRanges.cpp
+  GemmPatterns.cpp
+  Grouping.cpp
+  InlineDelegates.cpp
+  Match.cpp
+  NodePatterns.cpp
+  NodeSet.cpp
+  NormalizeQDQ.cpp
+  Outline.cpp
+  Outlining.cpp
+)

@@ -1,0 +1,8 @@
+qopt_layer(Qopt QoptPipeline
+  Flags.cpp
+  InitAll.cpp
+  Passes.cpp
+  Pipelines.cpp
+  Report.cpp
+  RunPasses.cpp
+)

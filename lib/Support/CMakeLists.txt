@@ -1,0 +1,14 @@
+qopt_layer(Qopt QoptSupport
+  Constants.cpp
+  Error.cpp
+  Files.cpp
+  Groups.cpp
+  Interrupt.cpp
+  Nesting.cpp
+  Parallel.cpp
+  Permute.cpp
+  Rewriting.cpp
+  Sizes.cpp
+  Suggest.cpp
+  Verification.cpp
+)

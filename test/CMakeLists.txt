@@ -28,10 +28,10 @@ if(QOPT_ENABLE_RUNTIME)
   find_package(GTest)
   if(GTest_FOUND)
     add_executable(qopt-compiler-tests
-      Config/BackendTest.cpp Dialect/QuantPattern/IR/AnnotationsTest.cpp)
+      Quantization/Config/BackendTest.cpp Dialect/QuantPattern/IR/AnnotationsTest.cpp)
     target_link_libraries(qopt-compiler-tests PRIVATE Qopt GTest::gtest_main)
     add_executable(qopt-runtime-tests Runtime/RuntimeTest.cpp
-      Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/ArenaLayout.cpp)
+      Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Core/ArenaLayout.cpp)
     target_include_directories(qopt-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
     target_link_libraries(qopt-runtime-tests PRIVATE QoptRuntime GTest::gtest_main)
     list(APPEND commands
@@ -42,7 +42,7 @@ if(QOPT_ENABLE_RUNTIME)
 endif()
 
 if(QOPT_ENABLE_PYTHON)
-  list(APPEND tested _native)
+  list(APPEND tested qopt-python)
   set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python)
   set(pytest ${Python_EXECUTABLE} -m pytest --numprocesses=auto)
   if(QOPT_SANITIZER)

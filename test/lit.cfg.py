@@ -5,7 +5,7 @@ import lit.formats
 config.name = "qopt"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["Inputs", "python"]
+config.excludes = ["Inputs", "Integration", "python"]
 config.test_source_root = f"{config.qopt_source_dir}/test"
 config.test_exec_root = f"{config.qopt_build_dir}/test"
 config.environment["PATH"] = os.pathsep.join(

@@ -1,5 +1,5 @@
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/docs/reference)
-foreach(folder Conversion Import Partition Pipeline Quantization Runtime
+foreach(folder Conversion Driver Import Partition Pipeline Quantization
     Dialect/NN/IR Dialect/NN/Transforms Dialect/Plan/IR Dialect/QuantPattern/IR
     Dialect/XNN/IR Dialect/XNN/Transforms)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
@@ -30,7 +30,12 @@ qopt_tablegen(Dialect/XNN/IR/XNNInterfaces.td
   Dialect/XNN/IR/XNNInterfaces.h.inc -gen-op-interface-decls
   Dialect/XNN/IR/XNNInterfaces.cpp.inc -gen-op-interface-defs)
 
-qopt_dialect(Dialect/Plan/IR/Plan plan)
+set(stem Dialect/Plan/IR/Plan)
+qopt_dialect(${stem} plan
+  ${stem}Attrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=plan"
+  ${stem}Attrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=plan"
+  ${stem}Enums.h.inc -gen-enum-decls
+  ${stem}Enums.cpp.inc -gen-enum-defs)
 
 qopt_passes(Dialect/NN/Transforms NN nn)
 qopt_passes(Dialect/XNN/Transforms XNN xnn)
@@ -39,11 +44,4 @@ qopt_passes(Quantization Quantization quant)
 qopt_passes(Conversion QoptConversion conversion)
 qopt_passes(Partition Partition partition)
 qopt_passes(Pipeline QoptPipeline pipeline)
-qopt_passes(CodeGen QoptCodeGen codegen)
-
-if(QOPT_ENABLE_RUNTIME)
-  add_custom_command(OUTPUT Runtime/Plan_generated.h DEPENDS Runtime/Plan.fbs
-    COMMAND ${FlatBuffers_COMPILER} --cpp --scoped-enums --gen-object-api
-            -o Runtime ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/Plan.fbs)
-  add_custom_target(qopt-plan-header DEPENDS Runtime/Plan_generated.h)
-endif()
+qopt_passes(Driver QoptDriver codegen)

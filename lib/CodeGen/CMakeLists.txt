@@ -1,9 +1,6 @@
-# From lowered IR to something that runs: plans, weights and native kernels.
-add_library(QoptCodeGen SHARED
+qopt_layer(QoptCompiler QoptCodeGen
   CompileKernels.cpp
-  Executable.cpp
   ExpandMath.cpp
-  RuntimeCalls.cpp
   SaveFolder.cpp
   SaveModel.cpp
   SizeTable.cpp
@@ -12,9 +9,3 @@ add_library(QoptCodeGen SHARED
   WriteDelegate.cpp
   WritePlan.cpp
 )
-add_dependencies(QoptCodeGen qopt-plan-header)
-target_link_libraries(QoptCodeGen PUBLIC Qopt QoptRuntime)
-target_link_options(QoptCodeGen PRIVATE LINKER:--no-undefined)
-if(QOPT_ENABLE_PCH)
-  target_precompile_headers(QoptCodeGen PRIVATE ../PrecompiledHeaders.h)
-endif()

@@ -1,34 +1,30 @@
 //===- CompileKernels.cpp - From LLVM IR to machine code ------------------===//
 
-#include "Kernels.h"
-
+#include "qopt/CodeGen/Artifact.h"
 #include "qopt/Support/Interrupt.h"
 
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
-#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
-#include "llvm/TargetParser/Host.h"
 
 #include <mutex>
 
 using namespace mlir::qopt;
 namespace orc = llvm::orc;
 
-static orc::JITTargetMachineBuilder getTarget(uint32_t level) {
+static orc::JITTargetMachineBuilder describe(const Target &cpu) {
   static std::once_flag once;
   std::call_once(once, [] {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
   });
-  orc::JITTargetMachineBuilder target(
-      (llvm::Triple(llvm::sys::getProcessTriple())));
+  orc::JITTargetMachineBuilder target(cpu.triple);
   target.setRelocationModel(llvm::Reloc::PIC_)
-      .setCodeModel(llvm::CodeModel::Small);
-  if (level != 0)
-    target.setCPU(level == 1 ? "x86-64" : "x86-64-v" + std::to_string(level));
+      .setCodeModel(llvm::CodeModel::Small)
+      .setCPU(cpu.cpu);
   return target;
 }
 
@@ -70,15 +66,14 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
       .run(module, modules);
 }
 
-llvm::Expected<std::string> mlir::qopt::compileKernels(StringRef bitcode,
-                                                       uint32_t level) {
+llvm::Expected<std::string> Artifact::compileKernels(const Target &cpu) const {
   SkipWhenInterrupted gate;
   llvm::LLVMContext context;
   context.setOptPassGate(gate);
   auto module = llvm::parseBitcodeFile({bitcode, "kernels"}, context);
   if (!module)
     return module.takeError();
-  auto machine = getTarget(level).createTargetMachine();
+  auto machine = describe(cpu).createTargetMachine();
   if (!machine)
     return machine.takeError();
   optimize(**module, **machine);
@@ -90,22 +85,4 @@ llvm::Expected<std::string> mlir::qopt::compileKernels(StringRef bitcode,
   if (llvm::Error error = checkInterrupt())
     return error;
   return (*object)->getBuffer().str();
-}
-
-llvm::Expected<LoadedKernels> mlir::qopt::loadKernels(StringRef object) {
-  auto jit =
-      orc::LLJITBuilder().setJITTargetMachineBuilder(getTarget(0)).create();
-  if (!jit)
-    return jit.takeError();
-  if (llvm::Error error =
-          (*jit)->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)))
-    return error;
-  auto table = (*jit)->lookup(qopt_runtime::kernelsSymbol);
-  if (!table)
-    return table.takeError();
-  LoadedKernels kernels{{}, std::move(*jit)};
-  for (const auto *entry = table->toPtr<qopt_runtime::Kernel *>(); *entry;
-       ++entry)
-    kernels.entries.push_back(*entry);
-  return kernels;
 }

@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_CODEGEN_KERNELS_H
 #define QOPT_LIB_CODEGEN_KERNELS_H
 
-#include "qopt/Runtime/Internal.h"
+#include "qopt/Runtime/Format/Files.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -18,18 +18,6 @@ LogicalResult expandMath(ModuleOp module);
 /// `plan.kernel` ops.
 llvm::Expected<std::string> translateKernels(ArrayRef<func::FuncOp> functions,
                                              size_t numSymbols);
-
-/// An object file for x86-64-v`level`, or with 0 for any other processor of
-/// this one's architecture.
-llvm::Expected<std::string> compileKernels(StringRef bitcode, uint32_t level);
-
-struct LoadedKernels {
-  std::vector<qopt_runtime::Kernel> entries;
-  /// Keeps the machine code loaded.
-  std::shared_ptr<void> owner;
-};
-
-llvm::Expected<LoadedKernels> loadKernels(StringRef object);
 
 } // namespace mlir::qopt
 

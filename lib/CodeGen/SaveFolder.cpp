@@ -8,7 +8,7 @@
 
 #include "SaveFolder.h"
 
-#include "qopt/Runtime/Internal.h"
+#include "qopt/Runtime/Format/Files.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Interrupt.h"
 

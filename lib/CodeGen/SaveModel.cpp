@@ -1,13 +1,12 @@
 //===- SaveModel.cpp - Write a saved model --------------------------------===//
 
-#include "SaveModel.h"
+#include "qopt/CodeGen/Artifact.h"
 
-#include "Kernels.h"
 #include "SaveFolder.h"
 
+#include "qopt/Runtime/Format/Files.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
-#include "qopt/Support/Suggest.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -21,17 +20,6 @@ using llvm::Error;
 using llvm::Expected;
 namespace fs = llvm::sys::fs;
 
-static Expected<uint32_t> readLevel(StringRef cpu) {
-  static constexpr std::array<StringRef, 5> names{
-      "native", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
-  std::optional<size_t> index = findChoice(cpu, names);
-  if (!index)
-    return makeError("{0}", describeUnknown("cpu", cpu, names));
-  if (getProcessorLevel() == 0)
-    return makeError("models can be saved only on x86-64");
-  return *index == 0 ? getProcessorLevel() : *index;
-}
-
 static Error writeBytes(const Twine &file, StringRef bytes) {
   return writeFile(file.str(), [&](raw_ostream &os) {
     os << bytes;
@@ -41,11 +29,12 @@ static Error writeBytes(const Twine &file, StringRef bytes) {
 
 /// Returns the digest of the library.
 static Expected<uint64_t> writeKernels(const std::string &folder,
-                                       StringRef bitcode, uint32_t level) {
+                                       const Artifact &artifact,
+                                       const Target &cpu) {
   llvm::ErrorOr<std::string> linker = llvm::sys::findProgramByName("ld");
   if (!linker)
     return makeError("it needs the linker 'ld'; install binutils");
-  Expected<std::string> code = compileKernels(bitcode, level);
+  Expected<std::string> code = artifact.compileKernels(cpu);
   if (!code)
     return code.takeError();
   std::string object = folder + "/kernels.o", log = folder + "/ld.log";
@@ -74,10 +63,11 @@ static StringRef asBytes(ArrayRef<T> values) {
           values.size() * sizeof(T)};
 }
 
-void qopt::writeWeightsFile(raw_ostream &os, const Program &program,
-                            SavedHeader &header) {
+/// Also fills in what `header` says of the weights.
+static void writeWeightsFile(raw_ostream &os, const Artifact &artifact,
+                             SavedHeader &header) {
   std::vector<uint64_t> digests;
-  for (auto [bytes, digest] : program.weights.getEntries()) {
+  for (auto [bytes, digest] : artifact.weights.getEntries()) {
     os << llvm::toStringRef(bytes);
     os.write_zeros(getPaddedSize(bytes.size()) - bytes.size());
     header.weightsBytes += getPaddedSize(bytes.size());
@@ -86,9 +76,9 @@ void qopt::writeWeightsFile(raw_ostream &os, const Program &program,
   header.weightsDigest = llvm::xxh3_64bits(asBytes<uint64_t>(digests));
 }
 
-std::string qopt::makePlanFile(const Program &program, SavedHeader header,
-                               StringRef notes) {
-  StringRef plan = asBytes<uint8_t>({program.plan.data(), program.plan.size()});
+static std::string makePlanFile(const Artifact &artifact, SavedHeader header,
+                                StringRef notes) {
+  StringRef plan = artifact.getPlan();
   header.planBytes = plan.size();
   auto join = [&] {
     return (asBytes<SavedHeader>(header) + plan + notes).str();
@@ -97,42 +87,42 @@ std::string qopt::makePlanFile(const Program &program, SavedHeader header,
   return join();
 }
 
-static Error writeFiles(const std::string &folder, const Program &program,
-                        StringRef bitcode, uint32_t level, StringRef notes) {
+static Error writeFiles(const std::string &folder, const Artifact &artifact,
+                        const Target &cpu, StringRef notes) {
   SavedHeader header;
-  if (bitcode.empty()) {
+  if (artifact.bitcode.empty()) {
     if (Error error = writeBytes(folder + "/" + kernelsFile, ""))
       return error;
   } else {
-    header.level = level;
+    header.level = cpu.getLevel();
     if (Error error =
-            writeKernels(folder, bitcode, level).moveInto(header.kernelsDigest))
+            writeKernels(folder, artifact, cpu).moveInto(header.kernelsDigest))
       return error;
   }
 
   if (Error error = writeFile(folder + "/" + weightsFile, [&](raw_ostream &os) {
-        writeWeightsFile(os, program, header);
+        writeWeightsFile(os, artifact, header);
         return Error::success();
       }))
     return error;
   return writeBytes(folder + "/" + planFile,
-                    makePlanFile(program, header, notes));
+                    makePlanFile(artifact, header, notes));
 }
 
-static Error save(StringRef folder, const Program &program, StringRef bitcode,
-                  StringRef cpu, StringRef notes) {
-  Expected<uint32_t> level = readLevel(cpu);
-  if (!level)
-    return level.takeError();
-  return replaceSave(folder, [&](const std::string &draft) {
-    return writeFiles(draft, program, bitcode, *level, notes);
-  });
-}
-
-Error qopt::saveModel(StringRef folder, const Program &program,
-                      StringRef bitcode, StringRef cpu, StringRef notes) {
-  if (Error error = save(folder, program, bitcode, cpu, notes))
+Error Artifact::save(StringRef folder, const Target &cpu,
+                     StringRef notes) const {
+  if (Error error = replaceSave(folder, [&](const std::string &draft) {
+        return writeFiles(draft, *this, cpu, notes);
+      }))
     return makeError("cannot save the model in '{0}': {1}", folder,
                      llvm::toString(std::move(error)));
   return Error::success();
+}
+
+std::pair<std::string, std::string> Artifact::getFiles() const {
+  std::string bytes;
+  llvm::raw_string_ostream os(bytes);
+  SavedHeader header;
+  writeWeightsFile(os, *this, header);
+  return {makePlanFile(*this, header, /*notes=*/""), bytes};
 }

@@ -3,7 +3,7 @@
 #ifndef QOPT_LIB_CODEGEN_SIZETABLE_H
 #define QOPT_LIB_CODEGEN_SIZETABLE_H
 
-#include "qopt/Runtime/Plan_generated.h"
+#include "qopt/Runtime/Format/Plan_generated.h"
 #include "qopt/Support/Sizes.h"
 
 #include "llvm/Support/Error.h"

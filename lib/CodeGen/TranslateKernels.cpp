@@ -3,8 +3,8 @@
 #include "Kernels.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
-#include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Support/Error.h"
+#include "qopt/Support/RunPasses.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"

@@ -1,6 +1,6 @@
 //===- WeightTable.cpp - The constants of a model, each once --------------===//
 
-#include "WeightTable.h"
+#include "qopt/CodeGen/WeightTable.h"
 
 #include "qopt/Support/Parallel.h"
 

@@ -1,6 +1,6 @@
 //===- WriteDelegate.cpp - From xnn ops to a plan's subgraph --------------===//
 
-#include "WritePlan.h"
+#include "WriteDelegate.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"

@@ -1,7 +1,9 @@
 //===- WritePlan.cpp - From lowered IR to a plan and its weights ----------===//
 
-#include "WritePlan.h"
+#include "Kernels.h"
+#include "WriteDelegate.h"
 
+#include "qopt/CodeGen/Artifact.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
@@ -31,32 +33,53 @@ namespace {
 
 class PlanWriter {
 public:
-  explicit PlanWriter(func::FuncOp entry)
-      : entry(entry), module(entry->getParentOfType<ModuleOp>()),
-        symbols(module),
-        sizes(entry.getContext(), nn::getSymbols(module).size()) {}
+  explicit PlanWriter(ModuleOp module)
+      : module(module), symbols(module),
+        sizes(module.getContext(), nn::getSymbols(module).size()) {}
 
-  Expected<Program> write();
+  Expected<Artifact> write();
 
 private:
   Expected<uint32_t> getBuffer(Value memref);
   Expected<qopt_plan::Buffer> describeBuffer(Value whole);
   Error writeTensor(qopt_plan::TensorT &tensor, Value memref, Type type,
                     DictionaryAttr attributes, const Twine &defaultName);
-  Error writeResult(unsigned index, Value memref);
-  Error writeSymbols();
+  Error writeResult(qopt_plan::EntryT &written, func::FuncOp entry,
+                    unsigned index);
+  Error writeSymbols(qopt_plan::EntryT &written, func::FuncOp entry);
+  Error writeEntry(func::FuncOp entry);
+  void writeConditions();
 
-  Error writeStep(Operation *op);
-  Error write(StepT &step, plan::DelegateOp op);
+  Expected<uint32_t> writeRegion(Block &block);
+  Error writeStep(StepT &step, Operation *op);
+  Error writeCall(StepT &step, Action action, StringRef callee);
+  Error writeRegions(StepT &step, Action action, Operation *op);
+  Error write(StepT &step, plan::DelegateOp op) {
+    return writeCall(step, Action::RunDelegate, op.getCallee());
+  }
+  Error write(StepT &step, plan::GemmOp op) {
+    step.weights = static_cast<qopt_plan::WeightFormat>(op.getWeights());
+    return writeCall(step, Action::RunGemm, op.getCallee());
+  }
+  Error write(StepT &step, plan::MeanOp op) {
+    step.is_required = op.getRequired();
+    return writeCall(step, Action::RunMean, op.getCallee());
+  }
+  Error write(StepT &step, plan::IfOp op) {
+    return writeRegions(step, Action::If, op);
+  }
+  Error write(StepT &step, plan::WhileOp op) {
+    return writeRegions(step, Action::While, op);
+  }
   Error write(StepT &step, plan::KernelOp op);
   Error write(StepT &step, plan::AttentionOp op);
   Error write(StepT &step, plan::CheckIndicesOp op);
   Error write(StepT &step, plan::CheckRangeOp op);
   Error write(StepT &step, plan::ObserveOp op);
 
-  func::FuncOp entry;
   ModuleOp module;
   SymbolTable symbols;
+  size_t numEntries = 0;
   qopt_plan::PlanT plan;
   WeightTable weights;
   SizeTable sizes;
@@ -149,36 +172,58 @@ Error PlanWriter::writeTensor(qopt_plan::TensorT &tensor, Value memref,
       .moveInto(tensor.type);
 }
 
-Error PlanWriter::writeResult(unsigned index, Value memref) {
-  auto written = entry.getResultAttrOfType<IntegerAttr>(
+Error PlanWriter::writeResult(qopt_plan::EntryT &written, func::FuncOp entry,
+                              unsigned index) {
+  Value memref = entry.front().back().getOperand(index);
+  auto input = entry.getResultAttrOfType<IntegerAttr>(
       index, nn::NNDialect::WrittenInputAttrHelper::getNameStr());
-  if (!written)
-    return writeTensor(append(plan.outputs), memref,
+  if (!input)
+    return writeTensor(append(written.outputs), memref,
                        plan::getSignature(entry).getResult(index),
                        entry.getResultAttrDict(index), "output" + Twine(index));
   Expected<uint32_t> buffer = getBuffer(memref);
   if (buffer)
-    plan.written_inputs.emplace_back(written.getInt(), *buffer);
+    written.written_inputs.emplace_back(input.getInt(), *buffer);
   return buffer.takeError();
 }
 
-Error PlanWriter::writeSymbols() {
+/// Whether the sizes within `entry`, or those of its results, depend on
+/// `symbol`.
+static bool usesSymbol(func::FuncOp entry, unsigned symbol) {
+  bool uses = false;
+  auto visit = [&](AffineMapAttr map) {
+    uses |= map.getValue().isFunctionOfSymbol(symbol);
+  };
+  plan::getSignature(entry).walk([&](RankedTensorType type) {
+    if (auto map = dyn_cast_if_present<AffineMapAttr>(type.getEncoding()))
+      visit(map);
+  });
+  entry.walk([&](nn::SizeOp op) { visit(op.getMapAttr()); });
+  return uses;
+}
+
+Error PlanWriter::writeSymbols(qopt_plan::EntryT &written, func::FuncOp entry) {
   for (auto [index, symbol] : llvm::enumerate(nn::getSymbols(module))) {
-    std::optional<nn::SymbolSource> source =
-        nn::findSymbolSource(plan::getSignature(entry), index);
-    if (!source)
+    qopt_plan::SymbolT &own = append(written.symbols);
+    own.name = symbol.getName().str();
+    own.min = symbol.getMin();
+    own.max = symbol.getMax();
+    own.example = symbol.getExample();
+    if (std::optional<nn::SymbolSource> source =
+            nn::findSymbolSource(plan::getSignature(entry), index)) {
+      own.input = source->input;
+      own.dim = source->dim;
+      own.factor = source->factor;
+      own.offset = source->offset;
+    } else if (numEntries == 1 || usesSymbol(entry, index)) {
       return makeError("no dimension of an input gives the size {0}",
                        symbol.getName());
-    qopt_plan::SymbolT &written = append(plan.symbols);
-    written.name = symbol.getName().str();
-    written.min = symbol.getMin();
-    written.max = symbol.getMax();
-    written.example = symbol.getExample();
-    written.input = source->input;
-    written.dim = source->dim;
-    written.factor = source->factor;
-    written.offset = source->offset;
+    }
   }
+  return Error::success();
+}
+
+void PlanWriter::writeConditions() {
   if (IntegerSetAttr set =
           nn::NNDialect::ConditionsAttrHelper(module.getContext())
               .getAttr(module))
@@ -190,15 +235,22 @@ Error PlanWriter::writeSymbols() {
               .getAttr(module))
     for (StringRef text : texts.getAsValueRange<StringAttr>())
       plan.condition_texts.emplace_back(text);
-  return Error::success();
 }
 
-Error PlanWriter::write(StepT &step, plan::DelegateOp op) {
-  step.action = Action::RunDelegate;
+Error PlanWriter::writeCall(StepT &step, Action action, StringRef callee) {
+  step.action = action;
   step.index = plan.delegates.size();
-  return writeDelegate(symbols.lookup<func::FuncOp>(op.getCallee()), weights,
-                       sizes)
+  return writeDelegate(symbols.lookup<func::FuncOp>(callee), weights, sizes)
       .moveInto(append(plan.delegates));
+}
+
+Error PlanWriter::writeRegions(StepT &step, Action action, Operation *op) {
+  step.action = action;
+  for (Region &region : op->getRegions())
+    if (Error error =
+            writeRegion(region.front()).moveInto(step.regions.emplace_back()))
+      return error;
+  return Error::success();
 }
 
 Error PlanWriter::write(StepT &step, plan::KernelOp op) {
@@ -273,8 +325,7 @@ Error PlanWriter::write(StepT &step, plan::ObserveOp op) {
   return Error::success();
 }
 
-Error PlanWriter::writeStep(Operation *op) {
-  StepT &step = append(plan.steps);
+Error PlanWriter::writeStep(StepT &step, Operation *op) {
   step.layer = nn::getLayerName(op);
   step.count = sizes.insert(Size(0));
   for (Value operand : op->getOperands())
@@ -284,27 +335,52 @@ Error PlanWriter::writeStep(Operation *op) {
         return error;
   return TypeSwitch<Operation *, Error>(op)
       .Case<plan::AttentionOp, plan::CheckIndicesOp, plan::CheckRangeOp,
-            plan::DelegateOp, plan::KernelOp, plan::ObserveOp>(
+            plan::DelegateOp, plan::GemmOp, plan::IfOp, plan::KernelOp,
+            plan::MeanOp, plan::ObserveOp, plan::WhileOp>(
           [&](auto typed) { return write(step, typed); })
       .DefaultUnreachable("every op of the dialect is a step");
 }
 
-Expected<Program> PlanWriter::write() {
+Expected<uint32_t> PlanWriter::writeRegion(Block &block) {
+  uint32_t index = plan.regions.size();
+  qopt_plan::RegionT &region = append(plan.regions);
+  for (Operation &op : block)
+    if (isa<plan::PlanDialect>(op.getDialect()))
+      if (Error error = writeStep(append(region.steps), &op))
+        return error;
+  return index;
+}
+
+Error PlanWriter::writeEntry(func::FuncOp entry) {
+  qopt_plan::EntryT &written = append(plan.entries);
+  written.name = entry.getName();
   FunctionType signature = plan::getSignature(entry);
   for (auto [i, input] : llvm::enumerate(entry.getArguments()))
     if (Error error =
-            writeTensor(append(plan.inputs), input, signature.getInput(i),
+            writeTensor(append(written.inputs), input, signature.getInput(i),
                         entry.getArgAttrDict(i), "input" + Twine(i)))
       return error;
-  if (Error error = writeSymbols())
+  if (Error error = writeSymbols(written, entry))
     return error;
-  for (Operation &op : entry.front())
-    if (isa<plan::PlanDialect>(op.getDialect()))
-      if (Error error = writeStep(&op))
-        return error;
-  for (auto [i, output] : llvm::enumerate(entry.front().back().getOperands()))
-    if (Error error = writeResult(i, output))
+  if (Error error = writeRegion(entry.front()).moveInto(written.body))
+    return error;
+  for (unsigned i = 0; i < entry.getNumResults(); ++i)
+    if (Error error = writeResult(written, entry, i))
       return error;
+  return Error::success();
+}
+
+Expected<Artifact> PlanWriter::write() {
+  Target target = plan::getTarget(module);
+  plan.target = std::make_unique<qopt_plan::TargetT>();
+  plan.target->architecture = target.triple.getArchName();
+  auto entries = llvm::filter_to_vector(module.getOps<func::FuncOp>(),
+                                        [](auto op) { return op.isPublic(); });
+  numEntries = entries.size();
+  for (func::FuncOp entry : entries)
+    if (Error error = writeEntry(entry))
+      return error;
+  writeConditions();
   if (Error error = sizes.take().moveInto(plan.sizes))
     return error;
 
@@ -315,10 +391,15 @@ Expected<Program> PlanWriter::write() {
   }
   flatbuffers::FlatBufferBuilder builder;
   qopt_plan::FinishPlanBuffer(builder, qopt_plan::Plan::Pack(builder, &plan));
-  return Program{builder.Release(), std::move(weights),
-                 llvm::to_vector(kernels.keys())};
+  Artifact artifact{target, builder.Release(), std::move(weights), {}};
+  if (!kernels.empty())
+    if (Error error = translateKernels(llvm::to_vector(kernels.keys()),
+                                       nn::getSymbols(module).size())
+                          .moveInto(artifact.bitcode))
+      return error;
+  return artifact;
 }
 
-Expected<Program> qopt::writePlan(func::FuncOp entry) {
-  return PlanWriter(entry).write();
+Expected<Artifact> Artifact::generate(ModuleOp module) {
+  return PlanWriter(module).write();
 }

@@ -1,6 +1,7 @@
 qopt_layer(Qopt QoptConversion
   LinalgBuilder.cpp
   LinalgToPlan/Bufferize.cpp
+  LinalgToPlan/ControlFlow.cpp
   LinalgToPlan/Fuse.cpp
   LinalgToPlan/GroupKernels.cpp
   LinalgToPlan/LinalgToPlan.cpp

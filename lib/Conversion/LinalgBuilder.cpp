@@ -108,14 +108,14 @@ Value LinalgBuilder::createSlice(Value whole, ArrayRef<int64_t> offsets,
       getStrides(*this, strides, sizes.size()));
 }
 
-Value LinalgBuilder::createInsert(Value part, Value whole,
+Value LinalgBuilder::createInsert(Value slice, Value whole,
                                   ArrayRef<Size> offsets,
                                   ArrayRef<int64_t> strides) {
-  if (llvm::is_contained(getShape(part), 0))
+  if (llvm::is_contained(getShape(slice), 0))
     return whole;
   return tensor::InsertSliceOp::create(
-      *this, part, whole, getIndices(*this, offsets),
-      getIndices(*this, getSizes(part)),
+      *this, slice, whole, getIndices(*this, offsets),
+      getIndices(*this, getSizes(slice)),
       getStrides(*this, strides, offsets.size()));
 }
 

@@ -1,4 +1,4 @@
-//===- Raising.h - The parts of --raise-to-nn -----------------------------===//
+//===- Raising.h - The steps of --raise-to-nn -----------------------------===//
 
 #ifndef QOPT_LIB_IMPORT_RAISING_H
 #define QOPT_LIB_IMPORT_RAISING_H

@@ -293,7 +293,7 @@ static Value findMean(NNBuilder &b, Operation *op) {
 }
 
 /// `x * sigmoid(x)`, and `x * (1 / y)`.
-static Value mergeProduct(NNBuilder &b, Operation *op) {
+static Value mergeMultiplies(NNBuilder &b, Operation *op) {
   if (!isa<MulOp>(op))
     return nullptr;
   for (unsigned side : {0, 1}) {
@@ -333,6 +333,6 @@ struct RecomposePattern : OpInterfaceRewritePattern<LayerOpInterface> {
 void qopt::populateRecomposePatterns(RewritePatternSet &patterns) {
   for (auto *function :
        {mergeMovement, mergePadding, putConstantLast, sinkPermute, sinkReshape,
-        foldIntoLayer, mergeClamps, mergeSums, findMean, mergeProduct})
+        foldIntoLayer, mergeClamps, mergeSums, findMean, mergeMultiplies})
     patterns.add<RecomposePattern>(patterns.getContext(), function);
 }

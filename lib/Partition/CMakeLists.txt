@@ -9,4 +9,5 @@ qopt_layer(Qopt QoptPartition
   NormalizeQDQ.cpp
   Outline.cpp
   Outlining.cpp
+  SelectKernels.cpp
 )

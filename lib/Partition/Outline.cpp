@@ -27,7 +27,10 @@ static void explain(const Group &group, std::optional<unsigned> delegate) {
     for (Operation *op : node->getOps())
       nn::explain(
           op, delegate ? nn::Execution{delegate, node->getPrecisionName().str(),
-                                       node->remark}
+                                       node->remark,
+                                       op == node->root
+                                           ? ""
+                                           : nn::getLayerName(node->root).str()}
                        : nn::Execution{std::nullopt, nn::floatPrecision.str(),
                                        "it only moves data, and no op that "
                                        "computes shares a delegate with it"});

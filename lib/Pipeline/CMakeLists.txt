@@ -4,5 +4,4 @@ qopt_layer(Qopt QoptPipeline
   Passes.cpp
   Pipelines.cpp
   Report.cpp
-  RunPasses.cpp
 )

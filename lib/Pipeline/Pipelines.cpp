@@ -26,7 +26,7 @@ using namespace mlir::qopt::quant_pattern;
 
 /// Patterns match from the last op backwards, but whether an op shares an
 /// observer depends on the ops before it. So all groups are made before any
-/// pair.
+/// q/dq pair.
 static void placeQDQ(OpPassManager &pm) {
   pm.addPass(createQuantFuse());
   pm.addPass(createQuantInsertQDQ());
@@ -140,6 +140,7 @@ void qopt::buildConvertToXNNPipeline(OpPassManager &pm) {
 
 /// Leaves one host function, in upstream's dialects but for sizes and steps.
 static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
+  // The passes that follow would fold a pair of upstream's q/dq ops away.
   pm.addPass(createRaiseQDQ());
   pm.addPass(createConvertQuantPatternToLinalg());
   pm.addPass(createConvertNNToLinalg({keepAttention}));
@@ -164,6 +165,10 @@ void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
   buildLowerDelegatesPipeline(pm);
   lowerHostToLinalg(pm, /*keepAttention=*/true);
   pm.addPass(createConvertLinalgToPlan());
+  // This comes last, so that the many small steps are not bufferized one by
+  // one.
+  pm.addPass(createQoptSetTarget());
+  pm.addPass(xnn::createXNNSelectKernels());
 }
 
 void qopt::buildReferencePipeline(OpPassManager &pm) {

@@ -31,14 +31,14 @@ private:
   function_ref<Decision &(StringRef)> lookUp;
 };
 
-/// A number of layers, and their multiply-adds.
+/// A number of layers, and their MACs.
 struct Tally {
   void add(const Decision &decision) {
     ++layers;
-    multiplyAdds += decision.multiplyAdds;
+    macs += decision.macs;
   }
 
-  int64_t layers = 0, multiplyAdds = 0;
+  int64_t layers = 0, macs = 0;
 };
 
 struct Totals {
@@ -47,14 +47,12 @@ struct Totals {
       all.add(decision);
       if (decision.execution.precision != nn::floatPrecision)
         byPrecision[decision.execution.precision].add(decision);
-      if (std::optional<unsigned> delegate = decision.execution.delegate) {
-        delegated.add(decision);
+      if (std::optional<unsigned> delegate = decision.execution.delegate)
         delegates = std::max(delegates, *delegate + 1);
-      }
     }
   }
 
-  Tally all, delegated;
+  Tally all;
   /// All but float.
   std::map<StringRef, Tally> byPrecision;
   unsigned delegates = 0;
@@ -79,10 +77,23 @@ llvm::Error Report::record(MLIRContext &context,
   return result;
 }
 
+void Report::setLayersOnOwnKernels(ArrayRef<std::string> layers) {
+  onOwnKernels.clear();
+  onOwnKernels.insert_range(layers);
+}
+
+StringRef Report::getEngine(const Decision &decision) const {
+  const nn::Execution &execution = decision.execution;
+  if (onOwnKernels.contains(execution.fusedInto.empty() ? decision.name
+                                                        : execution.fusedInto))
+    return "qopt";
+  return execution.delegate ? "xnnpack" : "llvm";
+}
+
 /// Why a layer is not quantized as its rule asks, or not in a delegate.
 static std::string getReason(const Decision &decision) {
   const auto &[rule, isQuantized, whyNotAsAsked] = decision.quantization;
-  const auto &[delegate, precision, whyNotRun] = decision.execution;
+  const auto &[delegate, precision, whyNotRun, _] = decision.execution;
   if (whyNotAsAsked.empty())
     return whyNotRun;
   if (whyNotRun.empty() || whyNotRun == whyNotAsAsked ||
@@ -101,6 +112,7 @@ json::Value Report::toJSON() const {
         {"precision", decision.execution.precision},
         {"rule", decision.quantization.rule},
         {"delegate", decision.execution.delegate},
+        {"engine", getEngine(decision)},
         {"reason", reason.empty() ? json::Value(nullptr) : reason}});
   }
   return json::Object{{"delegates", Totals(decisions).delegates},
@@ -113,11 +125,11 @@ static std::string formatCount(int64_t count, StringRef noun) {
 
 static std::string formatShare(Tally part, Tally whole) {
   std::string text = formatCount(part.layers, "op");
-  if (whole.multiplyAdds == 0)
+  if (whole.macs == 0)
     return text;
   // Rounding down keeps 100% for when nothing is left out.
-  int64_t tenths = part.multiplyAdds * 1000 / whole.multiplyAdds;
-  return llvm::formatv("{0}, {1}.{2}% of the multiply-adds", text, tenths / 10,
+  int64_t tenths = part.macs * 1000 / whole.macs;
+  return llvm::formatv("{0}, {1}.{2}% of the MACs", text, tenths / 10,
                        tenths % 10);
 }
 
@@ -130,7 +142,7 @@ static void printLeftBehind(raw_ostream &os, ArrayRef<Decision> decisions,
   SmallVector<const Decision *> heaviestFirst(
       llvm::make_pointer_range(decisions));
   llvm::stable_sort(heaviestFirst, [](const Decision *a, const Decision *b) {
-    return a->multiplyAdds > b->multiplyAdds;
+    return a->macs > b->macs;
   });
   llvm::MapVector<std::string, Group, llvm::StringMap<unsigned>> byReason;
   for (const Decision *decision : heaviestFirst) {
@@ -149,7 +161,7 @@ static void printLeftBehind(raw_ostream &os, ArrayRef<Decision> decisions,
 
   auto groups = byReason.takeVector();
   llvm::stable_sort(groups, [](const auto &a, const auto &b) {
-    return a.second.tally.multiplyAdds > b.second.tally.multiplyAdds;
+    return a.second.tally.macs > b.second.tally.macs;
   });
   for (const auto &[reason, group] :
        ArrayRef(groups).take_front(maxReasonsShown))
@@ -173,6 +185,11 @@ void Report::print(raw_ostream &os) const {
     printShare("in " + precision, tally);
   if (totals.byPrecision.empty())
     printShare("in int8", {});
-  printShare("on XNNPACK", totals.delegated);
+  llvm::StringMap<Tally> byEngine;
+  for (const Decision &decision : decisions)
+    byEngine[getEngine(decision)].add(decision);
+  if (byEngine.contains("qopt"))
+    printShare("on qopt's kernels", byEngine["qopt"]);
+  printShare("on XNNPACK", byEngine["xnnpack"]);
   printLeftBehind(os, decisions, totals.all);
 }

@@ -14,6 +14,7 @@ qopt_layer(Qopt QoptQuantization
   Config/Document.cpp
   Config/ObjectType.cpp
   Config/OpPattern.cpp
+  Config/ParseDocument.cpp
   Config/PythonRegex.cpp
   Config/QConfig.cpp
   Convert/Bind.cpp
@@ -46,3 +47,11 @@ qopt_layer(Qopt QoptQuantization
   Statistics/Summaries.cpp
   Statistics/Summarize.cpp
 )
+
+# These read config files: their encoding, their YAML and their regexes.
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(Parsers REQUIRED IMPORTED_TARGET GLOBAL libfyaml>=0.7.12 oniguruma>=6.9.7)
+target_include_directories(QoptQuantization SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+target_link_libraries(QoptQuantization PRIVATE PkgConfig::Parsers)
+target_link_libraries(Qopt PRIVATE PkgConfig::Parsers)

@@ -1,31 +1,44 @@
+set(schema ${PROJECT_SOURCE_DIR}/include/qopt/Runtime/Format/Plan.fbs)
+set(generated ${PROJECT_BINARY_DIR}/include/qopt/Runtime/Format)
+add_custom_command(OUTPUT ${generated}/Plan_generated.h DEPENDS ${schema}
+  COMMAND ${FlatBuffers_COMPILER} --cpp --scoped-enums --gen-object-api -o ${generated} ${schema})
+add_custom_target(qopt-plan-header DEPENDS ${generated}/Plan_generated.h)
+
 add_library(QoptRuntime SHARED
-  ArenaLayout.cpp
-  Attention.cpp
-  CheckDataFlow.cpp
-  CheckShapes.cpp
-  CheckValues.cpp
-  Context.cpp
-  DefineNodes.cpp
-  DefineValues.cpp
-  ForkDelay.cpp
-  Layout.cpp
-  LoadedDelegate.cpp
-  LongMean.cpp
-  MlirCalls.cpp
-  Model.cpp
-  Observer.cpp
-  PackedWeights.cpp
-  Processor.cpp
-  Products/Product.cpp
-  Runtime.cpp
-  SavedModel.cpp
-  Sizes.cpp
-  StartThreads.cpp
-  Subgraph.cpp
-  ThreadPool.cpp
+  Core/ArenaLayout.cpp
+  Core/CheckValues.cpp
+  Core/Context.cpp
+  Core/ForkDelay.cpp
+  Core/Layout.cpp
+  Core/LoadedDelegate.cpp
+  Core/MlirCalls.cpp
+  Core/Model.cpp
+  Core/Observer.cpp
+  Core/PackedWeights.cpp
+  Core/Processor.cpp
+  Core/Runtime.cpp
+  Core/SavedModel.cpp
+  Core/Session.cpp
+  Core/Sizes.cpp
+  Core/StartThreads.cpp
+  Core/ThreadPool.cpp
+  Format/CheckDataFlow.cpp
+  Format/CheckShapes.cpp
+  Format/Migrate.cpp
+  Format/Verify.cpp
+  Kernels/Generic/Attention.cpp
+  Kernels/Generic/Gemm.cpp
+  Kernels/Generic/Mean.cpp
+  Xnnpack/DefineNodes.cpp
+  Xnnpack/DefineValues.cpp
+  Xnnpack/Subgraph.cpp
+  Xnnpack/WeightsCache.cpp
 )
 add_dependencies(QoptRuntime qopt-plan-header)
 set_target_properties(QoptRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
+set_source_files_properties(Core/Model.cpp PROPERTIES
+  COMPILE_DEFINITIONS QOPT_ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}")
+target_include_directories(QoptRuntime PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(QoptRuntime SYSTEM
   PUBLIC $<BUILD_INTERFACE:${FlatBuffers_INCLUDE_DIR}> PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -33,12 +46,12 @@ target_link_libraries(QoptRuntime PRIVATE XNNPACK::XNNPACK ${CMAKE_DL_LIBS})
 # Other libraries in the process export their own XNNPACK and pthreadpool.
 target_link_options(QoptRuntime PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:--gc-sections)
-# See StartThreads.cpp.
+# See Core/StartThreads.cpp.
 target_link_options(QoptRuntime PRIVATE LINKER:--wrap=pthread_create)
 
 function(qopt_attention_kernel lanes)
   set(target QoptAttention${lanes})
-  add_library(${target} OBJECT AttentionKernel.cpp)
+  add_library(${target} OBJECT Kernels/Generic/AttentionKernel.cpp)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
   target_compile_definitions(${target} PRIVATE
     QOPT_LANES=${lanes} QOPT_KERNEL_NAME=attentionKernel${lanes})
@@ -48,8 +61,8 @@ endfunction()
 
 qopt_attention_kernel(4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 Products/Avx2Direct.cpp Products/Avx2Winograd.cpp)
-  set(vnni Products/VnniDepthwise.cpp Products/VnniDirect.cpp)
+  set(avx2 Kernels/X86/Avx2Direct.cpp Kernels/X86/Avx2Winograd.cpp)
+  set(vnni Kernels/X86/VnniDepthwise.cpp Kernels/X86/VnniDirect.cpp)
   target_sources(QoptRuntime PRIVATE ${avx2} ${vnni})
   # A fused multiply-add that XNNPACK lacks would round otherwise.
   set_source_files_properties(${avx2} PROPERTIES

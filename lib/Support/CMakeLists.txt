@@ -8,6 +8,7 @@ qopt_layer(Qopt QoptSupport
   Parallel.cpp
   Permute.cpp
   Rewriting.cpp
+  RunPasses.cpp
   Sizes.cpp
   Suggest.cpp
   Verification.cpp

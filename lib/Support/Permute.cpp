@@ -106,9 +106,10 @@ void qopt::forEachRun(ArrayRef<int64_t> shape, ArrayRef<int64_t> blocks,
     return forEachInParallel(rowSize, total, [&](int64_t block) {
       visit(block, block * length, (block + 1) * length);
     });
-  int64_t rowsOfPart = numRows / blocks.front();
-  forEachInParallel(blocks.front(), total, [&](int64_t part) {
-    for (int64_t row : llvm::seq(part * rowsOfPart, (part + 1) * rowsOfPart)) {
+  int64_t rowsOfChunk = numRows / blocks.front();
+  forEachInParallel(blocks.front(), total, [&](int64_t chunk) {
+    for (int64_t row :
+         llvm::seq(chunk * rowsOfChunk, (chunk + 1) * rowsOfChunk)) {
       int64_t first = 0, stride = rowSize, rest = row;
       for (auto [size, count] : llvm::reverse(llvm::zip(rows, blocks))) {
         first += rest % size / (size / count) * stride;

@@ -7,10 +7,13 @@ if(QOPT_SANITIZER STREQUAL address)
   set(libfuzzer ${sanitizer_folder}/libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a)
 
   # Only the readers tell libFuzzer what they cover: it would slow the rest down.
-  file(GLOB readers ${lib}/Config/*.cpp ${lib}/Support/Nesting.cpp
-    ${lib}/Runtime/*.cpp ${lib}/Runtime/Products/Product.cpp)
+  file(GLOB readers ${lib}/Quantization/Config/*.cpp
+    ${lib}/Quantization/Statistics/Statistics*.cpp ${lib}/Support/Nesting.cpp
+    ${lib}/Runtime/Core/*.cpp ${lib}/Runtime/Format/*.cpp ${lib}/Runtime/Xnnpack/*.cpp
+    ${lib}/Runtime/Kernels/Generic/*.cpp)
   list(FILTER readers EXCLUDE REGEX "Kernel\\.cpp$")
-  set_source_files_properties(${readers} TARGET_DIRECTORY Qopt QoptRuntime PROPERTIES
+  set_source_files_properties(${readers}
+    TARGET_DIRECTORY QoptQuantization QoptRuntime QoptSupport PROPERTIES
     COMPILE_OPTIONS ${coverage} SKIP_PRECOMPILE_HEADERS ON)
 endif()
 

@@ -11,7 +11,7 @@ using namespace mlir::qopt;
 static void checkConfig(const Config &config) {
   for (const Rule &rule : config.getRules())
     if (rule.regex)
-      rule.regex("layer1.0.conv1");
+      llvm::consumeError(rule.regex("layer1.0.conv1").takeError());
   std::string stored = config.serialize();
   llvm::Expected<Config> again = Config::parse(stored, "");
   if (!again)

@@ -33,7 +33,7 @@ static void loadAndRun(std::string_view bytes) {
 }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-  // Half of the inputs go to the runtime's own products, where it has them.
+  // Half of the inputs go to the runtime's own GEMM kernels, where it has them.
   if (size / 8 % 2)
     setenv("QOPT_KERNELS", "xnnpack", /*overwrite=*/1);
   else

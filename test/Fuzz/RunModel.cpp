@@ -2,7 +2,7 @@
 
 #include "RunModel.h"
 
-#include "Runtime/Context.h"
+#include "Runtime/Core/Context.h"
 
 #include <algorithm>
 
@@ -14,8 +14,12 @@ static bool isSmall(const qopt_plan::PlanT &plan, const Sizes &sizes) {
   size_t greatest = 0;
   for (const qopt_plan::Buffer &buffer : plan.buffers)
     greatest = std::max(greatest, sizes[buffer.size()]);
-  for (const auto &step : plan.steps)
-    greatest = std::max(greatest, sizes[step->count]);
+  // A loop may never end.
+  for (const auto &region : plan.regions)
+    for (const auto &step : region->steps)
+      greatest = std::max(greatest, step->action == qopt_plan::Action::While
+                                        ? SIZE_MAX
+                                        : sizes[step->count]);
   for (const auto &delegate : plan.delegates) {
     for (const auto &value : delegate->values)
       greatest =
@@ -27,12 +31,13 @@ static bool isSmall(const qopt_plan::PlanT &plan, const Sizes &sizes) {
   return greatest <= maxElements;
 }
 
-static void run(const Model &model, const Sizes &sizes, Context &context) {
+static void run(const Sizes &sizes, Context &context) {
   static const std::vector<char> zeros(maxElements);
-  std::vector<QoptTensor> inputs = model.inputs, outputs = model.outputs;
+  std::vector<QoptTensor> inputs = sizes.entry.inputs,
+                          outputs = sizes.entry.outputs;
   std::vector<std::vector<int64_t>> shapes(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    Shape shape = sizes.getShape(model.plan.inputs[i]->shape);
+    Shape shape = sizes.getShape(sizes.entry.plan.inputs[i]->shape);
     shapes[i].assign(shape.begin(), shape.end());
     inputs[i].shape = shapes[i].data();
     inputs[i].data = zeros.data();
@@ -47,18 +52,17 @@ static void run(const Model &model, const Sizes &sizes, Context &context) {
 }
 
 void runModel(const std::shared_ptr<const Model> &model) {
-  std::vector<int64_t> symbols;
-  for (const auto &symbol : model->plan.symbols)
-    symbols.push_back(symbol->example);
-  Sizes example(*model, symbols);
+  const Entry &entry = model->entries.back();
+  std::vector<int64_t> symbols = entry.getExampleSymbols();
+  Sizes example(*model, entry, symbols);
   if (!isSmall(model->plan, example))
     return;
-  Context context(model, /*threads=*/1);
-  run(*model, example, context);
+  Context context(model, entry, /*threads=*/1);
+  run(example, context);
 
   for (int64_t &symbol : symbols)
     symbol = symbol / 2 + 3;
-  if (Sizes other(*model, symbols);
+  if (Sizes other(*model, entry, symbols);
       !symbols.empty() && isSmall(model->plan, other))
-    run(*model, other, context);
+    run(other, context);
 }

@@ -3,7 +3,7 @@
 #ifndef QOPT_TEST_FUZZ_RUNMODEL_H
 #define QOPT_TEST_FUZZ_RUNMODEL_H
 
-#include "Runtime/Model.h"
+#include "Runtime/Core/Model.h"
 
 /// Runs the model on zeros, at its example sizes and at other ones. It leaves
 /// out sizes that would merely take long, and throws what the runtime does.

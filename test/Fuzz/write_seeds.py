@@ -14,12 +14,11 @@ import torch
 from torch import nn
 
 import qopt
-from harness import draw
+from harness import ROOT, draw
+from op_cases import FLOAT, INT8
 from random_checks import UnfitError, prepare
 from random_models import RECIPES, generate
-from test_ops import FLOAT, INT8
 
-ROOT = Path(__file__).parents[2]
 HEADER_BYTES, MAX_BYTES = 64, 12_000
 
 

@@ -1,6 +1,6 @@
 //===- ArenaLayoutTest.cpp - Tests of buffer planning ---------------------===//
 
-#include "Runtime/ArenaLayout.h"
+#include "Runtime/Core/ArenaLayout.h"
 
 #include "gtest/gtest.h"
 

@@ -1,7 +1,7 @@
 //===- RuntimeTest.cpp - Tests of the C API -------------------------------===//
 
+#include "qopt/Runtime/Format/Plan_generated.h"
 #include "qopt/Runtime/Internal.h"
-#include "qopt/Runtime/Plan_generated.h"
 
 #include "gtest/gtest.h"
 
@@ -28,13 +28,18 @@ protected:
   static constexpr uint32_t length = 0, four = 1, bytes = 2;
 
   RuntimeTest() {
-    add(plan.symbols) = {{}, "n", 1, 8, 4, 0, 0, 1, 0};
+    plan.target = std::make_unique<TargetT>();
+    plan.target->architecture = "x86_64";
+    add(plan.regions);
+    EntryT &entry = add(plan.entries);
+    entry.name = "main";
+    add(entry.symbols) = {{}, "n", 1, 8, 4, 0, 0, 1, 0};
     plan.sizes = {{0, 0, 0, Operation::Symbol},
                   {4, 0, 0, Operation::Number},
                   {0, length, four, Operation::Multiply}};
     plan.buffers.assign(2, {bytes, 0, Space::Arena});
-    add(plan.inputs) = {{}, "x", ElementType::Float32, {length}, 0};
-    add(plan.outputs) = {{}, "y", ElementType::Float32, {length}, 1};
+    add(entry.inputs) = {{}, "x", ElementType::Float32, {length}, 0};
+    add(entry.outputs) = {{}, "y", ElementType::Float32, {length}, 1};
     add(plan.observers).name = "sum";
     addStep(Action::RunKernel, {0});
     addStep(Action::Observe, {0});
@@ -62,7 +67,7 @@ protected:
   }
 
   void addStep(Action action, std::vector<uint32_t> buffers) {
-    StepT &step = add(plan.steps);
+    StepT &step = add(plan.regions[0]->steps);
     step.action = action;
     step.buffers = std::move(buffers);
   }
@@ -185,7 +190,7 @@ TEST_F(RuntimeTest, RefusesASizeThatUsesItself) {
 }
 
 TEST_F(RuntimeTest, RefusesAMissingKernel) {
-  plan.steps[0]->index = 1;
+  plan.regions[0]->steps[0]->index = 1;
   EXPECT_EQ(load(), "the plan runs a kernel that the host code lacks");
 }
 

@@ -1,6 +1,6 @@
 //===- qopt-opt.cpp - mlir-opt with qopt's dialects and passes ------------===//
 
-#include "qopt/CodeGen/Passes.h"
+#include "qopt/Driver/Passes.h"
 #include "qopt/InitAll.h"
 #include "qopt/Support/Files.h"
 #include "qopt/Support/Nesting.h"
@@ -63,7 +63,7 @@ int main(int argc, char **argv) {
   registerAllPasses();
   qopt::registerPasses();
 #ifdef QOPT_HAS_RUNTIME
-  registerCodeGenPasses();
+  registerDriverPasses();
 #endif
   auto [input, output] = registerAndParseCLIOptions(
       argc, argv, "Quantizes models and partitions them for XNNPACK\n",

@@ -1,6 +1,6 @@
 //===- QoptPlugin.cpp - qopt as a plugin for mlir-opt ---------------------===//
 
-#include "qopt/CodeGen/Passes.h"
+#include "qopt/Driver/Passes.h"
 #include "qopt/InitAll.h"
 
 #include "mlir/Tools/Plugins/DialectPlugin.h"
@@ -16,7 +16,7 @@ static void registerPassesOnce() {
   std::call_once(once, [] {
     qopt::registerPasses();
 #ifdef QOPT_HAS_RUNTIME
-    qopt::registerCodeGenPasses();
+    qopt::registerDriverPasses();
 #endif
   });
 }

@@ -1,15 +1,30 @@
 set(package ${PROJECT_BINARY_DIR}/python/qopt)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOSTRIP
-  BindBuilder.cpp BindExecutable.cpp Bindings.cpp BindProbes.cpp Graph.cpp Probes.cpp Sites.cpp)
-target_compile_definitions(_native PRIVATE QOPT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_native PRIVATE QoptCodeGen)
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+nanobind_add_module(qopt-python-runtime NB_SUPPRESS_WARNINGS NOSTRIP Runtime/BindSession.cpp)
+target_compile_definitions(qopt-python-runtime PRIVATE QOPT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(qopt-python-runtime PRIVATE QoptRuntime)
+set_target_properties(qopt-python-runtime PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}/runtime)
+
+nanobind_add_module(qopt-python NB_SUPPRESS_WARNINGS NOSTRIP
+  Compiler/BindBuilder.cpp
+  Compiler/Bindings.cpp
+  Compiler/BindProbes.cpp
+  Compiler/Graph.cpp
+  Compiler/InsertionPoints.cpp
+  Compiler/Probes.cpp
+)
+target_link_libraries(qopt-python PRIVATE QoptCompiler)
+set_target_properties(qopt-python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(qopt-python qopt-python-runtime)
 
 # Links, so that an edit to the Python source needs no build.
-file(GLOB sources CONFIGURE_DEPENDS qopt/*.py qopt/*.pyi qopt/*.css qopt/py.typed)
-file(MAKE_DIRECTORY ${package})
+file(GLOB_RECURSE stale ${package}/*.py ${package}/*.pyi ${package}/*.css)
+file(REMOVE ${stale} ${package}/py.typed)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/qopt
+  qopt/*.py qopt/*.pyi qopt/*.css qopt/py.typed)
 foreach(source ${sources})
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/qopt/${source} ${package}/${source} SYMBOLIC)
 endforeach()

@@ -4,7 +4,7 @@
 #include "Npy.h"
 #include "RunTool.h"
 
-#include "qopt/CodeGen/Executable.h"
+#include "qopt/Driver/Executable.h"
 #include "qopt/Quantization/Passes.h"
 
 #include "llvm/Support/CommandLine.h"
@@ -16,6 +16,7 @@
 using namespace mlir;
 using namespace mlir::qopt;
 using llvm::Error;
+using qopt_runtime::Session;
 namespace cl = llvm::cl;
 
 static cl::OptionCategory category("qopt-run options");
@@ -40,6 +41,9 @@ static cl::opt<unsigned>
               cl::desc("Print the median time of this many runs"));
 static cl::opt<bool> profiles("profile", cl::cat(category),
                               cl::desc("Print the time of each layer"));
+static cl::opt<std::string>
+    entry("entry", cl::value_desc("function"), cl::cat(category),
+          cl::desc("Which of the model's functions to run"));
 // libLLVM has taken the name "threads".
 static cl::opt<unsigned>
     threads("num-threads", cl::cat(category),
@@ -56,13 +60,13 @@ namespace {
 /// The inputs of one run.
 class Batch {
 public:
-  explicit Batch(Executable &executable) : executable(executable) {}
+  explicit Batch(Session &session) : session(session) {}
 
   Error load(ArrayRef<std::string> paths) {
     arrays.assign(paths.size(), {});
     inputs.clear();
     for (auto [index, path, wanted, array] :
-         llvm::enumerate(paths, executable.getInputs(), arrays)) {
+         llvm::enumerate(paths, session.getInputs(), arrays)) {
       if (Error error = readNpy(path, wanted.type).moveInto(array))
         return makeError("input {0}: {1}", index, toString(std::move(error)));
       inputs.push_back(array.view());
@@ -70,21 +74,26 @@ public:
     return Error::success();
   }
 
+  Error run(function_ref<Error(ArrayRef<QoptTensor>)> consume) {
+    std::optional<Error> error;
+    session.run(inputs.data(), inputs.size(),
+                [&](const auto &results) { error.emplace(consume(results)); });
+    return error ? std::move(*error) : checkRuntime(false);
+  }
+
   /// Drops the results. It carries the state on, but starts afresh where that
   /// fails, as when a KV cache is full.
   Error run() {
-    auto drop = [](ArrayRef<QoptTensor>) { return Error::success(); };
-    if (!llvm::errorToBool(executable.run(inputs, drop)))
-      return Error::success();
-    if (Error error = executable.reset())
-      return error;
-    return executable.run(inputs, drop);
+    auto once = [&] {
+      return session.run(inputs.data(), inputs.size(), [](const auto &) {});
+    };
+    return checkRuntime(once() || (session.reset() && once()));
   }
 
   SmallVector<QoptTensor> inputs;
 
 private:
-  Executable &executable;
+  Session &session;
   std::vector<Array> arrays;
 };
 
@@ -125,16 +134,16 @@ static Error printTime(Batch &batch) {
   return Error::success();
 }
 
-static Error printProfile(const Executable &executable, const Batch &batch) {
+static Error printProfile(const Session &session, const Batch &batch) {
   constexpr unsigned defaultRuns = 20;
-  auto timings =
-      executable.profile(batch.inputs, timedRuns ? timedRuns : defaultRuns);
-  if (!timings)
-    return timings.takeError();
-  for (const auto &[layer, what, isDelegated, microseconds] : *timings)
-    llvm::outs() << llvm::formatv(
-        "{0,10:f1} us  {1,-8} {2,-20} {3}\n", microseconds,
-        isDelegated ? "XNNPACK" : "host", what, layer);
+  std::vector<qopt_runtime::Timing> timings;
+  if (!session.profile(
+          batch.inputs.data(), batch.inputs.size(),
+          timedRuns ? timedRuns : defaultRuns, [] { return false; }, timings))
+    return checkRuntime(false);
+  for (const auto &[layer, what, engine, isDelegated, microseconds] : timings)
+    llvm::outs() << llvm::formatv("{0,10:f1} us  {1,-8} {2,-20} {3}\n",
+                                  microseconds, engine, what, layer);
   return Error::success();
 }
 
@@ -150,25 +159,24 @@ static Error writeResults(ArrayRef<QoptTensor> results) {
   return Error::success();
 }
 
-static Error runOnce(Executable &executable) {
-  SmallVector<QoptTensor> results = executable.getOutputs();
-  if (inputPaths.size() != executable.getInputs().size())
+static Error runOnce(Session &session) {
+  std::vector<QoptTensor> results = session.getOutputs();
+  if (inputPaths.size() != session.getInputs().size())
     return makeError("the model takes {0} input(s), but got {1}",
-                     executable.getInputs().size(), inputPaths.size());
-  if (!llvm::is_contained(
-          {size_t{0}, results.size(),
-           results.size() + executable.getWrittenInputs().size()},
-          outputPaths.size()))
+                     session.getInputs().size(), inputPaths.size());
+  if (!llvm::is_contained({size_t{0}, results.size(),
+                           results.size() + session.getWrittenInputs().size()},
+                          outputPaths.size()))
     return makeError("the model has {0} result(s), but got {1} -o option(s)",
                      results.size(), outputPaths.size());
 
-  Batch batch(executable);
+  Batch batch(session);
   if (Error error = batch.load(inputPaths))
     return error;
-  if (Error error = executable.run(batch.inputs, writeResults))
+  if (Error error = batch.run(writeResults))
     return error;
   if (profiles)
-    if (Error error = printProfile(executable, batch))
+    if (Error error = printProfile(session, batch))
       return error;
   return timedRuns ? printTime(batch) : Error::success();
 }
@@ -183,8 +191,9 @@ static Error run() {
     if (calibrates || reference)
       return makeError(
           "--calibrate and --reference need MLIR, not a saved model");
-    auto saved = Executable::load(modelPath, threads);
-    return saved ? runOnce(**saved) : saved.takeError();
+    Session saved;
+    return saved.load(modelPath, threads, entry) ? runOnce(saved)
+                                                 : checkRuntime(false);
   }
 
   LoadedModule source;
@@ -200,10 +209,10 @@ static Error run() {
         << "the model runs in float, since --quant-convert has not bound its "
            "observers\n";
 
-  using Mode = Executable::Mode;
+  using Mode = CompileMode;
   Mode mode = reference ? Mode::Reference : Mode::AsItStands;
   auto executable = Executable::compile(
-      *module, calibrates ? Mode::Calibrate : mode, threads);
+      *module, calibrates ? Mode::Calibrate : mode, threads, entry);
   if (!executable)
     return executable.takeError();
   return calibrates ? calibrate(**executable) : runOnce(**executable);

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 
 import qopt
 import zoo
-from generate import SMOLLM2
-from measure import sqnr_db
+from decoder import SMOLLM2
+from metrics import sqnr_db
 from vision import load_folder, load_resnet, split_evenly
 
 Tensors = list[torch.Tensor]

@@ -8,7 +8,7 @@ import torch
 import torchvision
 
 import qopt
-from measure import median_ms
+from metrics import median_ms
 from samples import load_samples
 from vision import make_untrained
 

@@ -7,7 +7,7 @@ import time
 import torch
 
 import qopt
-from measure import sqnr_db
+from metrics import sqnr_db
 from zoo import ZOO, Case, flatten
 
 FLOAT_FLOOR_DB = 80

@@ -14,7 +14,8 @@ from torchvision.models import mobilenet_v2
 import zoo
 from chart import draw_chart
 from contenders import CONTENDERS, Inputs, Model, Saved
-from measure import measure_peak_multiply_adds, sqnr_db, time_in_turns, with_peak_megabytes
+from measure import measure_peak_macs, with_peak_megabytes
+from metrics import sqnr_db, time_in_turns
 from vision import load_folder, load_resnet, make_untrained, split_evenly
 
 TEXT_MODELS = {
@@ -96,14 +97,14 @@ def print_latency(
         model(*inputs)
     rate, peak = (
         counter.get_total_flops() / 2 / medians["qopt"] * 1000,
-        measure_peak_multiply_adds(threads),
+        measure_peak_macs(threads),
     )
     share = (
         f"{rate / peak:.0%} of the peak, {peak / 1e9:.0f}"
         if peak
         else "this CPU's peak is not known"
     )
-    print(f"  qopt does {rate / 1e9:.0f} G multiply-adds a second: {share}", flush=True)
+    print(f"  qopt does {rate / 1e9:.0f} GMAC/s: {share}", flush=True)
     return {name: medians[name] for name in saved}
 
 

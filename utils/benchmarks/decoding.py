@@ -17,8 +17,8 @@ import llama_cpp
 import qopt
 import zoo
 from contenders import Saved, lower_to_executorch
-from generate import SMOLLM2, compile_decoder, generate
-from measure import median_ms
+from decoder import SMOLLM2, compile_decoder, generate
+from metrics import median_ms
 
 CACHE_LENGTH, TOKENS = 256, 64
 

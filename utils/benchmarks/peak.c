@@ -1,5 +1,5 @@
 // Multiplies bytes as fast as one core can, without touching memory. Each
-// function returns how many multiply-adds it did.
+// function returns how many MACs it did.
 
 #include <immintrin.h>
 

@@ -7,7 +7,8 @@ from functools import partial
 import torch
 
 import qopt
-from measure import median_ms, sqnr_db, with_peak_megabytes
+from measure import with_peak_megabytes
+from metrics import median_ms, sqnr_db
 from samples import load_samples
 from vision import load_resnet
 

@@ -1,4 +1,4 @@
-# Build settings and helpers for every folder.
+# Build settings and helpers for the folders that use MLIR.
 
 list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
@@ -6,35 +6,9 @@ include(AddLLVM)
 include(AddMLIR)
 
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-include_directories(${PROJECT_SOURCE_DIR}/include)
-include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
-add_compile_options(-Wall -Wextra -Wno-unused-parameter -fvisibility-inlines-hidden)
-# Clang would warn inside libstdc++ 12's std::stable_sort. Without this macro,
-# libstdc++ marks nothing as deprecated; LLVM and MLIR still do.
-add_compile_options($<$<CXX_COMPILER_ID:Clang>:-U__DEPRECATED>)
-# GCC sees uninitialized values in LLVM's optionals; LLVM turns this off too.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(NOT LLVM_ENABLE_RTTI)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
 endif()
-if(LLVM_USE_LINKER)
-  add_link_options(-fuse-ld=${LLVM_USE_LINKER})
-endif()
-
-find_program(QOPT_CCACHE ccache)
-if(QOPT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  if(QOPT_ENABLE_PCH)
-    set(ccache_setting
-      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime)
-    add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-  else()
-    # A precompiled header holds absolute paths. Without one, checkouts in
-    # different folders can share their objects.
-    set(ccache_setting CCACHE_BASEDIR=${PROJECT_SOURCE_DIR})
-  endif()
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env ${ccache_setting} ${QOPT_CCACHE})
-endif()
-
 add_custom_target(qopt-headers)
 
 # qopt_tablegen(<input>.td <output> <flags> [<output> <flags>]...)
@@ -79,7 +53,7 @@ endfunction()
 # qopt_layer(<shared library> <name> <source>...)
 #
 # One layer of the compiler, as an object library. All share the precompiled
-# header of the first. utils/check-layers says what each may include.
+# header of the first. .ci/layers.py says what each may include.
 function(qopt_layer library name)
   add_library(${name} OBJECT ${ARGN})
   add_dependencies(${name} qopt-headers)

@@ -38,3 +38,23 @@ configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/QoptConfig.cmake.in
   package/QoptConfig.cmake INSTALL_DESTINATION ${package} PATH_VARS CMAKE_INSTALL_INCLUDEDIR)
 write_basic_package_version_file(package/QoptConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package} COMPONENT compiler)
+
+# The rest needs the runtime. A wheel takes both components, and the package.
+if(NOT QOPT_ENABLE_RUNTIME)
+  return()
+endif()
+set_target_properties(QoptCompiler PROPERTIES INSTALL_RPATH "$ORIGIN;${LLVM_LIBRARY_DIR}")
+set_target_properties(qopt-run qopt-compile PROPERTIES
+  INSTALL_RPATH "$ORIGIN/${bin_to_lib};${LLVM_LIBRARY_DIR}")
+install(TARGETS QoptCompiler qopt-run qopt-compile
+  RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT compiler
+  LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT compiler)
+
+if(SKBUILD)
+  set_target_properties(qopt-python PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR};${LLVM_LIBRARY_DIR}")
+  set_target_properties(qopt-python-runtime PROPERTIES
+    INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+  install(TARGETS qopt-python LIBRARY DESTINATION .)
+  install(TARGETS qopt-python-runtime LIBRARY DESTINATION runtime)
+endif()

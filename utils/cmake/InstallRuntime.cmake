@@ -1,5 +1,7 @@
-# The install component `runtime`, which is all that a saved model needs, and the
-# parts of `compiler` that depend on it. A wheel takes both, and the package.
+# The install component `runtime`, which is all that a saved model needs. The
+# component `compiler` holds the library too.
+
+include(GNUInstallDirs)
 
 set_target_properties(QoptRuntime PROPERTIES INSTALL_RPATH "$ORIGIN")
 
@@ -13,16 +15,3 @@ foreach(component runtime compiler)
       RENAME libcpuinfo.so.0 COMPONENT ${component})
   endif()
 endforeach()
-
-set_target_properties(QoptCodeGen PROPERTIES INSTALL_RPATH "$ORIGIN;${LLVM_LIBRARY_DIR}")
-set_target_properties(qopt-run qopt-compile PROPERTIES
-  INSTALL_RPATH "$ORIGIN/${bin_to_lib};${LLVM_LIBRARY_DIR}")
-install(TARGETS QoptCodeGen qopt-run qopt-compile
-  RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT compiler
-  LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT compiler)
-
-if(SKBUILD)
-  set_target_properties(_native PROPERTIES
-    INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR};${LLVM_LIBRARY_DIR}")
-  install(TARGETS _native LIBRARY DESTINATION .)
-endif()

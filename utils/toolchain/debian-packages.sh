@@ -4,9 +4,9 @@
 debian_packages=(
   binutils ca-certificates ccache clang-22 clang-format-22 clang-tidy-22 cmake
   debian-archive-keyring flatbuffers-compiler g++ git libflatbuffers-dev
-  libfp16-dev libfxdiv-dev libgtest-dev libmlir-22-dev libxxhash-dev lld-22
-  llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-dev python3-venv
-  shellcheck xz-utils
+  libfp16-dev libfxdiv-dev libfyaml-dev libgtest-dev libmlir-22-dev libonig-dev
+  libxxhash-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build pkgconf
+  python3-dev python3-venv rapidjson-dev shellcheck xz-utils
 )
 
 # Its arguments are further packages.

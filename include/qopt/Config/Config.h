@@ -32,7 +32,7 @@ struct Rule {
   QConfig qconfig;
   /// "file:line:column: ", or nothing.
   std::string place;
-  std::function<bool(StringRef)> regex;
+  std::function<llvm::Expected<bool>(StringRef)> regex;
 };
 
 /// The rules of a model. docs/configuration.md describes their file.

@@ -32,10 +32,10 @@ public:
   Value createPad(Value value, ArrayRef<int64_t> before,
                   ArrayRef<int64_t> after, float padding);
 
-  /// Without `strides`, the elements of the part are adjacent.
+  /// Without `strides`, the elements of the slice are adjacent.
   Value createSlice(Value whole, ArrayRef<int64_t> offsets, const Sizes &sizes,
                     ArrayRef<int64_t> strides = {});
-  Value createInsert(Value part, Value whole, ArrayRef<Size> offsets,
+  Value createInsert(Value slice, Value whole, ArrayRef<Size> offsets,
                      ArrayRef<int64_t> strides = {});
 
   /// `indices` has, for each input and then for `init`, the expressions that

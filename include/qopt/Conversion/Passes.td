@@ -68,8 +68,9 @@ def ConvertLinalgToPlan : Pass<"convert-linalg-to-plan", "::mlir::ModuleOp"> {
     rows share a kernel, and equal kernels are outlined once. What the kernels
     assume of dynamic sizes is added to `nn.conditions`.
 
-    The module must have one function besides its delegates, with tensors of
-    known sizes as arguments and results.
+    Each function besides the delegates is an entry, with tensors of known sizes as
+    arguments and results. An `scf.if`, `scf.for` or `scf.while` that holds a delegate
+    becomes a step with regions, and copies the values that it carries.
   }];
   let dependentDialects = !listconcat(linalgDialects, [
     "::mlir::affine::AffineDialect",

@@ -9,7 +9,7 @@ def RaiseToNN : Pass<"raise-to-nn", "::mlir::ModuleOp"> {
   let summary = "Find the layers in linalg on tensors and in TOSA";
   let description = [{
     Turns ops on `f32` tensors of static shape into `nn` ops, and puts layers
-    together again from their parts: padding, a bias, a batch norm's arithmetic,
+    together again from primitives: padding, a bias, a batch norm's arithmetic,
     the two halves of a clamp. A linalg op is read by its indexing maps and its
     body, whatever its name. `--quant-prepare` and `--xnn-partition` begin with
     this pass.

@@ -16,6 +16,9 @@ namespace mlir::qopt::xnn {
 /// Fails, with the choices, for a scope or a precision that does not exist.
 llvm::Error checkOptions(const XNNMatchOptions &options);
 
+/// Does what `--xnn-select-kernels` does.
+void selectKernels(ModuleOp module);
+
 } // namespace mlir::qopt::xnn
 
 #endif // QOPT_PARTITION_PASSES_H

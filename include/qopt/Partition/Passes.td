@@ -76,4 +76,20 @@ def XNNCheckRanges : Pass<"xnn-check-ranges", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::qopt::nn::NNDialect"];
 }
 
+def XNNSelectKernels : Pass<"xnn-select-kernels", "::mlir::ModuleOp"> {
+  let summary = "Give the layers that qopt's kernels run better steps of their own";
+  let description = [{
+    Cuts each `plan.delegate` around those layers, for the module's `plan.target`. An
+    int8 conv or linear becomes a `plan.gemm`, and an int8 mean a `plan.mean`. What
+    lies between them stays on XNNPACK. Each such layer gets a remark in the category
+    `xnn-select-kernels`.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::memref::MemRefDialect",
+    "::mlir::qopt::nn::NNDialect",
+    "::mlir::qopt::plan::PlanDialect",
+  ];
+}
+
 #endif // QOPT_PARTITION_PASSES_TD

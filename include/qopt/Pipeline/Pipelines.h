@@ -73,10 +73,6 @@ void buildFloatPipeline(OpPassManager &pm, bool observe);
 /// Gives each pipeline its flag.
 void registerPipelines();
 
-/// Runs the passes that `build` adds, and returns their diagnostics on failure.
-llvm::Error runPasses(ModuleOp module,
-                      function_ref<void(OpPassManager &)> build);
-
 } // namespace mlir::qopt
 
 #endif // QOPT_PIPELINE_PIPELINES_H

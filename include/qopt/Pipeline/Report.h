@@ -5,7 +5,7 @@
 
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 
-#include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
 
 namespace mlir::qopt {
@@ -18,6 +18,10 @@ public:
   /// later remark of a pass about a layer replaces the earlier one.
   llvm::Error record(MLIRContext &context, function_ref<llvm::Error()> passes);
 
+  /// Says which layers qopt's own kernels run. That is known once the model is
+  /// loaded, since it depends on the processor.
+  void setLayersOnOwnKernels(ArrayRef<std::string> layers);
+
   /// One row for each layer, and the totals.
   llvm::json::Value toJSON() const;
 
@@ -25,6 +29,10 @@ public:
   void print(raw_ostream &os) const;
 
 private:
+  /// "xnnpack", "qopt", or "llvm" for generated code.
+  StringRef getEngine(const nn::Decision &decision) const;
+
+  llvm::StringSet<> onOwnKernels;
   std::vector<nn::Decision> decisions;
   llvm::StringMap<size_t> indexOf;
 };

@@ -7,18 +7,13 @@
 #ifndef QOPT_RUNTIME_INTERNAL_H
 #define QOPT_RUNTIME_INTERNAL_H
 
-#include "qopt/Runtime/Runtime.h"
+#include "qopt/Runtime/Format/Files.h"
 
-#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace qopt_runtime {
-
-/// Host code that does the tasks from `begin` up to, and without, `end`.
-using Kernel = void (*)(void *const *buffers, const int64_t *symbols,
-                        int64_t begin, int64_t end);
 
 /// Checks a plan against its constants and kernels. The constants, each with
 /// padding after it, and the kernels' code must outlive the model.
@@ -63,9 +58,19 @@ struct Observation {
 QOPT_API const Observation *getObservation(const QoptContext *context,
                                            size_t index);
 
+/// What runs a step: XNNPACK, one of the runtime's own kernels, or code that
+/// LLVM has generated.
+inline constexpr const char *xnnpackEngine = "xnnpack", *ownEngine = "qopt",
+                            *generatedEngine = "llvm";
+
+/// The layers that the runtime's own kernels run on this processor.
+QOPT_API std::vector<std::string>
+listLayersOnOwnKernels(const QoptModel *model);
+
 /// The time of one step on the host, or of one node of a delegate.
 struct Timing {
   std::string layer, what;
+  const char *engine;
   bool isDelegated;
   double microseconds;
 };
@@ -76,48 +81,14 @@ QOPT_API bool profile(const QoptModel *model, size_t threads,
                       const QoptTensor *inputs, size_t numInputs, size_t runs,
                       bool (*isInterrupted)(), std::vector<Timing> &result);
 
-//===----------------------------------------------------------------------===//
-// Saved models
-//===----------------------------------------------------------------------===//
-
-inline constexpr const char *planFile = "plan.bin";
-inline constexpr const char *weightsFile = "weights.bin";
-inline constexpr const char *kernelsFile = "kernels.so";
-/// A new save is complete once it lies in this subfolder. Its files then move
-/// up one by one, the plan last, so a reader looks here first.
-inline constexpr const char *incomingFolder = ".qopt-incoming";
-/// An array of `Kernel`s that ends in null.
-inline constexpr const char *kernelsSymbol = "qopt_kernels";
-
-/// The start of the plan's file, in little-endian order. The plan follows, and
-/// then the notes. Digests are XXH3's of 64 bits.
-struct SavedHeader {
-  static constexpr std::array<char, 8> expectedMagic{'Q', 'O', 'P', 'T',
-                                                     'M', 'O', 'D', 'L'};
-  static constexpr uint32_t latestVersion = 2;
-
-  std::array<char, 8> magic = expectedMagic;
-  uint32_t version = latestVersion;
-  /// The kernels need x86-64-v`level`; 0 if there are none.
-  uint32_t level = 0;
-  uint64_t planBytes = 0, weightsBytes = 0;
-  /// The digest of the digests of the constants, in their order.
-  uint64_t weightsDigest = 0;
-  uint64_t kernelsDigest = 0;
-  /// Of the whole file, with 0 in this place.
-  uint64_t digest = 0;
-  uint64_t reserved = 0;
-};
-
-/// Whether the file `name` is the plan of the model saved in `folder`, or one
-/// that this plan has the digest of. It does not look at an incoming save.
-QOPT_API bool isPartOfSave(const std::string &folder, const char *name);
-
 /// The highest level of x86-64 that this processor has; 0 if it is another.
 QOPT_API uint32_t getProcessorLevel();
 
 /// What the front end saved with the model; the runtime does not read it.
 QOPT_API std::string_view getNotes(const QoptModel *model);
+
+/// How many weights have been packed so far.
+QOPT_API size_t countPackedWeights(const QoptModel *model);
 
 /// The bytes of the weights and the plan.
 QOPT_API size_t getSize(const QoptModel *model);

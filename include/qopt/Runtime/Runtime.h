@@ -60,6 +60,10 @@ QOPT_API size_t qoptByteSize(const QoptTensor *tensor);
 /// as a shared library is.
 QOPT_API QoptModel *qoptModelLoad(const char *folder);
 
+/// A loaded model stands for its first entry. This gives a handle on the same
+/// model that stands for the entry `name`, and that must be freed too.
+QOPT_API QoptModel *qoptModelEntry(const QoptModel *model, const char *name);
+
 /// Its contexts stay usable.
 QOPT_API void qoptModelFree(QoptModel *model);
 
@@ -78,6 +82,10 @@ QOPT_API bool qoptWritesInput(const QoptModel *model, size_t index);
 /// The first context of a model packs the weights, which the others share.
 QOPT_API QoptContext *qoptContextCreate(const QoptModel *model, size_t threads);
 QOPT_API void qoptContextFree(QoptContext *context);
+
+/// A context calls the entry of the handle that it was made from, until this
+/// names another. All entries share the context's state.
+QOPT_API bool qoptSelectEntry(QoptContext *context, const char *name);
 
 /// Keeps the state.
 QOPT_API bool qoptSetThreads(QoptContext *context, size_t threads);

@@ -1,4 +1,4 @@
-//===- Memory.h - Aligned blocks of memory -------------------------------===//
+//===- Memory.h - Aligned blocks of memory --------------------------------===//
 
 #ifndef QOPT_SUPPORT_MEMORY_H
 #define QOPT_SUPPORT_MEMORY_H

@@ -1,4 +1,4 @@
-//===- Parallel.h - Share the work on a large constant -------------------===//
+//===- Parallel.h - Share the work on a large constant --------------------===//
 
 #ifndef QOPT_SUPPORT_PARALLEL_H
 #define QOPT_SUPPORT_PARALLEL_H

@@ -47,13 +47,16 @@ static void replaceByBuffer(OpBuilder &builder, Value tensor, Value buffer) {
   tensor.replaceAllUsesWith(toTensor(builder, tensor.getType(), buffer));
 }
 
+/// The buffer that takes the place of each `ml_program.global`, in all entries.
+using Globals = llvm::MapVector<Operation *, memref::GlobalOp>;
+
 namespace {
 /// Puts the signature, the state and the steps on contiguous buffers, and
 /// leaves the ops between them to one-shot bufferization.
 class Boundaries {
 public:
-  explicit Boundaries(func::FuncOp host)
-      : host(host), symbols(host->getParentOp()),
+  Boundaries(func::FuncOp host, const SymbolTable &symbols, Globals &globals)
+      : host(host), symbols(symbols), globals(globals),
         b(host.getLoc(), host.getContext()) {}
 
   LogicalResult bufferize();
@@ -71,7 +74,8 @@ private:
   Value createCopy(Value from, Value to);
 
   func::FuncOp host;
-  SymbolTable symbols;
+  const SymbolTable &symbols;
+  Globals &globals;
   ImplicitLocOpBuilder b;
   /// The latest tensor of each global. It is stored when the run ends.
   llvm::MapVector<Operation *, Value> state;
@@ -144,9 +148,12 @@ LogicalResult Boundaries::enterState(ml_program::GlobalOp global) {
            << "' must be a tensor with an initial value";
   OpBuilder outside(global);
   MemRefType type = getBufferType(global.getType());
-  buffers.push_back(memref::GlobalOp::create(
-      outside, global.getLoc(), global.getName(), b.getStringAttr("private"),
-      type, initial, /*constant=*/false, /*alignment=*/nullptr));
+  memref::GlobalOp &buffer = globals[global];
+  if (!buffer)
+    buffer = memref::GlobalOp::create(
+        outside, global.getLoc(), global.getName(), b.getStringAttr("private"),
+        type, initial, /*constant=*/false, /*alignment=*/nullptr);
+  buffers.push_back(buffer);
   state[global] =
       toTensor(b, global.getType(),
                memref::GetGlobalOp::create(b, type, global.getName()));
@@ -183,7 +190,12 @@ LogicalResult Boundaries::bufferize() {
   }
   body.eraseArguments(0, numArguments);
 
-  for (Operation &op : llvm::make_early_inc_range(body)) {
+  SmallVector<Operation *> ops;
+  host.walk([&](Operation *op) {
+    if (op->getBlock() == &body || plan::isStep(op))
+      ops.push_back(op);
+  });
+  for (Operation &op : llvm::make_pointee_range(ops)) {
     b.setInsertionPoint(&op);
     b.setLoc(op.getLoc());
     LogicalResult result =
@@ -204,10 +216,9 @@ LogicalResult Boundaries::bufferize() {
 
   // Until `commitState`, the new state is returned after the results.
   Operation *end = body.getTerminator();
-  for (auto [global, latest] : state) {
+  for (Value latest : llvm::make_second_range(state))
     end->insertOperands(end->getNumOperands(), latest);
-    global->erase();
-  }
+  b.setInsertionPoint(end);
   for (OpOperand &use : end->getOpOperands())
     use.set(toBuffer(b, use.get()));
   host.setType(
@@ -291,11 +302,7 @@ static LogicalResult checkIsLowered(func::FuncOp host) {
   return failure(result.wasInterrupted());
 }
 
-LogicalResult plan::bufferize(func::FuncOp host) {
-  Boundaries boundaries(host);
-  if (failed(boundaries.bufferize()) || failed(checkIsLowered(host)))
-    return failure();
-
+static LogicalResult bufferizeBetweenSteps(func::FuncOp host) {
   bufferization::OneShotBufferizationOptions options;
   bufferization::BufferizationState state;
   if (failed(bufferization::runOneShotBufferize(host, options, state)))
@@ -309,8 +316,23 @@ LogicalResult plan::bufferize(func::FuncOp host) {
   linalg::CopyOp::getCanonicalizationPatterns(patterns, host.getContext());
   scf::ForOp::getCanonicalizationPatterns(patterns, host.getContext());
   patterns.add(copyInLoops).add(copyToContiguous);
-  if (failed(applyPatternsGreedily(host, std::move(patterns))))
-    return failure();
-  boundaries.commitState();
+  return applyPatternsGreedily(host, std::move(patterns));
+}
+
+LogicalResult plan::bufferize(ArrayRef<func::FuncOp> hosts) {
+  SymbolTable symbols(hosts.front()->getParentOp());
+  Globals globals;
+  std::vector<Boundaries> all;
+  for (func::FuncOp host : hosts)
+    if (failed(all.emplace_back(host, symbols, globals).bufferize()) ||
+        failed(checkIsLowered(host)))
+      return failure();
+  for (Operation *global : llvm::make_first_range(globals))
+    global->erase();
+  for (auto [host, boundaries] : llvm::zip(hosts, all)) {
+    if (failed(bufferizeBetweenSteps(host)))
+      return failure();
+    boundaries.commitState();
+  }
   return success();
 }

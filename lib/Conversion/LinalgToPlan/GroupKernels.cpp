@@ -106,12 +106,14 @@ static bool tryToJoin(KernelGroup &group, LinalgOp op) {
   return true;
 }
 
-std::vector<KernelGroup> plan::groupIntoKernels(func::FuncOp host) {
+std::vector<KernelGroup> plan::groupIntoKernels(Block &block) {
   std::vector<KernelGroup> groups;
   bool isOpen = false;
   // A scalar that is read from a buffer cannot leave its kernel.
   DenseSet<Value> scalars;
-  for (Operation &op : host.front()) {
+  for (Operation &op : block) {
+    if (loadsCarriedNumber(&op))
+      continue;
     SetVector<Value> used(llvm::from_range, op.getOperands());
     getUsedValuesDefinedAbove(op.getRegions(), used);
     bool usesScalar = llvm::any_of(

@@ -40,29 +40,31 @@ static LogicalResult checkSignature(func::FuncOp function) {
   return success();
 }
 
-static FailureOr<func::FuncOp> findHostFunction(ModuleOp module) {
-  SmallVector<func::FuncOp> hosts(module.getOps<func::FuncOp>());
-  if (!llvm::all_of(hosts, [](auto f) { return succeeded(checkSignature(f)); }))
+static FailureOr<SmallVector<func::FuncOp>> findEntries(ModuleOp module) {
+  SmallVector<func::FuncOp> entries(module.getOps<func::FuncOp>());
+  if (!llvm::all_of(entries,
+                    [](auto f) { return succeeded(checkSignature(f)); }))
     return failure();
-  llvm::erase_if(hosts, xnn::isDelegate);
-  if (hosts.size() != 1)
-    return emitError(module.getLoc())
-           << "expected one function besides the delegates, but found "
-           << hosts.size();
+  llvm::erase_if(entries, xnn::isDelegate);
+  if (entries.empty())
+    return emitError(module.getLoc(),
+                     "expected a function besides the delegates");
 
-  func::FuncOp host = hosts.front();
-  if (!host.getBody().hasOneBlock())
-    return emitError(host.getLoc())
-           << "@" << host.getName() << " must have one block";
-  WalkResult calls = host.walk([&](func::CallOp call) -> WalkResult {
-    if (call->getParentOp() == host && call.getCallee() != host.getName())
-      return WalkResult::advance();
-    return emitError(call.getLoc(),
-                     "cannot compile a nested or recursive call");
-  });
-  if (calls.wasInterrupted())
-    return failure();
-  return host;
+  SymbolTable symbols(module);
+  for (func::FuncOp entry : entries) {
+    if (!entry.getBody().hasOneBlock())
+      return emitError(entry.getLoc())
+             << "@" << entry.getName() << " must have one block";
+    WalkResult calls = entry.walk([&](func::CallOp call) -> WalkResult {
+      if (xnn::isDelegate(symbols.lookup(call.getCallee())))
+        return WalkResult::advance();
+      return emitError(call.getLoc(), "cannot compile a call that is recursive "
+                                      "or cannot be inlined");
+    });
+    if (calls.wasInterrupted())
+      return failure();
+  }
+  return entries;
 }
 
 /// Fusing would fold a pair of them away, and its rounding with it.
@@ -81,15 +83,24 @@ namespace {
 struct ConvertLinalgToPlanPass
     : qopt::impl::ConvertLinalgToPlanBase<ConvertLinalgToPlanPass> {
   void runOnOperation() override {
-    FailureOr<func::FuncOp> host = findHostFunction(getOperation());
-    if (failed(host) || failed(checkHasNoUpstreamQDQ(*host)))
+    FailureOr<SmallVector<func::FuncOp>> entries = findEntries(getOperation());
+    if (failed(entries))
       return signalPassFailure();
-    plan::dropSizesFromTypes(*host);
-    if (failed(plan::fuseElementwiseOps(*host)) ||
-        failed(plan::bufferize(*host)))
+    for (func::FuncOp entry : *entries) {
+      if (failed(checkHasNoUpstreamQDQ(entry)) ||
+          failed(plan::carryInBuffers(entry)))
+        return signalPassFailure();
+      plan::dropSizesFromTypes(entry);
+      if (failed(plan::fuseElementwiseOps(entry)))
+        return signalPassFailure();
+    }
+    if (failed(plan::bufferize(*entries)))
       return signalPassFailure();
-    plan::resolveSizes(*host);
-    if (failed(plan::outlineKernels(*host)))
+    for (func::FuncOp entry : *entries) {
+      plan::convertControlFlow(entry);
+      plan::resolveSizes(entry);
+    }
+    if (failed(plan::outlineKernels(*entries)))
       return signalPassFailure();
     nn::eraseDeadOps(getOperation());
   }

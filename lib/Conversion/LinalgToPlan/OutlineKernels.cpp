@@ -1,4 +1,4 @@
-//===- OutlineKernels.cpp - One kernel for each group---------------------===//
+//===- OutlineKernels.cpp - One kernel for each group ---------------------===//
 
 #include "Stages.h"
 
@@ -103,7 +103,8 @@ FailureOr<Operation *> BodyCopier::copy(Operation *root) {
       copies.map(value, view);
     } else if (isWholeBuffer(value)) {
       copies.map(value, getArgument(value));
-    } else if (isMemoryEffectFree(value.getDefiningOp())) {
+    } else if (isMemoryEffectFree(value.getDefiningOp()) ||
+               plan::loadsCarriedNumber(value.getDefiningOp())) {
       stack.push_back(value.getDefiningOp());
     } else {
       return emitError(value.getLoc())
@@ -241,22 +242,32 @@ static LogicalResult outline(const plan::KernelGroup &group,
   return success();
 }
 
-LogicalResult plan::outlineKernels(func::FuncOp host) {
-  KernelTable kernels(host->getParentOfType<ModuleOp>());
+static LogicalResult outlineBlock(Block &block, KernelTable &kernels) {
   DenseSet<Operation *> outlined;
-  for (const KernelGroup &group : groupIntoKernels(host)) {
+  for (const plan::KernelGroup &group : plan::groupIntoKernels(block)) {
     if (isInterrupted() || failed(outline(group, kernels)))
       return failure();
     outlined.insert_range(group.ops);
   }
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(host.front()))) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (outlined.contains(&op) && !op.use_empty())
       return emitError(
           op.getLoc(),
           "only tensors can pass from the host to a delegate or a result");
     if (outlined.contains(&op) || isOpTriviallyDead(&op))
       op.erase();
+  }
+  return success();
+}
+
+LogicalResult plan::outlineKernels(ArrayRef<func::FuncOp> hosts) {
+  KernelTable kernels(hosts.front()->getParentOfType<ModuleOp>());
+  for (func::FuncOp host : hosts) {
+    // The inner blocks go first, and so stop using the outer ones' scalars.
+    SmallVector<Block *> blocks = getBlocksOfSteps(host);
+    for (Block *block : llvm::reverse(blocks))
+      if (failed(outlineBlock(*block, kernels)))
+        return failure();
   }
   return success();
 }

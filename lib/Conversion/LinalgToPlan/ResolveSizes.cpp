@@ -173,7 +173,10 @@ void plan::resolveSizes(func::FuncOp host) {
   if (nn::getSymbols(module).empty())
     return;
   Conditions conditions(module);
-  for (Operation &op : llvm::make_early_inc_range(host.front())) {
+  SmallVector<Operation *> ops;
+  for (Block *block : getBlocksOfSteps(host))
+    llvm::append_range(ops, llvm::make_pointer_range(*block));
+  for (Operation &op : llvm::make_pointee_range(ops)) {
     conditions.add(&op);
     if (op.getNumResults() != 1 || !op.getResult(0).getType().isIndex())
       continue;

@@ -10,6 +10,20 @@
 
 namespace mlir::qopt::plan {
 
+/// Whether `op` becomes a step that no kernel can hold.
+bool isStep(Operation *op);
+
+/// Rewrites each `scf` op that holds steps to an `scf.if` or an `scf.while`
+/// that carries nothing. Its values then pass through buffers.
+LogicalResult carryInBuffers(func::FuncOp host);
+
+/// After bufferization, turns those ops into `plan.if` and `plan.while`.
+void convertControlFlow(func::FuncOp host);
+
+/// Whether `op` loads a number that such an op carries. No step changes it
+/// while it is in use, so each kernel may load it again.
+bool loadsCarriedNumber(Operation *op);
+
 /// Upstream's patterns do not keep encodings up to date. By now `nn.size` ops
 /// give all sizes but the signature's, which is recorded.
 void dropSizesFromTypes(func::FuncOp host);
@@ -17,7 +31,7 @@ void dropSizesFromTypes(func::FuncOp host);
 LogicalResult fuseElementwiseOps(func::FuncOp host);
 
 /// Calls, attention, checks and observations become steps.
-LogicalResult bufferize(func::FuncOp host);
+LogicalResult bufferize(ArrayRef<func::FuncOp> hosts);
 
 /// Turns arithmetic on sizes into `nn.size` ops, and adds what the ops on
 /// buffers assume of the sizes to the module's conditions.
@@ -35,10 +49,10 @@ struct KernelGroup {
   int64_t work = 1;
 };
 
-/// Covers the ops of `host` that compute and are no steps yet.
-std::vector<KernelGroup> groupIntoKernels(func::FuncOp host);
+/// Covers the ops of `block` that compute and are no steps yet.
+std::vector<KernelGroup> groupIntoKernels(Block &block);
 
-LogicalResult outlineKernels(func::FuncOp host);
+LogicalResult outlineKernels(ArrayRef<func::FuncOp> hosts);
 
 } // namespace mlir::qopt::plan
 

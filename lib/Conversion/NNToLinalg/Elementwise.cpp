@@ -1,4 +1,4 @@
-//===- Elementwise.cpp - Summaries and arithmetic -----------------------===//
+//===- Elementwise.cpp - Summaries and arithmetic -------------------------===//
 
 #include "Lowerings.h"
 

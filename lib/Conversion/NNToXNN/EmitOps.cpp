@@ -308,26 +308,26 @@ Expected<Value> Emitter::emit(nn::SliceOp op) {
 }
 
 Value Emitter::emit(nn::CatOp op) {
-  auto parts = llvm::to_vector_of<Value, 6>(operands.inputs);
-  while (parts.size() > 1) {
-    SmallVector<Value> rest = std::exchange(parts, {});
+  auto segments = llvm::to_vector_of<Value, 6>(operands.inputs);
+  while (segments.size() > 1) {
+    SmallVector<Value> rest = std::exchange(segments, {});
     for (size_t first = 0; first < rest.size(); first += maxConcatenated) {
       ArrayRef<Value> some =
           ArrayRef(rest).slice(first).take_front(maxConcatenated);
       Sizes sizes = getSizes(resultType);
       if (some.size() != rest.size())
         sizes[op.getAxis()] =
-            llvm::accumulate(some, Size(), [&](Size sum, Value part) {
-              return sum + getSizes(part)[op.getAxis()];
+            llvm::accumulate(some, Size(), [&](Size sum, Value segment) {
+              return sum + getSizes(segment)[op.getAxis()];
             });
-      parts.push_back(some.size() == 1 ? some.front()
-                                       : ConcatenateOp::create(
-                                             b, withSizes(resultType, sizes),
-                                             some, op.getAxis()));
+      segments.push_back(some.size() == 1 ? some.front()
+                                          : ConcatenateOp::create(
+                                                b, withSizes(resultType, sizes),
+                                                some, op.getAxis()));
     }
   }
   return operands.inputs.size() == 1 ? ReshapeOp::create(b, resultType, input)
-                                     : parts.front();
+                                     : segments.front();
 }
 
 SmallVector<int64_t> xnn::getChannelsLastOrder(int64_t rank) {

@@ -1,4 +1,4 @@
-//===- QuantPatternToLinalg.cpp - Lower casts -----------------------------===//
+//===- QuantPatternToLinalg.cpp - Lower q/dq ops --------------------------===//
 //
 // The run-time twin of Numerics.cpp: both must give the same bits.
 //
@@ -153,11 +153,10 @@ struct ConvertQuantPatternToLinalgPass
              << "observer '" << op.getObserver()
              << "' is not bound; run --quant-convert first";
     });
-    // Left as they are, the passes that follow would fold pairs of them away.
     getOperation().walk(lowerQuantizedLookUp);
-    auto isCast = llvm::IsaPred<QuantizeOp, DequantizeOp, ChooseQParamsOp>;
+    auto isQDQ = llvm::IsaPred<QuantizeOp, DequantizeOp, ChooseQParamsOp>;
     if (unbound.wasInterrupted() ||
-        failed(lowerHostOps(getOperation(), isCast, lower)))
+        failed(lowerHostOps(getOperation(), isQDQ, lower)))
       signalPassFailure();
   }
 };

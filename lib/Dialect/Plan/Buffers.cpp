@@ -60,3 +60,28 @@ Sizes plan::getBufferSizes(Value memref) {
       })
       .Default([&](Operation *) { return getSizes(memref); });
 }
+
+SmallVector<Block *> plan::getBlocksOfSteps(func::FuncOp entry) {
+  SmallVector<Block *> blocks{&entry.front()};
+  for (size_t next = 0; next != blocks.size(); ++next)
+    for (Operation &op : *blocks[next])
+      if (isa<IfOp, WhileOp>(op))
+        for (Region &region : op.getRegions())
+          blocks.push_back(&region.front());
+  return blocks;
+}
+
+Target plan::getTarget(ModuleOp module) {
+  if (auto attr = module->getAttrOfType<TargetAttr>(
+          PlanDialect::TargetAttrHelper::getNameStr()))
+    return {llvm::Triple(attr.getTriple()), attr.getCpu().str()};
+  Target host = Target::forHost(/*level=*/0);
+  return host.triple.getArch() == llvm::Triple::x86_64 ? Target::forHost(1)
+                                                       : host;
+}
+
+void plan::setTarget(ModuleOp module, const Target &target) {
+  module->setAttr(
+      PlanDialect::TargetAttrHelper::getNameStr(),
+      TargetAttr::get(module.getContext(), target.triple.str(), target.cpu));
+}

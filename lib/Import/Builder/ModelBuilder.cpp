@@ -40,7 +40,7 @@ void ModelBuilder::setSymbols(ArrayRef<nn::SymbolAttr> symbols) {
 }
 
 void ModelBuilder::setConditions(ArrayRef<Condition> conditions) {
-  // Other passes fold equal constraints, which would part them from their
+  // Other passes fold equal constraints, which would separate them from their
   // texts.
   DenseSet<std::pair<AffineExpr, unsigned>> seen;
   SmallVector<AffineExpr> expressions;

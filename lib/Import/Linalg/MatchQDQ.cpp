@@ -1,4 +1,4 @@
-//===- MatchQDQ.cpp - Casts that are linalg ops ---------------------------===//
+//===- MatchQDQ.cpp - Q/dq ops that are linalg ops ------------------------===//
 //
 // These are the bodies that torch-mlir writes:
 //
@@ -153,7 +153,7 @@ static std::optional<Roles> matchDequantize(Value value, Value element,
                              isSigned ? StorageKind::I8 : StorageKind::U8)};
 }
 
-static std::optional<QDQ> readCast(linalg::GenericOp op, const Roles &roles) {
+static std::optional<QDQ> readQDQ(linalg::GenericOp op, const Roles &roles) {
   std::optional<Parameter> scale = readParameter(op, roles.scale);
   std::optional<Parameter> zeroPoint =
       roles.zeroPoint ? readParameter(op, roles.zeroPoint) : Parameter{{}, {0}};
@@ -166,15 +166,15 @@ static std::optional<QDQ> readCast(linalg::GenericOp op, const Roles &roles) {
   if (scale->shape != zeroPoint->shape)
     return std::nullopt;
 
-  QDQ cast{{scale->shape, {}, {}}, roles.storage};
+  QDQ qdq{{scale->shape, {}, {}}, roles.storage};
   for (auto [s, z] : llvm::zip(scale->values, zeroPoint->values)) {
     if (s < 0 || !std::isnormal(static_cast<float>(s)) || z != std::trunc(z) ||
         z < roles.storage.getMin() || z > roles.storage.getMax())
       return std::nullopt;
-    cast.params.scales.push_back(static_cast<float>(s));
-    cast.params.zeroPoints.push_back(static_cast<int32_t>(z));
+    qdq.params.scales.push_back(static_cast<float>(s));
+    qdq.params.zeroPoints.push_back(static_cast<int32_t>(z));
   }
-  return cast;
+  return qdq;
 }
 
 std::optional<QDQ> qopt::matchLinalgQDQ(Operation *op) {
@@ -198,5 +198,5 @@ std::optional<QDQ> qopt::matchLinalgQDQ(Operation *op) {
     roles = matchQuantize(result, element);
   else if (element.getType().isSignlessInteger(8) && result.getType().isF32())
     roles = matchDequantize(result, element, input);
-  return roles ? readCast(generic, *roles) : std::nullopt;
+  return roles ? readQDQ(generic, *roles) : std::nullopt;
 }

@@ -1,4 +1,4 @@
-//===- QDQ.h - The parts of raising casts ---------------------------------===//
+//===- QDQ.h - Helpers that raise q/dq ops --------------------------------===//
 
 #ifndef QOPT_LIB_IMPORT_LINALG_QDQ_H
 #define QOPT_LIB_IMPORT_LINALG_QDQ_H

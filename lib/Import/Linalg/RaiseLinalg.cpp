@@ -49,7 +49,7 @@ private:
   Value cropForWindows(Value input);
 
   Expected<Value> raiseElementwise();
-  Expected<Value> raiseProduct(const Access &lhs, const Access &rhs);
+  Expected<Value> raiseContraction(const Access &lhs, const Access &rhs);
   Expected<Value> raiseReduction(bool isMaximum);
 
   NNBuilder &b;
@@ -237,8 +237,8 @@ Expected<Value> StructuredRaiser::raiseElementwise() {
   return result;
 }
 
-Expected<Value> StructuredRaiser::raiseProduct(const Access &lhs,
-                                               const Access &rhs) {
+Expected<Value> StructuredRaiser::raiseContraction(const Access &lhs,
+                                                   const Access &rhs) {
   auto indexing = [&](bool inLhs, bool inRhs, bool inResult) {
     return select([&](unsigned loop) {
       return lhs.has(loop) == inLhs && rhs.has(loop) == inRhs &&
@@ -357,7 +357,7 @@ Expected<Value> StructuredRaiser::raise() {
     if (isSum && product && accesses.size() == 3 &&
         llvm::is_contained(product.getOperands(), body.getArgument(0)) &&
         llvm::is_contained(product.getOperands(), body.getArgument(1)))
-      return raiseProduct(accesses[0], accesses[1]);
+      return raiseContraction(accesses[0], accesses[1]);
   }
   return makeError("its body is not that of a sum, a product or a pool");
 }

@@ -1,4 +1,4 @@
-//===- RaiseQDQ.cpp - The casts of the quant dialect ----------------------===//
+//===- RaiseQDQ.cpp - The q/dq ops of the quant dialect -------------------===//
 //
 // Upstream folds a `dcast` of a `qcast` away, so nothing here may run a driver
 // that folds.
@@ -99,7 +99,7 @@ static Expected<BlockQParams> readParameters(quant::QuantizedType element,
   return params;
 }
 
-static Expected<QDQ> readCast(Type quantized) {
+static Expected<QDQ> readQDQ(Type quantized) {
   auto tensor = dyn_cast<RankedTensorType>(quantized);
   if (!tensor || tensor.getEncoding())
     return makeError("it is not on a plain tensor of known rank");
@@ -132,7 +132,7 @@ class QDQRaiser {
 public:
   explicit QDQRaiser(MLIRContext *context) : rewriter(context) {}
 
-  /// Returns whether `op` is a cast, and has been replaced.
+  /// Returns whether `op` is a q/dq op, and has been replaced.
   bool raise(Operation *op);
 
 private:
@@ -174,8 +174,8 @@ Value QDQRaiser::fromBytes(Value bytes, Type quantized, Location loc) {
 bool QDQRaiser::raise(Operation *op) {
   Location loc = op->getLoc();
   rewriter.setInsertionPoint(op);
-  if (std::optional<QDQ> cast = matchLinalgQDQ(op)) {
-    rewriter.replaceOp(op, cast->build(rewriter, loc, op->getOperand(0)));
+  if (std::optional<QDQ> qdq = matchLinalgQDQ(op)) {
+    rewriter.replaceOp(op, qdq->build(rewriter, loc, op->getOperand(0)));
     return true;
   }
   if (!isa<quant::QuantizeCastOp, quant::DequantizeCastOp>(op))
@@ -184,13 +184,13 @@ bool QDQRaiser::raise(Operation *op) {
   bool quantizes = isa<quant::QuantizeCastOp>(op);
   Value input = op->getOperand(0);
   Type type = quantizes ? op->getResult(0).getType() : input.getType();
-  Expected<QDQ> cast = readCast(type);
-  if (!cast) {
-    explainNotRaised(op, llvm::toString(cast.takeError()));
+  Expected<QDQ> qdq = readQDQ(type);
+  if (!qdq) {
+    explainNotRaised(op, llvm::toString(qdq.takeError()));
     return false;
   }
-  Value result = cast->build(
-      rewriter, loc, quantizes ? input : toBytes(input, cast->storage, loc));
+  Value result = qdq->build(
+      rewriter, loc, quantizes ? input : toBytes(input, qdq->storage, loc));
   if (quantizes) {
     result = fromBytes(result, type, loc);
     // A function that returns the integers needs no quantized type at all.

@@ -101,16 +101,16 @@ public:
   explicit Annotator(bool comparesOnlyTypes)
       : comparesOnlyTypes(comparesOnlyTypes) {}
 
-  /// Finds the encoding of each cast, and changes nothing.
+  /// Finds the encoding of each q/dq op, and changes nothing.
   LogicalResult readQDQ(ModuleOp module);
   LogicalResult foldConstants();
   void annotateProducers(ModuleOp module);
   void removePairs();
 
 private:
-  /// What is known of a value that casts have made.
+  /// What is known of a value that q/dq ops have made.
   struct Chain {
-    /// The value that the first cast reads.
+    /// The value that the first q/dq op reads.
     Value source;
     EncodingAttr first, last;
   };
@@ -128,7 +128,7 @@ private:
 
   bool comparesOnlyTypes;
   /// Those whose parameters an encoding can hold, in the order they run.
-  llvm::MapVector<Operation *, EncodingAttr> casts;
+  llvm::MapVector<Operation *, EncodingAttr> qdqOps;
   llvm::MapVector<Value, Annotation> annotations;
   DenseMap<Value, Chain> chains;
   nn::UniqueNames userNames;
@@ -148,7 +148,7 @@ LogicalResult Annotator::readQDQ(ModuleOp module) {
     if (!encoding)
       return diagnose(op->getLoc(), encoding.takeError());
     if (*encoding)
-      casts[op] = *encoding;
+      qdqOps[op] = *encoding;
     else
       explainLeftOut(op, "its parameters are computed as the model runs");
     return WalkResult::advance();
@@ -159,7 +159,7 @@ LogicalResult Annotator::readQDQ(ModuleOp module) {
 LogicalResult Annotator::foldConstants() {
   DenseMap<std::pair<Value, EncodingAttr>, Value> folded;
   DenseSet<Operation *> replaced;
-  for (auto [op, encoding] : casts) {
+  for (auto [op, encoding] : qdqOps) {
     auto dequantize = dyn_cast<DequantizeOp>(op);
     if (!dequantize || !matchConstant(dequantize.getInput()))
       continue;
@@ -177,7 +177,7 @@ LogicalResult Annotator::foldConstants() {
     dequantize.replaceAllUsesWith(constant);
     replaced.insert(op);
   }
-  casts.remove_if([&](auto &entry) { return replaced.contains(entry.first); });
+  qdqOps.remove_if([&](auto &entry) { return replaced.contains(entry.first); });
   for (Operation *op : replaced)
     op->erase();
   return success();
@@ -193,7 +193,7 @@ StringAttr Annotator::nameUser(Operation *user) {
 }
 
 void Annotator::annotateProducers(ModuleOp module) {
-  for (auto [op, encoding] : casts) {
+  for (auto [op, encoding] : qdqOps) {
     Value input = op->getOperand(0);
     Chain chain = chains.lookup_or(input, Chain{input, encoding, nullptr});
     chain.last = encoding;
@@ -208,7 +208,7 @@ void Annotator::annotateProducers(ModuleOp module) {
   }
 
   module.walk([&](Operation *user) {
-    if (casts.contains(user) || isa<ChooseQParamsOp>(user))
+    if (qdqOps.contains(user) || isa<ChooseQParamsOp>(user))
       return;
     for (OpOperand &use : user->getOpOperands()) {
       auto [source, first, last] = chains.lookup(use.get());
@@ -236,11 +236,11 @@ static bool areInverse(EncodingAttr a, EncodingAttr b) {
 }
 
 void Annotator::removePairs() {
-  for (auto [op, encoding] : casts) {
+  for (auto [op, encoding] : qdqOps) {
     auto quantize = op->getOperand(0).getDefiningOp<QuantizeOp>();
     if (!quantize || !chains.contains(quantize))
       continue;
-    if (areInverse(casts.lookup(quantize), encoding))
+    if (areInverse(qdqOps.lookup(quantize), encoding))
       op->getResult(0).replaceAllUsesWith(quantize.getInput());
     else
       explainLeftOut(op, "it rescales its input, which was quantized with "

@@ -113,7 +113,8 @@ std::optional<std::pair<Level, size_t>> Subject::rank(const Rule &rule) const {
       return rankIf(true, 1);
     return rankIf(!isParameter && rule.type == kind);
   case Level::Regex:
-    return rankIf(rule.regex(path));
+    // `checkRulesApply` reports a regex that fails.
+    return rankIf(llvm::expectedToOptional(rule.regex(path)).value_or(false));
   case Level::Name: {
     StringRef rest = path;
     return rankIf(!rule.path.empty() && rest.consume_front(rule.path) &&
@@ -224,6 +225,15 @@ static llvm::Error describeUnused(const Rule &rule,
                            /*always=*/true));
 }
 
+static llvm::Error checkRegex(const Rule &rule, ArrayRef<Subject> subjects) {
+  for (const Subject &subject : subjects)
+    if (llvm::Error error = rule.regex(subject.path).takeError())
+      return makeError("{0}cannot use the regex '{1}' on '{2}': {3}",
+                       rule.place, rule.path, subject.path,
+                       llvm::toString(std::move(error)));
+  return llvm::Error::success();
+}
+
 llvm::Error Config::checkRulesApply(Operation *root,
                                     const Config *known) const {
   if (rules.size() == 1)
@@ -234,6 +244,9 @@ llvm::Error Config::checkRulesApply(Operation *root,
       llvm::append_range(subjects, getSubjects(op));
   });
   for (const Rule &rule : llvm::drop_begin(rules)) {
+    if (rule.regex)
+      if (llvm::Error error = checkRegex(rule, subjects))
+        return error;
     if ((known && known->findSameKey(rule)) ||
         llvm::any_of(subjects, [&](const Subject &s) { return s.rank(rule); }))
       continue;

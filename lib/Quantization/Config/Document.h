@@ -22,9 +22,9 @@ public:
 
   static constexpr size_t maxMebibytes = 16;
 
-  /// Parses `text` and calls `read` with its root. Without a `path`, errors
+  /// Parses `bytes` and calls `read` with its root. Without a `path`, errors
   /// have no place.
-  static llvm::Error parse(StringRef text, StringRef path,
+  static llvm::Error parse(StringRef bytes, StringRef path,
                            function_ref<void(const DocNode &)> read);
 
   bool isEmpty() const { return kind == Kind::Empty; }

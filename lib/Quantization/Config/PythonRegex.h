@@ -11,8 +11,8 @@
 namespace mlir::qopt {
 
 /// Returns a test for whether `pattern` matches from the start of a text, as
-/// Python's `re.match` does.
-llvm::Expected<std::function<bool(StringRef)>>
+/// Python's `re.match` does. The test fails where it would take too long.
+llvm::Expected<std::function<llvm::Expected<bool>(StringRef)>>
 compilePythonRegex(StringRef pattern);
 
 } // namespace mlir::qopt

@@ -5,8 +5,8 @@
 //                                     %f  = fused { linear %dx, %dw }
 //                                     %y  = dequantize(quantize(%f))
 //
-// Groups are rewritten in the order they run, so that each finds the pairs on
-// the results before it.
+// Groups are rewritten in the order they run, so that each finds the q/dq pairs
+// on the results before it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -38,28 +38,28 @@ static QuantSpec withWholeRange(QuantSpec spec) {
 
 namespace {
 /// Creates q/dq pairs and their observers, and finds them again.
-class PairBuilder {
+class QDQBuilder {
 public:
-  explicit PairBuilder(ModuleOp module);
+  explicit QDQBuilder(ModuleOp module);
 
-  /// Lets `use` read its value through a pair. One that is there already serves
-  /// if its type agrees, as in PyTorch; with `exactly`, its range and symmetry
-  /// must too.
+  /// Lets `use` read its value through a q/dq pair. One that is there already
+  /// serves if its type agrees, as in PyTorch; with `exactly`, its range and
+  /// symmetry must too.
   void roundInput(RewriterBase &rewriter, OpOperand &use, const QuantSpec &spec,
                   bool exactly, ArrayRef<int64_t> scaleShape = {});
   /// Each use of a weight has its own observer, since the scale also depends on
   /// that layer's bias.
   void roundWeight(RewriterBase &rewriter, const Precision::Weight &weight,
                    const Twine &observer);
-  /// Lets all users read `result` through a pair.
+  /// Lets all users read `result` through a q/dq pair.
   void roundResult(RewriterBase &rewriter, Value result, const QuantSpec &spec,
                    const Twine &observer);
 
-  /// The spec of the pair, if `value` is a rounded result; else null.
+  /// The spec of the q/dq pair, if `value` is a rounded result; else null.
   const QuantSpec *getSpecOfResult(Value value) const;
 
 private:
-  struct Pair {
+  struct QDQPair {
     Value rounded;
     QuantSpec spec;
     SmallVector<int64_t> scaleShape;
@@ -68,9 +68,9 @@ private:
   std::string nameValue(Value value, OpOperand &reader) const;
   ObserverOp createObserver(const Twine &name, const QuantSpec &spec);
   /// `key` is what statistics call the value, and empty for a constant.
-  DequantizeOp createPair(RewriterBase &rewriter, Value value,
-                          const QuantSpec &spec, ArrayRef<int64_t> scaleShape,
-                          const Twine &observer, StringRef key);
+  DequantizeOp createQDQ(RewriterBase &rewriter, Value value,
+                         const QuantSpec &spec, ArrayRef<int64_t> scaleShape,
+                         const Twine &observer, StringRef key);
 
   ModuleOp module;
   SymbolTable symbols;
@@ -78,11 +78,11 @@ private:
   /// Names that do not follow from the op that makes the value.
   DenseMap<Value, std::string> names;
   /// A rounded result is the first in its own list.
-  DenseMap<Value, SmallVector<Pair, 1>> pairs;
+  DenseMap<Value, SmallVector<QDQPair, 1>> pairs;
 };
 } // namespace
 
-PairBuilder::PairBuilder(ModuleOp module)
+QDQBuilder::QDQBuilder(ModuleOp module)
     : module(module), symbols(module), observersEnd(module.begin()) {
   module.walk([&](Operation *op) {
     if (auto summary = dyn_cast<SummaryOp>(op))
@@ -94,7 +94,7 @@ PairBuilder::PairBuilder(ModuleOp module)
 }
 
 /// Names a value after what makes it, else after the op that reads it.
-std::string PairBuilder::nameValue(Value value, OpOperand &reader) const {
+std::string QDQBuilder::nameValue(Value value, OpOperand &reader) const {
   if (auto given = names.find(value); given != names.end())
     return given->second;
   value = lookIntoGroup(value);
@@ -113,8 +113,8 @@ std::string PairBuilder::nameValue(Value value, OpOperand &reader) const {
                        reader.getOperandNumber());
 }
 
-ObserverOp PairBuilder::createObserver(const Twine &name,
-                                       const QuantSpec &spec) {
+ObserverOp QDQBuilder::createObserver(const Twine &name,
+                                      const QuantSpec &spec) {
   OpBuilder builder(module.getContext());
   auto observer =
       ObserverOp::create(builder, module.getLoc(), name.str(), spec.observer,
@@ -127,10 +127,10 @@ ObserverOp PairBuilder::createObserver(const Twine &name,
   return observer;
 }
 
-DequantizeOp PairBuilder::createPair(RewriterBase &rewriter, Value value,
-                                     const QuantSpec &spec,
-                                     ArrayRef<int64_t> scaleShape,
-                                     const Twine &observer, StringRef key) {
+DequantizeOp QDQBuilder::createQDQ(RewriterBase &rewriter, Value value,
+                                   const QuantSpec &spec,
+                                   ArrayRef<int64_t> scaleShape,
+                                   const Twine &observer, StringRef key) {
   rewriter.setInsertionPointAfterValue(value);
   ImplicitLocOpBuilder b(value.getLoc(), rewriter);
   auto type = cast<RankedTensorType>(value.getType());
@@ -157,12 +157,12 @@ DequantizeOp PairBuilder::createPair(RewriterBase &rewriter, Value value,
   return DequantizeOp::create(b, type, quantized, scale, zeroPoint, storage);
 }
 
-void PairBuilder::roundInput(RewriterBase &rewriter, OpOperand &use,
-                             const QuantSpec &spec, bool exactly,
-                             ArrayRef<int64_t> scaleShape) {
+void QDQBuilder::roundInput(RewriterBase &rewriter, OpOperand &use,
+                            const QuantSpec &spec, bool exactly,
+                            ArrayRef<int64_t> scaleShape) {
   Value value = use.get();
-  SmallVector<Pair, 1> &own = pairs[value];
-  const Pair *found = llvm::find_if(own, [&](const Pair &pair) {
+  SmallVector<QDQPair, 1> &own = pairs[value];
+  const QDQPair *found = llvm::find_if(own, [&](const QDQPair &pair) {
     const QuantSpec &other = pair.spec;
     return other.type == spec.type && other.dynamic == spec.dynamic &&
            ArrayRef(pair.scaleShape) == scaleShape &&
@@ -173,40 +173,40 @@ void PairBuilder::roundInput(RewriterBase &rewriter, OpOperand &use,
     // A fixed range is that of an op's result, and says nothing of its input.
     bool isConstant = static_cast<bool>(matchConstant(value));
     bool takesAll = isConstant || spec.observer == ObserverMethod::Fixed;
-    Pair pair{nullptr, takesAll ? withWholeRange(spec) : spec,
-              llvm::to_vector(scaleShape)};
+    QDQPair pair{nullptr, takesAll ? withWholeRange(spec) : spec,
+                 llvm::to_vector(scaleShape)};
     std::string name = nameValue(value, use);
-    pair.rounded = createPair(rewriter, value, pair.spec, scaleShape, name,
-                              isConstant ? "" : name);
+    pair.rounded = createQDQ(rewriter, value, pair.spec, scaleShape, name,
+                             isConstant ? "" : name);
     found = &own.emplace_back(std::move(pair));
   }
   rewriter.modifyOpInPlace(use.getOwner(), [&] { use.set(found->rounded); });
 }
 
-void PairBuilder::roundWeight(RewriterBase &rewriter,
-                              const Precision::Weight &weight,
-                              const Twine &observer) {
-  Value rounded = createPair(rewriter, weight.use->get(), weight.spec,
-                             weight.scaleShape, observer, /*key=*/"");
+void QDQBuilder::roundWeight(RewriterBase &rewriter,
+                             const Precision::Weight &weight,
+                             const Twine &observer) {
+  Value rounded = createQDQ(rewriter, weight.use->get(), weight.spec,
+                            weight.scaleShape, observer, /*key=*/"");
   rewriter.modifyOpInPlace(weight.use->getOwner(),
                            [&] { weight.use->set(rounded); });
 }
 
-void PairBuilder::roundResult(RewriterBase &rewriter, Value result,
-                              const QuantSpec &spec, const Twine &observer) {
+void QDQBuilder::roundResult(RewriterBase &rewriter, Value result,
+                             const QuantSpec &spec, const Twine &observer) {
   if (!isRead(result))
     return;
   std::string name = nameValue(result, *result.use_begin());
-  DequantizeOp rounded = createPair(rewriter, result, spec, {}, observer, name);
+  DequantizeOp rounded = createQDQ(rewriter, result, spec, {}, observer, name);
   rewriter.replaceUsesWithIf(result, rounded, [&](OpOperand &use) {
     return !isa<SummaryOp>(use.getOwner()) &&
            use.getOwner() != rounded.getInput().getDefiningOp();
   });
   names[rounded] = name;
-  pairs[rounded] = {Pair{rounded, spec, {}}};
+  pairs[rounded] = {QDQPair{rounded, spec, {}}};
 }
 
-const QuantSpec *PairBuilder::getSpecOfResult(Value value) const {
+const QuantSpec *QDQBuilder::getSpecOfResult(Value value) const {
   auto found = pairs.find(value);
   return found != pairs.end() && found->second.front().rounded == value
              ? &found->second.front().spec
@@ -214,8 +214,8 @@ const QuantSpec *PairBuilder::getSpecOfResult(Value value) const {
 }
 
 namespace {
-struct InsertPairs : OpRewritePattern<FusedOp> {
-  InsertPairs(MLIRContext *context, Precisions &pending, PairBuilder &pairs)
+struct InsertQDQ : OpRewritePattern<FusedOp> {
+  InsertQDQ(MLIRContext *context, Precisions &pending, QDQBuilder &pairs)
       : OpRewritePattern(context), pending(pending), pairs(pairs) {}
 
   LogicalResult matchAndRewrite(FusedOp fused,
@@ -223,7 +223,7 @@ struct InsertPairs : OpRewritePattern<FusedOp> {
     auto found = pending.find(fused);
     if (found == pending.end())
       return rewriter.notifyMatchFailure(fused,
-                                         "is in float, or has its pairs");
+                                         "is in float, or has its q/dq pairs");
     Precision precision = std::move(found->second);
     pending.erase(found);
 
@@ -271,7 +271,7 @@ struct InsertPairs : OpRewritePattern<FusedOp> {
   }
 
   Precisions &pending;
-  PairBuilder &pairs;
+  QDQBuilder &pairs;
 };
 
 struct QuantInsertQDQPass
@@ -298,9 +298,9 @@ struct QuantInsertQDQPass
       else
         llvm::append_range(inFloat, getMembers(fused));
     }
-    PairBuilder pairs(module);
+    QDQBuilder pairs(module);
     RewritePatternSet patterns(&getContext());
-    patterns.add<InsertPairs>(&getContext(), *precisions, pairs);
+    patterns.add<InsertQDQ>(&getContext(), *precisions, pairs);
     applyPatternsInOrder(quantized, std::move(patterns));
 
     // Between its neighbours' pairs, a float op would look quantized.

@@ -42,7 +42,7 @@ public:
   DenseMap<Value, std::string> sensitive;
 
 private:
-  void checkSubrange(Value part, Value whole, double minSteps);
+  void checkSubrange(Value subrange, Value whole, double minSteps);
   bool hasOutliers(Value value) const;
   bool isCovered(Value value) const;
   const Summary *findResult(Operation *op) const;
@@ -84,8 +84,8 @@ void Guard::checkLayer(nn::WeightedOpInterface layer) {
     sensitive.try_emplace(equalized, reason);
 }
 
-void Guard::checkSubrange(Value part, Value whole, double minSteps) {
-  const Summary *small = find(part), *large = find(whole);
+void Guard::checkSubrange(Value subrange, Value whole, double minSteps) {
+  const Summary *small = find(subrange), *large = find(whole);
   if (small && large && small->getWidth() < minSteps * large->getStep())
     sensitive.try_emplace(
         getUnrounded(whole),

@@ -1,4 +1,4 @@
-// The numbers are checked in test/python/test_ops.py.
+// The numbers are checked in test/python/frontends/torch/test_ops.py.
 // RUN: qopt-opt %s --split-input-file --convert-nn-to-linalg --verify-diagnostics \
 // RUN:   --mlir-print-local-scope | FileCheck %s
 

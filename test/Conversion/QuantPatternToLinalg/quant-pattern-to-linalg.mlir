@@ -1,4 +1,4 @@
-// The numbers are checked in test/python/test_quant_ops.py.
+// The numbers are checked in test/Integration/test_quant_ops.py.
 // RUN: qopt-opt %s --split-input-file --convert-quant-pattern-to-linalg --verify-diagnostics \
 // RUN:   --mlir-print-local-scope | FileCheck %s
 

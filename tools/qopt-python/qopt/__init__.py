@@ -1,14 +1,18 @@
 """Quantizes PyTorch models, and runs them on XNNPACK."""
 
-from qopt._analyze import Analysis, analyze
-from qopt._compile import compile, convert, prepare, prepare_qat
-from qopt._compiled import CompiledModel, Report, load
-from qopt._config import Config
-from qopt._imported import ImportedModel, import_model
-from qopt._native import Error
-from qopt._native import version as __version__
-from qopt._prepared import PreparedModel, Statistics
-from qopt._tune import tune
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from qopt.runtime import CompiledModel, Error, Report, load
+from qopt.runtime import version as __version__
+
+if TYPE_CHECKING:
+    from qopt.analysis.sensitivity import Analysis, analyze
+    from qopt.analysis.tuning import tune
+    from qopt.compiler.config import Config
+    from qopt.compiler.imported import ImportedModel, import_model
+    from qopt.compiler.prepared import PreparedModel, Statistics
+    from qopt.compiler.stages import compile, convert, prepare, prepare_qat
 
 __all__ = [
     "Analysis",
@@ -29,3 +33,24 @@ __all__ = [
     "prepare_qat",
     "tune",
 ]
+
+# These need MLIR and PyTorch, which a program that only loads a model never imports.
+_COMPILER_MODULES = (
+    "compiler.config",
+    "compiler.imported",
+    "compiler.prepared",
+    "compiler.stages",
+    "analysis.sensitivity",
+    "analysis.tuning",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'qopt' has no attribute '{name}'")
+    modules = (import_module(f"qopt.{module}") for module in _COMPILER_MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -104,7 +104,7 @@ Value nn::getClampedResult(Operation *op) {
   return (clamp ? clamp : op)->getResult(0);
 }
 
-int64_t nn::detail::countMultiplyAdds(Operation *op) {
+int64_t nn::detail::countMACs(Operation *op) {
   auto weighted = dyn_cast<WeightedOpInterface>(op);
   return weighted ? getExample(op, countElements(getSizes(op->getResult(0))) *
                                        weighted.getReductionSize())

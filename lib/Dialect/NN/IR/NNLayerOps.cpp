@@ -24,7 +24,7 @@ SmallVector<int64_t> ConvOp::getChannelBlocks() {
   return blocks;
 }
 
-int64_t ConvOp::countMultiplyAdds() {
+int64_t ConvOp::countMACs() {
   // The whole weight is applied at each position of this tensor.
   Sizes sizes = getSizes(getTransposed() ? getInput() : getResult());
   sizes[1] = getWeight().getType().getNumElements();
@@ -89,7 +89,7 @@ LogicalResult LinearOp::verify() { return verifyGemm(*this, 0); }
 LogicalResult MmOp::verify() { return verifyGemm(*this, 1); }
 LogicalResult AddmmOp::verify() { return verifyGemm(*this, 1); }
 
-int64_t MatmulOp::countMultiplyAdds() {
+int64_t MatmulOp::countMACs() {
   return getExample(*this, countElements(getSizes(getType())) *
                                getSizes(getLhs()).back());
 }

@@ -48,7 +48,7 @@ Sizes AttentionOp::getHeadsFirstSizes(int64_t tensor) {
   return Sizes(applyPermutation(ArrayRef(sizes), getOrder(tensor)));
 }
 
-int64_t AttentionOp::countMultiplyAdds() {
+int64_t AttentionOp::countMACs() {
   Sizes sizes = getHeadsFirstSizes(0), value = getHeadsFirstSizes(2);
   sizes.back() = (sizes.back() + value[3]) * value[2];
   return getExample(*this, countElements(sizes));

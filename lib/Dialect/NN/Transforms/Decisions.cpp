@@ -24,8 +24,8 @@ static InFlightRemark startRemark(Operation *op, StringRef category,
   // The name is a metric because YAML output drops a NameLoc.
   remark << Arg("Layer", getLayerName(op)) << Arg("Kind", getKind(op));
   auto layer = dyn_cast<LayerOpInterface>(op);
-  if (int64_t count = layer ? layer.countMultiplyAdds() : 0)
-    remark << Arg("MultiplyAdds", count);
+  if (int64_t count = layer ? layer.countMACs() : 0)
+    remark << Arg("MACs", count);
   if (!reason.empty())
     remark << Arg("Reason", reason);
   return remark;
@@ -45,6 +45,8 @@ void nn::explain(Operation *op, const Execution &execution) {
   remark << Arg("Precision", StringRef(execution.precision));
   if (execution.delegate)
     remark << Arg("Delegate", *execution.delegate);
+  if (!execution.fusedInto.empty())
+    remark << Arg("FusedInto", StringRef(execution.fusedInto));
 }
 
 void nn::readDecision(const remark::detail::Remark &remark,
@@ -62,7 +64,7 @@ void nn::readDecision(const remark::detail::Remark &remark,
   Decision &decision = lookUp(get("Layer"));
   decision.name = get("Layer");
   decision.kind = get("Kind");
-  llvm::to_integer(get("MultiplyAdds"), decision.multiplyAdds);
+  llvm::to_integer(get("MACs"), decision.macs);
   if (category == prepareCategory) {
     decision.quantization = {get("Rule").str(),
                              remark.getRemarkName() == "Quantized",
@@ -70,7 +72,7 @@ void nn::readDecision(const remark::detail::Remark &remark,
     return;
   }
   decision.execution = {std::nullopt, get("Precision").str(),
-                        get("Reason").str()};
+                        get("Reason").str(), get("FusedInto").str()};
   if (unsigned delegate = 0; llvm::to_integer(get("Delegate"), delegate))
     decision.execution.delegate = delegate;
 }

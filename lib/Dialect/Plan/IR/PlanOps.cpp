@@ -6,41 +6,49 @@
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qopt::plan;
 
 #include "qopt/Dialect/Plan/IR/PlanDialect.cpp.inc"
+#include "qopt/Dialect/Plan/IR/PlanEnums.cpp.inc"
 
-#define GET_OP_CLASSES
-#include "qopt/Dialect/Plan/IR/PlanOps.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "qopt/Dialect/Plan/IR/PlanAttrs.cpp.inc"
 
-void PlanDialect::initialize() {
-  addOperations<
-#define GET_OP_LIST
-#include "qopt/Dialect/Plan/IR/PlanOps.cpp.inc"
-      >();
-}
-
-LogicalResult DelegateOp::verifySymbolUses(SymbolTableCollection &symbols) {
+template <typename OpT>
+static LogicalResult verifyCallOfDelegate(OpT op,
+                                          SymbolTableCollection &symbols) {
   auto callee =
-      symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getCalleeAttr());
-  if (!xnn::isDelegate(callee))
-    return emitOpError() << getCalleeAttr() << " is no delegate";
+      symbols.lookupNearestSymbolFrom<func::FuncOp>(op, op.getCalleeAttr());
+  if (!qopt::xnn::isDelegate(callee))
+    return op.emitOpError() << op.getCalleeAttr() << " is no delegate";
   auto holds = [](Type buffer, Type tensor) {
     auto type = cast<MemRefType>(buffer);
     auto held = dyn_cast<RankedTensorType>(tensor);
     return held && held.getShape() == type.getShape() &&
            held.getElementType() == type.getElementType();
   };
-  if (!llvm::all_of_zip(getInputs().getTypes(), callee.getArgumentTypes(),
+  if (!llvm::all_of_zip(op.getInputs().getTypes(), callee.getArgumentTypes(),
                         holds) ||
-      !llvm::all_of_zip(getOutputs().getTypes(), callee.getResultTypes(),
+      !llvm::all_of_zip(op.getOutputs().getTypes(), callee.getResultTypes(),
                         holds))
-    return emitOpError() << "buffers must match the delegate's type, "
-                         << callee.getFunctionType();
+    return op.emitOpError() << "buffers must match the delegate's type, "
+                            << callee.getFunctionType();
   return success();
+}
+
+#define GET_OP_CLASSES
+#include "qopt/Dialect/Plan/IR/PlanOps.cpp.inc"
+
+void PlanDialect::initialize() {
+  addAttributes<TargetAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "qopt/Dialect/Plan/IR/PlanOps.cpp.inc"
+      >();
 }
 
 LogicalResult KernelOp::verifySymbolUses(SymbolTableCollection &symbols) {

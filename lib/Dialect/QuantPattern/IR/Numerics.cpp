@@ -4,14 +4,17 @@
 
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
-#include "qopt/Support/Half.h"
 #include "qopt/Support/Permute.h"
 
 #include <atomic>
 
+#include <fp16.h>
+
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
+
+static constexpr float maxHalf = 65504;
 
 /// Rounds ties to even, then saturates. Clamping comes first here, which gives
 /// the same result and keeps the value small enough to round by an addition;
@@ -141,7 +144,7 @@ quant_pattern::includeBlockRanges(ElementsAttr attr,
 /// Applies `convert(run, params, result)` to the constant input of a `quantize`
 /// or `dequantize`.
 template <typename From, typename To, typename QDQOp, typename Convert>
-static llvm::Expected<ElementsAttr> evaluateCast(QDQOp op, Convert convert) {
+static llvm::Expected<ElementsAttr> evaluateQDQ(QDQOp op, Convert convert) {
   llvm::Expected<ElementsAttr> input = evaluateConstantData(op.getInput());
   if (!input)
     return input.takeError();
@@ -200,9 +203,9 @@ quant_pattern::getCalibratedObserver(QuantizeOp op,
 Value quant_pattern::getDynamicSource(DequantizeOp op) {
   auto quantize = op.getInput().getDefiningOp<QuantizeOp>();
   auto choose = op.getScale().getDefiningOp<ChooseQParamsOp>();
-  auto takesChoice = [&](auto cast) {
-    return llvm::equal(cast->getOperands().drop_front(), choose.getResults()) &&
-           cast.getStorage() == choose.getStorage();
+  auto takesChoice = [&](auto qdq) {
+    return llvm::equal(qdq->getOperands().drop_front(), choose.getResults()) &&
+           qdq.getStorage() == choose.getStorage();
   };
   return quantize && choose && choose.getInput() == quantize.getInput() &&
                  takesChoice(quantize) && takesChoice(op)
@@ -213,24 +216,25 @@ Value quant_pattern::getDynamicSource(DequantizeOp op) {
 llvm::Expected<ElementsAttr> quant_pattern::evaluateConstantData(Value value) {
   if (auto op = value.getDefiningOp<QuantizeOp>()) {
     if (op.getStorage().isFloat())
-      return evaluateCast<float, uint16_t>(
+      return evaluateQDQ<float, uint16_t>(
           op, forEachElement([](float real, QParams params) {
-            return narrowToHalf(real / params.scale);
+            return fp16_ieee_from_fp32_value(
+                std::min(std::max(-maxHalf, real / params.scale), maxHalf));
           }));
     int32_t min = op.getStorage().getMin(), max = op.getStorage().getMax();
-    return evaluateCast<float, uint8_t>(
+    return evaluateQDQ<float, uint8_t>(
         op, [=](ArrayRef<float> run, QParams params, uint8_t *to) {
           quantizeRun(run, params, min, max, to);
         });
   }
   if (auto op = value.getDefiningOp<DequantizeOp>()) {
     if (op.getStorage().isFloat())
-      return evaluateCast<uint16_t, float>(
+      return evaluateQDQ<uint16_t, float>(
           op, forEachElement([](uint16_t bits, QParams params) {
-            return widenHalf(bits) * params.scale;
+            return fp16_ieee_to_fp32_value(bits) * params.scale;
           }));
     bool isSigned = op.getStorage().isSigned();
-    return evaluateCast<uint8_t, float>(
+    return evaluateQDQ<uint8_t, float>(
         op, forEachElement([=](uint8_t bits, QParams params) {
           int32_t stored = isSigned ? llvm::SignExtend32<8>(bits) : bits;
           return static_cast<float>(stored - params.zeroPoint) * params.scale;

@@ -1,4 +1,4 @@
-//===- MoveQDQ.cpp - Casts and data movement ------------------------------===//
+//===- MoveQDQ.cpp - Move q/dq ops across data movement -------------------===//
 
 #include "qopt/Dialect/QuantPattern/Transforms/MoveQDQ.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
@@ -136,7 +136,7 @@ template <typename QDQOp>
 static void insertPair(Value value, QDQOp like) {
   ImplicitLocOpBuilder b(value.getLoc(), value.getContext());
   b.setInsertionPointAfterValue(value);
-  // The constants of a later cast may come later too.
+  // The constants of a later q/dq op may come later too.
   Value scale = createConstant(b, b.getLoc(), matchConstant(like.getScale()));
   Value zeroPoint =
       createConstant(b, b.getLoc(), matchConstant(like.getZeroPoint()));

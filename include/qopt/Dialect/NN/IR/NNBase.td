@@ -96,7 +96,7 @@ def NN_SymbolAttr : AttrDef<NN_Dialect, "Symbol"> {
   let summary = "A size that may differ from run to run";
   let description = [{
     It lies from `min` to `max`. Errors use its `name`, and the report counts
-    multiply-adds at its `example`.
+    MACs at its `example`.
   }];
   let parameters = (ins "::mlir::StringAttr":$name, "int64_t":$min,
                         "int64_t":$max, "int64_t":$example);

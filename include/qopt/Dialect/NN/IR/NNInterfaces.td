@@ -22,8 +22,8 @@ def NN_LayerOpInterface : OpInterface<"LayerOpInterface"> {
       "::llvm::MutableArrayRef<::mlir::OpOperand>", "getDataUses", (ins), "",
       "return $_op->getOpOperands();">,
     InterfaceMethod<"The MACs of one run; 0 if they are few or unknown.",
-      "int64_t", "countMultiplyAdds", (ins), "",
-      "return ::mlir::qopt::nn::detail::countMultiplyAdds($_op);">,
+      "int64_t", "countMACs", (ins), "",
+      "return ::mlir::qopt::nn::detail::countMACs($_op);">,
   ];
   let verify = [{
     // A module's body is a graph region, where an op could use its own result.

@@ -39,7 +39,7 @@ def NN_ConvOp : NN_Op<"conv",
   let extraClassDeclaration = !strconcat(NN_OnlyInputIsData, [{
     int64_t getResultChannelAxis() { return 1; }
     SmallVector<int64_t> getChannelBlocks();
-    int64_t countMultiplyAdds();
+    int64_t countMACs();
     SmallVector<Window> getWindows();
   }]);
 }
@@ -75,7 +75,7 @@ defvar NN_ChannelsAreColumns = !strconcat(NN_OnlyInputIsData, [{
 
 def NN_MmOp : NN_Op<"mm", (ins NN_FloatTensor:$input, NN_FloatTensor:$weight),
     "$input `,` $weight", [NN_InfersType, NN_WeightedOpInterface]> {
-  let summary = "Product with one matrix";
+  let summary = "Matrix multiplication by one matrix";
   let description = [{
     `input * weight`, where the input is `... x K` and the weight `K x O`.
 
@@ -94,7 +94,7 @@ def NN_AddmmOp : NN_Op<"addmm",
          DefaultValuedAttr<F32Attr, "1.0">:$beta),
     "$bias `,` $input `,` $weight (`alpha` $alpha^)? (`beta` $beta^)?",
     [NN_InfersType, NN_WeightedOpInterface]> {
-  let summary = "Product with one matrix, plus a bias";
+  let summary = "Matrix multiplication by one matrix, plus a bias";
   let description = [{
     `beta * bias + alpha * input * weight`, where the input is `... x K`, the
     weight `K x O` and the bias `O`. With a `beta` of 0 the bias is not read.
@@ -113,7 +113,7 @@ def NN_AddmmOp : NN_Op<"addmm",
 
 def NN_MatmulOp : NN_Op<"matmul", (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs),
     "$lhs `,` $rhs", [NN_Contraction, NN_IndexArithmetic, NN_InfersType]> {
-  let summary = "Products of batches of matrices";
+  let summary = "Batched matrix multiplication";
   let description = [{
     The operands are `... x M x K` and `... x K x N`. Their leading dimensions
     broadcast as in NumPy.
@@ -122,7 +122,7 @@ def NN_MatmulOp : NN_Op<"matmul", (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs)
     %y = nn.matmul %a, %b : (tensor<2x5x8xf32>, tensor<2x8x4xf32>) -> tensor<2x5x4xf32>
     ```
   }];
-  let extraClassDeclaration = "int64_t countMultiplyAdds();";
+  let extraClassDeclaration = "int64_t countMACs();";
 }
 
 def NN_EmbeddingOp : NN_BaseOp<"embedding", [

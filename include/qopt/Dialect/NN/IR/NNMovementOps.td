@@ -86,7 +86,7 @@ def NN_SliceOp : NN_Op<"slice",
     (ins NN_Tensor:$input, DenseI64ArrayAttr:$offsets, DenseI64ArrayAttr:$strides),
     "$input `offsets` $offsets `strides` $strides",
     [NN_DataMovement, NN_KeepsSubrange, NN_StaysInRange], NN_Tensor> {
-  let summary = "A part of a tensor, of the result's shape";
+  let summary = "A sub-range of a tensor, of the result's shape";
   let hasFolder = 1;
   let description = [{
     Along each dimension, element `i` is the input's `offset + i * stride`.

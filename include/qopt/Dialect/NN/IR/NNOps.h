@@ -23,7 +23,7 @@
 #include "qopt/Dialect/NN/IR/NNAttrs.h.inc"
 
 namespace mlir::qopt::nn::detail {
-int64_t countMultiplyAdds(Operation *op);
+int64_t countMACs(Operation *op);
 } // namespace mlir::qopt::nn::detail
 
 #include "qopt/Dialect/NN/IR/NNDialect.h.inc"

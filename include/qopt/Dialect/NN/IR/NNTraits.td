@@ -33,7 +33,8 @@ def NN_KeepsMagnitude : NN_Trait<"KeepsMagnitude">;
 // The result is a sum or a difference of the operands.
 def NN_Additive : NN_Trait<"Additive">;
 
-// The op sums products along a dimension. Weighted ops do without saying so.
+// The op sums products along a dimension. An op with a weight needs no such
+// trait.
 def NN_Contraction : NN_Trait<"Contraction">;
 
 // The result is small for every input, infinite ones too.
@@ -50,7 +51,7 @@ def NN_RowNorm : NN_Trait<"RowNorm">;
 // What rounding does to the op
 //===----------------------------------------------------------------------===//
 
-// The result may span a small part of the input's range, and so few of its
+// The result may span a small sub-range of the input's, and so few of its
 // steps.
 def NN_KeepsSubrange : NN_Trait<"KeepsSubrange">;
 
@@ -93,11 +94,11 @@ def NN_Rectifying : NN_Trait<"Rectifying">;
 // How the op runs
 //===----------------------------------------------------------------------===//
 
-// A kernel of the op applies a clamp that follows it. Weighted ops do without
-// saying so.
+// A kernel of the op applies a clamp that follows it. An op with a weight
+// needs no such trait.
 def NN_AbsorbsClamp : NN_Trait<"AbsorbsClamp">;
 
-// One kernel of qopt's is faster than XNNPACK's nodes for the parts.
+// One kernel of qopt's is faster than the XNNPACK nodes that it would take.
 def NN_FusedOnHost : NN_Trait<"FusedOnHost">;
 
 // The op is no layer: it is never quantized or delegated.

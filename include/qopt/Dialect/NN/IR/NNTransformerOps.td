@@ -78,7 +78,7 @@ def NN_AttentionOp : NN_Op<"attention",
     SmallVector<int64_t> getOrder(int64_t tensor);
     /// The sizes of such a tensor, with the heads first.
     Sizes getHeadsFirstSizes(int64_t tensor);
-    int64_t countMultiplyAdds();
+    int64_t countMACs();
   }];
 }
 

@@ -33,13 +33,15 @@ struct Execution {
   std::string precision = floatPrecision.str();
   /// Why it is on the host, or does not run as it is quantized.
   std::string reason;
+  /// The layer whose kernel applies this op too; empty if there is none.
+  std::string fusedInto = "";
 };
 
 /// What is known about the fate of one layer.
 struct Decision {
   std::string name;
   std::string kind;
-  int64_t multiplyAdds = 0;
+  int64_t macs = 0;
   Quantization quantization;
   Execution execution;
 };

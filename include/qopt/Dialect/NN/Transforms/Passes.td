@@ -11,7 +11,7 @@ def NNNameLayers : Pass<"nn-name-layers", "::mlir::ModuleOp"> {
 }
 
 def NNSimplify : Pass<"nn-simplify", "::mlir::ModuleOp"> {
-  let summary = "Fold constants, and recompose layers from their parts";
+  let summary = "Fold constants, and recompose layers from primitives";
   let description = [{
     Computes data movement and elementwise ops on constants, and removes ops that
     change nothing. Finds linear layers, RMS norms, tanh-GELUs and rotary

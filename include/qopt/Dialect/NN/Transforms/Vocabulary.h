@@ -1,4 +1,4 @@
-//===- Vocabulary.h - Tables of tokens --------------------------*- C++ -*-===//
+//===- Vocabulary.h - Tables of tokens ------------------------------------===//
 
 #ifndef QOPT_DIALECT_NN_TRANSFORMS_VOCABULARY_H
 #define QOPT_DIALECT_NN_TRANSFORMS_VOCABULARY_H

@@ -6,6 +6,7 @@
 #include "qopt/Support/NamedProperties.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpDefinition.h"
@@ -13,7 +14,11 @@
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+#define GET_ATTRDEF_CLASSES
+#include "qopt/Dialect/Plan/IR/PlanAttrs.h.inc"
+
 #include "qopt/Dialect/Plan/IR/PlanDialect.h.inc"
+#include "qopt/Dialect/Plan/IR/PlanEnums.h.inc"
 
 #define GET_OP_CLASSES
 #include "qopt/Dialect/Plan/IR/PlanOps.h.inc"

@@ -3,7 +3,8 @@
 #ifndef QOPT_DIALECT_PLAN_IR_PLANOPS_TD
 #define QOPT_DIALECT_PLAN_IR_PLANOPS_TD
 
-include "mlir/IR/OpBase.td"
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qopt/Support/NamedProperties.td"
@@ -13,13 +14,31 @@ def Plan_Dialect : Dialect {
   let cppNamespace = "::mlir::qopt::plan";
   let summary = "The steps that the runtime takes";
   let description = [{
-    The last form of a model: its entry function is a straight list of these
-    steps, on contiguous buffers. `--convert-linalg-to-plan` makes them, and code
-    generation writes them into a plan. The function keeps its type on tensors,
+    The last form of a model: each of its public functions is an entry, and a list
+    of these steps on contiguous buffers. `--convert-linalg-to-plan` makes them, and
+    code generation writes them into a plan. A function keeps its type on tensors,
     which has the dynamic sizes, in `plan.signature`. State is a `memref.global`
-    that is not constant.
+    that is not constant, and all entries share it. The module's `plan.target` says
+    what the model is compiled for.
   }];
-  let discardableAttrs = (ins "::mlir::TypeAttr":$signature);
+  let discardableAttrs = (ins "::mlir::TypeAttr":$signature,
+                              "::mlir::qopt::plan::TargetAttr":$target);
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Plan_TargetAttr : AttrDef<Plan_Dialect, "Target"> {
+  let mnemonic = "target";
+  let summary = "The processors that a model is compiled for";
+  let description = [{
+    LLVM's triple, and its name for the least features. XNNPACK's quirks follow
+    from these.
+
+    ```mlir
+    #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">
+    ```
+  }];
+  let parameters = (ins StringRefParameter<>:$triple, StringRefParameter<>:$cpu);
+  let assemblyFormat = "`<` $triple `,` $cpu `>`";
 }
 
 def Plan_Buffer : Type<And<[AnyMemRef.predicate,
@@ -35,20 +54,83 @@ class Plan_Op<string mnemonic, list<Trait> traits = []>
   let useCustomPropertiesEncoding = 1;
 }
 
-def Plan_DelegateOp : Plan_Op<"delegate", [AttrSizedOperandSegments,
-    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+// A step whose work a function of `xnn` ops describes.
+class Plan_CallOp<string mnemonic, dag attributes = (ins), string format = "">
+    : Plan_Op<mnemonic, [AttrSizedOperandSegments,
+                         DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let arguments = !con((ins FlatSymbolRefAttr:$callee,
+                            Arg<Variadic<Plan_Buffer>, "", [MemRead]>:$inputs,
+                            Arg<Variadic<Plan_Buffer>, "", [MemWrite]>:$outputs),
+                       attributes);
+  let assemblyFormat = !strconcat([{
+    $callee `(` ($inputs^ `:` type($inputs))? `)`
+    `->` `(` ($outputs^ `:` type($outputs))? `)` }], format, " attr-dict");
+  let extraClassDefinition = [{
+    LogicalResult $cppClass::verifySymbolUses(SymbolTableCollection &symbols) {
+      return verifyCallOfDelegate(*this, symbols);
+    }
+  }];
+}
+
+def Plan_DelegateOp : Plan_CallOp<"delegate"> {
   let summary = "Runs a delegate on XNNPACK";
   let description = [{
     ```mlir
     plan.delegate @delegate_0(%x : memref<1x8xf32>) -> (%y : memref<1x4xf32>)
     ```
   }];
-  let arguments = (ins FlatSymbolRefAttr:$callee,
-                       Arg<Variadic<Plan_Buffer>, "", [MemRead]>:$inputs,
-                       Arg<Variadic<Plan_Buffer>, "", [MemWrite]>:$outputs);
-  let assemblyFormat = [{
-    $callee `(` ($inputs^ `:` type($inputs))? `)`
-    `->` `(` ($outputs^ `:` type($outputs))? `)` attr-dict
+}
+
+def Plan_WeightFormat : I32EnumAttr<"WeightFormat", "format of weights", [
+  I32EnumAttrCase<"Int8ByChannel", 0, "i8_by_channel">,
+]> {
+  let cppNamespace = Plan_Dialect.cppNamespace;
+}
+
+def Plan_GemmOp : Plan_CallOp<"gemm", (ins Plan_WeightFormat:$weights),
+                              "`weights` $weights"> {
+  let summary = "Runs a conv or a linear in the runtime's own kernel";
+  let description = [{
+    The callee holds the one layer with its epilogue: the bias, the clamp and the
+    result's type. On a processor for which the runtime has no kernel, XNNPACK runs
+    the callee, with the same result. `--xnn-select-kernels` makes this op.
+
+    ```mlir
+    plan.gemm @delegate_0.1(%x : memref<1x8xi8>) -> (%y : memref<1x4xi8>) weights i8_by_channel
+    ```
+  }];
+}
+
+def Plan_MeanOp : Plan_CallOp<"mean", (ins UnitAttr:$required),
+                              "(`required` $required^)?"> {
+  let summary = "Runs an int8 mean in the runtime's own kernel";
+  let description = [{
+    With `required`, XNNPACK's sums could wrap around. Without, XNNPACK runs the
+    callee unless it has no kernel for the processor. `--xnn-select-kernels` makes
+    this op.
+  }];
+}
+
+class Plan_ControlOp<string mnemonic, dag bodies, string format>
+    : Op<Plan_Dialect, mnemonic, [NoRegionArguments, NoTerminator, SingleBlock]> {
+  let arguments = (ins Plan_BufferOf<[I1], "i1">:$condition);
+  let regions = bodies;
+  let assemblyFormat = "$condition `:` type($condition) " # format # " attr-dict";
+}
+
+def Plan_IfOp : Plan_ControlOp<"if",
+    (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion),
+    "$thenRegion `else` $elseRegion"> {
+  let summary = "Takes the steps of one of two regions";
+  let description = "Results pass through buffers from outside.";
+}
+
+def Plan_WhileOp : Plan_ControlOp<"while",
+    (region SizedRegion<1>:$before, SizedRegion<1>:$after), "$before `do` $after"> {
+  let summary = "Repeats steps";
+  let description = [{
+    The first region stores the condition. While that holds, the second runs, and
+    then the first again. Values are carried in buffers from outside.
   }];
 }
 

@@ -52,7 +52,7 @@ def QuantPattern_RequantizeAttr : AttrDef<QuantPattern_Dialect, "Requantize"> {
   let summary = "A user that wants a value in other parameters than it is made in";
   let description = [{
     The op whose `quant_pattern.user` is `user` reads the value as its
-    `operand`, through a chain of casts. The chain begins with an encoding of this
+    `operand`, through a chain of q/dq ops. The chain begins with an encoding of this
     `kind`, and ends with the encoding `to`. `result` says which result of the
     annotated op the value is.
 

@@ -1,7 +1,7 @@
-//===- MoveQDQ.h - Casts and data movement --------------------------------===//
+//===- MoveQDQ.h - Move q/dq ops across data movement ---------------------===//
 //
-// Rounding commutes with moving elements. Layers are matched by the casts right
-// next to them, and a graph from elsewhere may have a reshape in between.
+// Rounding commutes with moving elements. Layers are matched by the q/dq ops
+// right next to them, and a graph from elsewhere may have a reshape in between.
 //
 //===----------------------------------------------------------------------===//
 
@@ -17,8 +17,8 @@ namespace mlir::qopt::quant_pattern {
 /// shape does not keep the blocks apart.
 Value moveBeforeDequantize(OpBuilder &builder, Operation *op);
 
-/// Repeats the casts next to each layer within `root` that only permutes and
-/// reshapes part from them. That changes no result.
+/// Repeats the q/dq ops next to each layer within `root` that only permutes and
+/// reshapes separate from them. That changes no result.
 void bringQDQToLayers(Operation *root);
 
 } // namespace mlir::qopt::quant_pattern

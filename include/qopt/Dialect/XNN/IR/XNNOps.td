@@ -142,7 +142,7 @@ def XNN_FullyConnectedOp : XNN_ClampedOp<"fully_connected",
 
 def XNN_BatchMatrixMultiplyOp : XNN_NodeOp<"batch_matrix_multiply",
     (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs), "$lhs `,` $rhs"> {
-  let summary = "Products of batches of matrices, with broadcasting";
+  let summary = "Batched matrix multiplication, with broadcasting";
   let description = "The operands are `f32`, and have the same rank.";
 }
 

@@ -1,0 +1,48 @@
+//===- Quirks.h - What differs in XNNPACK between architectures -----------===//
+//
+// The runtime reads this too, so it uses no LLVM.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef QOPT_TARGET_QUIRKS_H
+#define QOPT_TARGET_QUIRKS_H
+
+#include <cstdint>
+#include <vector>
+
+namespace mlir::qopt {
+
+struct Quirks {
+  /// Whether an int8 mean between these shapes could be wrong. A dynamic size
+  /// is negative.
+  bool mayWrapInMean(const std::vector<int64_t> &input,
+                     const std::vector<int64_t> &result) const {
+    int64_t run = 1;
+    for (auto from = input.rbegin(), to = result.rbegin();
+         from != input.rend() && to != result.rend() && (*to == 1 || *to < 0);
+         ++from, ++to) {
+      // A dynamic size that is not reduced may yet be 1.
+      if (*to < 0)
+        continue;
+      if (*from < 0 || __builtin_mul_overflow(run, *from, &run))
+        return maxAdjacentInMean != INT64_MAX;
+    }
+    return run > maxAdjacentInMean;
+  }
+
+  /// The int8 mean wraps around in a sum of more adjacent elements.
+  int64_t maxAdjacentInMean = INT64_MAX;
+  /// Some processors lack an int8 mean.
+  bool mayLackMean = false;
+  /// The runtime has int8 GEMM kernels that are faster on some processors.
+  bool hasSlowGemm = false;
+};
+
+/// With SSSE3, each of 16 sums in 16 bits holds 256 bytes. Before SSSE3 there
+/// is no kernel.
+inline constexpr Quirks x86Quirks{/*maxAdjacentInMean=*/4096,
+                                  /*mayLackMean=*/true, /*hasSlowGemm=*/true};
+
+} // namespace mlir::qopt
+
+#endif // QOPT_TARGET_QUIRKS_H

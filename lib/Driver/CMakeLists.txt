@@ -1,0 +1,6 @@
+qopt_layer(QoptCompiler QoptDriver
+  Compile.cpp
+  Executable.cpp
+  Jit.cpp
+  RuntimeCalls.cpp
+)

@@ -1,0 +1,76 @@
+//===- Compile.cpp - From a module to an artifact -------------------------===//
+
+#include "qopt/Driver/Compile.h"
+
+#include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/Plan/Buffers.h"
+#include "qopt/Dialect/Plan/IR/PlanOps.h"
+#include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Pipeline/Pipelines.h"
+#include "qopt/Quantization/Passes.h"
+#include "qopt/Runtime/Internal.h"
+#include "qopt/Support/Error.h"
+#include "qopt/Support/RunPasses.h"
+#include "qopt/Support/Suggest.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+llvm::Expected<Target> qopt::getTargetForCPU(StringRef name) {
+  return Target::forCPU(name, qopt_runtime::getProcessorLevel());
+}
+
+/// Makes the other functions private, so that they are inlined or dropped. The
+/// entries end up in the order of `names`.
+static llvm::Error selectEntries(ModuleOp module, ArrayRef<std::string> names) {
+  auto exported = llvm::filter_to_vector(module.getOps<func::FuncOp>(),
+                                         [](auto op) { return op.isPublic(); });
+  SmallVector<func::FuncOp> entries;
+  for (StringRef name : names) {
+    auto entry = module.lookupSymbol<func::FuncOp>(name);
+    if (!entry || entry.isExternal() || xnn::isDelegate(entry))
+      return makeError(
+          "{0}",
+          describeUnknown("entry", name,
+                          llvm::map_to_vector(exported, [](func::FuncOp op) {
+                            return op.getName();
+                          })));
+    entries.push_back(entry);
+  }
+  if (names.empty()) {
+    entries.push_back(exported.size() == 1
+                          ? exported.front()
+                          : module.lookupSymbol<func::FuncOp>("main"));
+    if (!entries.front() || entries.front().isExternal())
+      return makeError("the module needs one public function, or one named "
+                       "@main; or name one with --entry");
+  }
+
+  for (func::FuncOp function : exported)
+    function.setPrivate();
+  for (func::FuncOp entry : entries) {
+    entry.setPublic();
+    entry->moveBefore(module.getBody(), module.end());
+  }
+  return llvm::Error::success();
+}
+
+llvm::Expected<Artifact> qopt::compile(ModuleOp module, CompileMode mode,
+                                       const Target &target,
+                                       ArrayRef<std::string> entries) {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  if (llvm::Error error = selectEntries(*copy, entries))
+    return error;
+  module.getContext()->loadDialect<plan::PlanDialect>();
+  plan::setTarget(*copy, target);
+  if (llvm::Error error = runPasses(*copy, [&](OpPassManager &pm) {
+        if (quant_pattern::hasObservers(module))
+          buildFloatPipeline(pm, /*observe=*/mode == CompileMode::Calibrate);
+        if (mode != CompileMode::Reference)
+          return buildLowerToPlanPipeline(pm);
+        buildReferencePipeline(pm);
+        pm.addPass(createConvertLinalgToPlan());
+      }))
+    return error;
+  return Artifact::generate(*copy);
+}

@@ -1,0 +1,204 @@
+//===- ParseDocument.cpp - From the bytes of a file to its values ---------===//
+//
+// RapidJSON's stream decodes the bytes, libfyaml
+// parses the text, and this file keeps its events with their places.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Document.h"
+
+#include "qopt/Support/Error.h"
+
+#include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
+
+#include <libfyaml.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/stringbuffer.h>
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+static constexpr unsigned maxNesting = 32;
+
+class DocNode::Parser {
+public:
+  Parser(StringRef text, StringRef path);
+  const DocNode &parse();
+
+  std::string firstError;
+
+private:
+  /// Goes on to the next event. False at the end of the text, and after an
+  /// error.
+  bool advance();
+  std::string getPlace(int line, int column) const;
+  /// Reads the value that begins at the current event.
+  const DocNode &readValue(unsigned depth);
+  void readEntries(DocNode &map, unsigned depth);
+
+  StringRef path;
+  std::unique_ptr<fy_diag, decltype(&fy_diag_destroy)> diagnostics;
+  std::unique_ptr<fy_parser, decltype(&fy_parser_destroy)> parser;
+  std::shared_ptr<fy_event> event;
+  std::deque<DocNode> nodes;
+  llvm::StringMap<const DocNode *> anchors;
+};
+
+DocNode::Parser::Parser(StringRef text, StringRef path)
+    : path(path), diagnostics(fy_diag_create(nullptr), fy_diag_destroy),
+      parser(nullptr, fy_parser_destroy) {
+  fy_diag_set_collect_errors(diagnostics.get(), true);
+  fy_parse_cfg config{};
+  // People do not indent the bracket that closes a list, nor JSON as YAML asks.
+  config.flags = static_cast<fy_parse_cfg_flags>(FYPCF_QUIET | FYPCF_JSON_NONE |
+                                                 FYPCF_SLOPPY_FLOW_INDENTATION);
+  config.diag = diagnostics.get();
+  parser.reset(fy_parser_create(&config));
+  fy_parser_set_string(parser.get(), text.data(), text.size());
+}
+
+std::string DocNode::Parser::getPlace(int line, int column) const {
+  return path.empty()
+             ? ""
+             : llvm::formatv("{0}:{1}:{2}: ", path, line, column).str();
+}
+
+bool DocNode::Parser::advance() {
+  if (!firstError.empty())
+    return false;
+  event.reset(fy_parser_parse(parser.get()), [this](fy_event *old) {
+    fy_parser_event_free(parser.get(), old);
+  });
+  if (event)
+    return event->type != FYET_STREAM_END;
+
+  void *first = nullptr;
+  const fy_diag_error *error =
+      fy_diag_errors_iterate(diagnostics.get(), &first);
+  firstError = (error ? getPlace(error->line, error->column) : getPlace(1, 1)) +
+               "this is not YAML or JSON";
+  StringRef message = error ? error->msg : "";
+  if (!message.empty())
+    firstError += ": " + message.str();
+  if (message.contains("escape"))
+    firstError += "; put a regex in single quotes";
+  return false;
+}
+
+void DocNode::Parser::readEntries(DocNode &map, unsigned depth) {
+  llvm::StringSet<> keys;
+  std::vector<Entry> inherited;
+  while (advance() && event->type != FYET_MAPPING_END) {
+    const DocNode &key = readValue(depth);
+    if (!advance())
+      return;
+    const DocNode &value = readValue(depth);
+    if (value.isEmpty())
+      nodes.back().place = key.place;
+    if (key.getString() == "<<")
+      llvm::append_range(inherited, value.getEntries());
+    else if (keys.insert(key.text).second)
+      map.entries.emplace_back(&key, &value);
+    else
+      key.fail("'" + key.text + "' is given twice; keep one");
+  }
+  for (const Entry &entry : inherited)
+    if (keys.insert(entry.first->text).second)
+      map.entries.push_back(entry);
+}
+
+static std::string getText(fy_token *token) {
+  size_t size = 0;
+  const char *text = token ? fy_token_get_text(token, &size) : nullptr;
+  return StringRef(text, size).str();
+}
+
+const DocNode &DocNode::Parser::readValue(unsigned depth) {
+  DocNode &node = nodes.emplace_back();
+  node.firstError = &firstError;
+  fy_node_style style = fy_event_get_node_style(event.get());
+  if (const fy_mark *mark = fy_event_start_mark(event.get())) {
+    // The mark is past an opening quote.
+    bool isQuoted = style == FYNS_SINGLE_QUOTED || style == FYNS_DOUBLE_QUOTED;
+    node.place = getPlace(mark->line + 1, mark->column + (isQuoted ? 0 : 1));
+  }
+  if (depth > maxNesting)
+    node.fail("this nests more than " + Twine(maxNesting) + " levels deep");
+
+  if (event->type == FYET_ALIAS) {
+    std::string name = getText(event->alias.anchor);
+    if (const DocNode *anchored = anchors.lookup(name))
+      return *anchored;
+    node.fail("there is no anchor '" + name + "'; put a regex in quotes");
+    return node;
+  }
+  std::string anchor = getText(fy_event_get_anchor_token(event.get()));
+  if (event->type == FYET_MAPPING_START) {
+    node.kind = Kind::Map;
+    readEntries(node, depth + 1);
+  } else if (event->type == FYET_SEQUENCE_START) {
+    node.kind = Kind::List;
+    while (advance() && event->type != FYET_SEQUENCE_END)
+      node.items.push_back(&readValue(depth + 1));
+  } else if (event->type == FYET_SCALAR) {
+    node.text = getText(event->scalar.value);
+    if (style == FYNS_LITERAL || style == FYNS_FOLDED)
+      node.text = StringRef(node.text).trim().str();
+    if (style != FYNS_PLAIN || !node.text.empty())
+      node.kind = Kind::Scalar;
+  }
+  if (!anchor.empty())
+    anchors[anchor] = &node;
+  return node;
+}
+
+const DocNode &DocNode::Parser::parse() {
+  DocNode &nothing = nodes.emplace_back();
+  nothing.firstError = &firstError;
+  nothing.place = getPlace(1, 1);
+  const DocNode *root = &nothing;
+  while (advance()) {
+    if (event->type != FYET_DOCUMENT_START || !advance())
+      continue;
+    const DocNode &document = readValue(0);
+    if (root->isEmpty() && !document.isEmpty())
+      root = &document;
+    else if (!document.isEmpty())
+      document.fail("expected one document, but here is another");
+  }
+  return *root;
+}
+
+/// Takes any encoding of Unicode, with or without a byte order mark.
+static llvm::Expected<std::string> decode(StringRef bytes, StringRef path) {
+  using namespace rapidjson;
+  MemoryStream memory(bytes.data(), bytes.size());
+  AutoUTFInputStream<unsigned, MemoryStream> input(memory);
+  StringBuffer text;
+  bool isValid = true;
+  while (isValid && input.Peek() != 0)
+    isValid = Transcoder<AutoUTF<unsigned>, UTF8<>>::Transcode(input, text);
+  StringRef result(text.GetString(), text.GetSize());
+  if (!isValid || memory.Tell() < bytes.size())
+    return makeError("{0}:{1}: this is not text in UTF-8; save it as that",
+                     path, result.count('\n') + 1);
+  return result.str();
+}
+
+llvm::Error DocNode::parse(StringRef bytes, StringRef path,
+                           function_ref<void(const DocNode &)> read) {
+  if (bytes.size() > maxMebibytes << 20)
+    return makeError("the text exceeds {0} MiB", maxMebibytes);
+  llvm::Expected<std::string> text = decode(bytes, path);
+  if (!text)
+    return text.takeError();
+  Parser parser(*text, path);
+  const DocNode &root = parser.parse();
+  if (parser.firstError.empty())
+    read(root);
+  return parser.firstError.empty() ? llvm::Error::success()
+                                   : makeError("{0}", parser.firstError);
+}

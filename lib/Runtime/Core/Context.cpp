@@ -1,0 +1,222 @@
+//===- Context.cpp - The state of running a model -------------------------===//
+
+#include "Context.h"
+#include "CheckValues.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+using namespace qopt_plan;
+using namespace qopt_runtime;
+
+/// How many sets of sizes stay ready to run.
+static constexpr size_t maxLayouts = 16;
+
+Context::Context(std::shared_ptr<const Model> given, const LoadedEntry &entry,
+                 size_t threads, bool profiles)
+    : model(std::move(given)), entry(&entry), threads(threads),
+      state(model->plan.buffers.size()), symbols(entry.getExampleSymbols()),
+      engine(std::make_unique<Engine>(threads, profiles)) {
+  ForkDelay delay;
+  for (const auto &observer : model->plan.observers)
+    observers.emplace_back(observer->name, observer->rate);
+  reset();
+  selectLayout(nullptr);
+  engine->pool.rest();
+}
+
+void Context::selectEntry(const std::string &name) {
+  entry = &model->getEntry(name);
+  hasResults = false;
+}
+
+void Context::reset() {
+  const PlanT &plan = model->plan;
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    const Buffer &buffer = plan.buffers[i];
+    if (buffer.space() != Space::State && buffer.space() != Space::ZeroState)
+      continue;
+    const Size &size = plan.sizes[buffer.size()];
+    require(size.operation() == Operation::Number,
+            "the plan has state of a dynamic size");
+    size_t bytes = getByteSize({static_cast<size_t>(size.value())}, 1);
+    state[i].reserve(getPaddedSize(bytes));
+    if (buffer.space() == Space::State)
+      std::memcpy(state[i].get(), model->getConstant(buffer.constant(), bytes),
+                  bytes);
+    else
+      std::memset(state[i].get(), 0, bytes);
+  }
+}
+
+void Context::setThreads(size_t count) {
+  auto fresh = std::make_unique<Engine>(count, engine->profiles);
+  hasResults = false;
+  layouts.clear();
+  engine = std::move(fresh);
+  threads = count;
+  engine->pool.rest();
+}
+
+Layout &Context::selectLayout(const QoptTensor *inputs) {
+  auto found = std::find_if(layouts.begin(), layouts.end(), [&](auto &layout) {
+    return &layout->sizes.entry == entry &&
+           layout->sizes.getSymbols() == symbols;
+  });
+  if (found != layouts.end()) {
+    (*found)->sizes.checkInputs(inputs);
+    std::rotate(layouts.begin(), found, found + 1);
+  } else {
+    Sizes sizes(*model, *entry, symbols);
+    if (inputs)
+      sizes.checkInputs(inputs);
+    auto sibling =
+        std::find_if(layouts.begin(), layouts.end(), [&](auto &layout) {
+          return &layout->sizes.entry == entry;
+        });
+    const Layout *other = sibling == layouts.end() ? nullptr : sibling->get();
+    layouts.insert(layouts.begin(),
+                   std::make_unique<Layout>(std::move(sizes), *engine, other));
+    layouts.resize(std::min(layouts.size(), maxLayouts));
+  }
+
+  Layout &layout = *layouts.front();
+  arena.reserve(std::max(layout.arenaLayout.size, cacheLine));
+  if (layout.placedAt != arena.get())
+    layout.place(arena.get(), state);
+  return layout;
+}
+
+void Context::runStep(const StepT &step, Layout &layout, Layout::Step &laidOut,
+                      const QoptTensor *inputs) {
+  void *const *buffers = laidOut.buffers.data();
+  size_t count = layout.sizes[step.count];
+  auto holds = [&] { return *static_cast<const char *>(buffers[0]) != 0; };
+  switch (step.action) {
+  case Action::RunDelegate:
+  case Action::RunGemm:
+  case Action::RunMean:
+    return laidOut.delegate ? laidOut.delegate->run(buffers) : void();
+  case Action::If:
+    return runRegion(step.regions[holds() ? 0 : 1], layout, inputs);
+  case Action::While:
+    while (runRegion(step.regions[0], layout, inputs), holds())
+      runRegion(step.regions[1], layout, inputs);
+    return;
+  case Action::RunKernel:
+    return engine->pool.runKernel(model->kernels[step.index], buffers,
+                                  symbols.data(), count, step.grain);
+  case Action::Attend:
+    return attend(*laidOut.attention, buffers, engine->pool, scratch);
+  case Action::CheckIndices: {
+    const IndexCheckT &check = *model->plan.checks[step.index];
+    return checkIndices(check, step.layer, buffers[0], count,
+                        static_cast<int64_t>(layout.sizes[check.limit]));
+  }
+  case Action::CheckRange:
+    if (std::count(passedChecks.begin(), passedChecks.end(), &step))
+      return;
+    return checkRange(*entry, *model->plan.range_checks[step.index], step.layer,
+                      buffers[0], count, inputs);
+  case Action::Observe:
+    if (!observers[step.index].observe(static_cast<const float *>(buffers[0]),
+                                       count, step.channels,
+                                       layout.sizes[step.channel_run]))
+      throw std::runtime_error(
+          "'" + observers[step.index].name +
+          "' holds NaN or infinity; check the data, or keep the ops "
+          "that make and read it in float");
+  }
+}
+
+void Context::profileStep(const StepT &step, Layout &layout,
+                          Layout::Step &laidOut, const QoptTensor *inputs) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+  runStep(step, layout, laidOut, inputs);
+  std::chrono::duration<double, std::micro> time = Clock::now() - start;
+  if (laidOut.delegate)
+    return laidOut.delegate->appendTimings(timings, time.count());
+  // The steps within its regions have their own times.
+  if (!step.regions.empty())
+    return;
+  bool isGenerated = step.action == Action::RunKernel;
+  timings.push_back(
+      {step.layer,
+       isGenerated                     ? "Kernel"
+       : step.action == Action::Attend ? "Attention"
+                                       : EnumNameAction(step.action),
+       isGenerated ? generatedEngine : ownEngine, false, time.count()});
+}
+
+void Context::runRegion(uint32_t region, Layout &layout,
+                        const QoptTensor *inputs) {
+  const auto &steps = model->plan.regions[region]->steps;
+  for (size_t i = 0; i < steps.size(); ++i)
+    (this->*(engine->profiles ? &Context::profileStep : &Context::runStep))(
+        *steps[i], layout, layout.regions[region][i], inputs);
+}
+
+/// The copies give XNNPACK the padding that it reads past a tensor's end.
+void Context::copyInputs(const QoptTensor *inputs, const Layout &layout) {
+  const EntryT &plan = entry->plan;
+  passedChecks.clear();
+  for (size_t i = 0; i < plan.inputs.size(); ++i) {
+    void *copy = layout.addresses[plan.inputs[i]->buffer];
+    size_t bytes = qoptByteSize(&inputs[i]);
+    if (const StepT *check = entry->inputChecks[i]) {
+      if (copyAndCheckRange(*model->plan.range_checks[check->index], copy,
+                            inputs[i].data, bytes / sizeof(float)))
+        passedChecks.push_back(check);
+    } else if (bytes != 0) {
+      std::memcpy(copy, inputs[i].data, bytes);
+    }
+  }
+}
+
+void Context::run(const QoptTensor *inputs, size_t numInputs,
+                  QoptTensor *outputs, size_t numOutputs) {
+  ForkDelay delay;
+  const EntryT &plan = entry->plan;
+  hasResults = false;
+  bindSymbols(*model, *entry, inputs, numInputs, symbols);
+  if (numOutputs != plan.outputs.size() || (numOutputs && !outputs))
+    throw std::runtime_error("the model needs room for " +
+                             std::to_string(plan.outputs.size()) +
+                             " output(s)");
+  for (size_t i = 0; i < numInputs; ++i) {
+    require(inputs[i].data || qoptByteSize(&inputs[i]) == 0,
+            "an input's data are null");
+    require(!arena.contains(inputs[i].data),
+            "an input is an output of this context, which the run would "
+            "overwrite; copy it first");
+  }
+  if (engine->pool.isOrphaned())
+    setThreads(threads);
+
+  // Workers that are left awake would spin, after an error too.
+  std::unique_ptr<ThreadPool, void (*)(ThreadPool *)> rester(
+      &engine->pool, [](ThreadPool *pool) { pool->rest(); });
+  Layout &layout = selectLayout(inputs);
+  copyInputs(inputs, layout);
+  timings.clear();
+  for (Observer &observer : observers)
+    observer.beginRun();
+  runRegion(plan.body, layout, inputs);
+  for (Observer &observer : observers)
+    observer.commitRun();
+  hasResults = true;
+  for (size_t i = 0; i < numOutputs; ++i) {
+    outputs[i] = entry->outputs[i];
+    outputs[i].shape = layout.outputShapes[i].data();
+    outputs[i].data = layout.addresses[plan.outputs[i]->buffer];
+  }
+}
+
+const void *Context::getWrittenInput(size_t index) const {
+  const WrittenInput *written = entry->findWrittenInput(index);
+  require(written != nullptr, "the model does not write to this input");
+  require(hasResults, "the context's last call was no run that succeeded");
+  return layouts.front()->addresses[written->buffer()];
+}

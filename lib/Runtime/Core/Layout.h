@@ -1,0 +1,47 @@
+//===- Layout.h - A plan, laid out for one set of sizes -------------------===//
+
+#ifndef QOPT_LIB_RUNTIME_CORE_LAYOUT_H
+#define QOPT_LIB_RUNTIME_CORE_LAYOUT_H
+
+#include "LoadedDelegate.h"
+#include "Runtime/Kernels/Generic/Attention.h"
+
+#include <optional>
+
+namespace qopt_runtime {
+
+/// All that a run at these sizes needs, so that it allocates nothing.
+struct Layout {
+  /// Throws unless every step stays within its buffers. It takes the delegates
+  /// without dynamic sizes from `other`, which is of the same entry or null.
+  Layout(Sizes sizes, Engine &engine, const Layout *other);
+
+  /// Finds each buffer, with the state at `state` and the rest at `arena`.
+  void place(char *arena, const std::vector<Memory> &state);
+
+  struct Step {
+    std::vector<void *> buffers;
+    std::shared_ptr<LoadedDelegate> delegate;
+    std::optional<AttentionProblem> attention;
+  };
+
+  const Model &model;
+  Sizes sizes;
+  ArenaLayout arenaLayout;
+  /// Where `place` last put the arena.
+  char *placedAt = nullptr;
+  std::vector<void *> addresses;
+  /// The steps of each region that the entry has.
+  std::vector<std::vector<Step>> regions;
+  std::vector<std::vector<int64_t>> outputShapes;
+
+private:
+  void layOutRegion(uint32_t region, Engine &engine, const Layout *other);
+  void checkHolds(uint32_t buffer, const Shape &shape,
+                  size_t elementSize) const;
+  AttentionProblem describeAttention(const qopt_plan::StepT &step) const;
+};
+
+} // namespace qopt_runtime
+
+#endif // QOPT_LIB_RUNTIME_CORE_LAYOUT_H

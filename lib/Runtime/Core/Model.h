@@ -1,0 +1,86 @@
+//===- Model.h - A plan with its weights and kernels ----------------------===//
+
+#ifndef QOPT_LIB_RUNTIME_CORE_MODEL_H
+#define QOPT_LIB_RUNTIME_CORE_MODEL_H
+
+#include "ArenaLayout.h"
+#include "PackedWeights.h"
+#include "Runtime/Format/Verify.h"
+
+#include "qopt/Runtime/Internal.h"
+
+#include <deque>
+
+namespace qopt_runtime {
+
+size_t getElementSize(QoptType type);
+
+/// The instructions that the runtime's own GEMM kernels use. With `None`, GEMM
+/// steps run on XNNPACK.
+enum class InstructionSet : uint8_t { None, Avx2, Avx512Vnni };
+
+/// The fastest for this processor, unless `QOPT_KERNELS` names another.
+InstructionSet chooseInstructionSet();
+
+/// One way to call a model.
+struct LoadedEntry {
+  LoadedEntry(const qopt_plan::PlanT &whole, const qopt_plan::EntryT &plan);
+  LoadedEntry(const LoadedEntry &) = delete;
+  LoadedEntry &operator=(const LoadedEntry &) = delete;
+
+  /// Null if the entry leaves this input as it is.
+  const qopt_plan::WrittenInput *findWrittenInput(size_t index) const;
+  std::vector<int64_t> getExampleSymbols() const;
+
+  const qopt_plan::EntryT &plan;
+  std::vector<QoptTensor> inputs, outputs;
+  /// For each buffer; the sizes are 0. One that the entry never uses begins
+  /// after it ends.
+  std::vector<Lifetime> lifetimes;
+  /// For each input, the step that checks its range before anything else uses
+  /// it; else null.
+  std::vector<const qopt_plan::StepT *> inputChecks;
+
+private:
+  QoptTensor describe(const qopt_plan::PlanT &whole,
+                      const qopt_plan::TensorT &tensor);
+
+  std::deque<std::vector<int64_t>> shapes;
+};
+
+struct Model {
+  /// Throws unless the plan is sound, and is for this processor.
+  Model(std::string_view planBytes, std::vector<const void *> constants,
+        std::vector<Kernel> kernels);
+  Model(const Model &) = delete;
+  Model &operator=(const Model &) = delete;
+
+  /// Throws unless the constant exists and has `bytes`.
+  const void *getConstant(size_t index, uint64_t bytes) const;
+  /// Throws, with the choices, if there is none of this name.
+  const LoadedEntry &getEntry(const std::string &name) const;
+
+  /// Keeps the files of a saved model mapped.
+  std::shared_ptr<void> files;
+  std::string_view notes;
+  size_t size;
+
+  qopt_plan::PlanT plan;
+  std::vector<const void *> constants;
+  std::vector<Kernel> kernels;
+  std::deque<LoadedEntry> entries;
+  mutable PackedWeights packedWeights;
+  /// Fixed here, since it decides how the weights are packed.
+  InstructionSet instructionSet;
+};
+
+std::shared_ptr<Model> loadModel(const std::string &folder);
+
+/// A saved model without kernels, from the contents of its files. It reads the
+/// weights where they lie.
+std::shared_ptr<Model> openModel(std::string_view planFile,
+                                 std::string_view weightsFile);
+
+} // namespace qopt_runtime
+
+#endif // QOPT_LIB_RUNTIME_CORE_MODEL_H

@@ -1,0 +1,84 @@
+//===- GemmKernel.h - What each kernel for int8 GEMMs does ----------------===//
+
+#ifndef QOPT_LIB_RUNTIME_KERNELS_GENERIC_GEMMKERNEL_H
+#define QOPT_LIB_RUNTIME_KERNELS_GENERIC_GEMMKERNEL_H
+
+// A kernel's file is compiled for its own instructions. It must use no inline
+// function of the other files, since the linker could pick its copy for all.
+// So what the kernels share is static, or in an anonymous namespace.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace qopt_runtime {
+
+static inline size_t divideUp(size_t x, size_t y) { return (x + y - 1) / y; }
+static inline size_t roundUp(size_t x, size_t y) { return divideUp(x, y) * y; }
+
+/// A *tile* of this many rows keeps its sums in registers.
+inline constexpr size_t tileHeight = 6;
+
+struct GemmAxis {
+  size_t input, output, size, stride, dilation, padding;
+};
+
+/// How a kernel divides its work.
+struct GemmLayout {
+  /// A *panel* has the weights of `panelWidth` output channels. It starts with
+  /// a scale for each, and then a bias: a float if the GEMM is dynamic, else
+  /// an integer. These two sizes must not depend on those of the input.
+  size_t panelWidth, panelBytes;
+  /// A *row* is a part of the result: mostly one pixel.
+  size_t rows;
+  /// Blocks have a multiple of this many rows, or one row each if it is 1.
+  size_t rowsOfTile;
+  /// The bytes between two gathered rows.
+  size_t rowStride;
+  /// What the kernel needs after the gathered rows: for each, and once.
+  size_t spareBytesOfRow, spareBytes;
+};
+
+/// A conv on channels-last tensors. A linear is one on a single line of pixels.
+struct GemmProblem {
+  size_t batch, inChannels, outChannels;
+  GemmAxis y, x;
+  /// The input and the result are floats, and each row is quantized as it is
+  /// read.
+  bool isDynamic;
+  int32_t inputZero, outputZero;
+  /// Of the result; for an integer one, less its zero point.
+  float min, max;
+  GemmLayout layout;
+  const char *panels;
+};
+
+/// Rows that one thread gathers, and then multiplies by panels.
+struct GemmBlock {
+  const void *input;
+  void *output;
+  size_t firstRow, rows;
+  char *scratch;
+};
+
+struct GemmKernel {
+  /// Also names the layout of its panels.
+  const char *name;
+  GemmLayout (*layOut)(const GemmProblem &problem);
+  /// Completes a panel, which has its scales and biases, from the filters of
+  /// its `count` channels.
+  void (*pack)(const GemmProblem &problem, const int8_t *filters, size_t count,
+               char *panel);
+  /// Fills the scratch memory with the block's inputs.
+  void (*gather)(const GemmProblem &problem, const GemmBlock &block);
+  void (*multiply)(const GemmProblem &problem, const GemmBlock &block,
+                   size_t panel);
+};
+
+extern const GemmKernel avx2Direct, avx2Winograd, vnniDirect, vnniDepthwise;
+
+/// Whether `avx2Winograd` can take the place of `avx2Direct`, and is faster.
+bool suitsWinograd(const GemmProblem &problem);
+
+} // namespace qopt_runtime
+
+#endif // QOPT_LIB_RUNTIME_KERNELS_GENERIC_GEMMKERNEL_H

@@ -1,0 +1,3 @@
+qopt_layer(Qopt QoptTarget
+  Target.cpp
+)

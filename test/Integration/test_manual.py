@@ -1,0 +1,45 @@
+"""Runs the `python` and `bash` examples of each page in order, in one folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import BIN, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def get_blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
+)
+def test_examples(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for folder in (Path(sys.executable).parent, BIN):
+        monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    monkeypatch.setenv("QOPT_KERNELS", "avx2")  # A report then names the same engines everywhere.
+    monkeypatch.setenv("QOPT", str(BIN.parent))
+    monkeypatch.setenv("QOPT_SOURCE", str(ROOT))
+    for language, text in get_blocks(page):
+        if language == "python":
+            exec(text, {})
+        elif language == "bash":
+            subprocess.run(["bash", "-ec", text], check=True)
+        elif language == "text":
+            # The last digit of an SQNR depends on the processor.
+            printed, shown = (re.split(r"([\d.]+) dB", x) for x in (capsys.readouterr().out, text))
+            assert printed[::2] == shown[::2]
+            assert [*map(float, printed[1::2])] == pytest.approx([*map(float, shown[1::2])], abs=1)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -1,0 +1,85 @@
+//===- BackendTest.cpp - Patterns that C++ code adds ----------------------===//
+
+#include "qopt/Config/Backend.h"
+#include "qopt/Config/Config.h"
+#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/InitAll.h"
+#include "qopt/Pipeline/Pipelines.h"
+#include "qopt/Quantization/Passes.h"
+#include "qopt/Support/RunPasses.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Parser/Parser.h"
+#include "gtest/gtest.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
+
+static OpPattern parse(StringRef text) {
+  return llvm::cantFail(OpPattern::parse(text)).front();
+}
+
+// M1
+TEST(Backend, AddsAheadOfItsOwnPatternsAndReplacesInPlace) {
+  Backend backend = *Backend::lookUpBuiltin("executorch");
+  auto keep = [](RewriterBase &, SmallVectorImpl<Operation *> &) {
+    return success();
+  };
+  backend.fusions.add({parse("(gelu, linear)"), nullptr});
+  backend.fusions.add({parse("(tanh, linear)"), nullptr});
+  backend.fusions.add({parse("( gelu,linear )"), keep});
+  backend.fusions.add({parse("(relu, conv[transposed=false, rank=4])"), keep});
+
+  std::vector<std::pair<std::string, bool>> found;
+  for (const FusionPattern &pattern : backend.fusions.getPatterns())
+    found.emplace_back(pattern.ops.str(), pattern.fold != nullptr);
+  EXPECT_EQ(found,
+            (decltype(found){{"(gelu, linear)", true},
+                             {"(tanh, linear)", false},
+                             {"(relu, conv[rank=4,transposed=false])", true}}));
+}
+
+// M1, M3
+TEST(Backend, AFusionRewritesItsOpsBeforeTheyAreQuantized) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  registry.insert<func::FuncDialect>();
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(R"mlir(
+    !t = tensor<4xf32>
+    func.func @main(%x: !t) -> !t {
+      %0 = nn.sigmoid %x : (!t) -> !t
+      %1 = nn.mul %x, %0 : (!t, !t) -> !t
+      return %1 : !t
+    })mlir",
+                                                             &context);
+  ASSERT_TRUE(module);
+
+  Backend backend = *Backend::lookUpBuiltin("xnnpack");
+  backend.fusions.add(
+      {parse("(mul, *, sigmoid)"),
+       [](RewriterBase &rewriter, SmallVectorImpl<Operation *> &ops) {
+         Operation *gate = ops.front(), *product = ops.back();
+         Value x = gate->getOperand(0);
+         if (product->getOperand(0) != x)
+           return failure();
+         ops.assign(1, rewriter.replaceOpWithNewOp<nn::SiluOp>(
+                           product, x.getType(), x, nn::getOrigin(product)));
+         rewriter.eraseOp(gate);
+         return success();
+       }});
+  llvm::cantFail(runPasses(*module, [&](OpPassManager &pm) {
+    buildPreparePipeline(
+        pm, quant_pattern::createQuantConfigure(
+                llvm::cantFail(Config::load("int8-static")), backend));
+  }));
+
+  std::vector<std::string> names;
+  module->lookupSymbol<func::FuncOp>("main").getBody().walk([&](Operation *op) {
+    names.push_back(op->getName().stripDialect().str());
+  });
+  EXPECT_EQ(names,
+            (decltype(names){"qparams", "quantize", "dequantize", "silu",
+                             "qparams", "quantize", "dequantize", "return"}));
+}

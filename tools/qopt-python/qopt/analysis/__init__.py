@@ -1,0 +1,1 @@
+"""Where a quantized model loses accuracy, and which precisions win it back."""

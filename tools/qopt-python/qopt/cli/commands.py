@@ -1,0 +1,144 @@
+"""The `qopt` command: the Python API from a shell, for `.pt2` files."""
+
+import argparse
+import logging
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+import qopt
+from qopt.analysis.sensitivity import find_writer
+from qopt.cli.data_files import BatchReader, list_files
+from qopt.runtime.signature import Call
+
+_EXAMPLES = {
+    "export": "qopt export model.pt2 -o model.mlirbc",
+    "compile": "qopt compile model.pt2 --calibration batches/ -o saved/\n"
+    "  qopt compile model.pt2 --recipe int8-dynamic -o saved/",
+    "analyze": "qopt analyze model.pt2 --calibration batches/ -o analysis.html",
+}
+
+
+_FILES: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "metavar": "PATH"}
+
+
+def _load_program(path: Path) -> ExportedProgram:
+    if not path.is_file():
+        raise qopt.Error(f"'{path}' is not a file")
+    # It logs a traceback for a file that it cannot read.
+    logging.getLogger("torch.export").setLevel(logging.ERROR)
+    try:
+        with path.open("rb") as file:
+            return torch.export.load(file)
+    except Exception as error:
+        raise qopt.Error(f"'{path}' is not what torch.export.save writes: {error}") from None
+
+
+def _read_batches(program: ExportedProgram, paths: Sequence[Path] | None) -> Iterator[Call] | None:
+    if not paths:
+        return None
+    return (Call(*batch) for batch in BatchReader(program).read(list_files(paths)))
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    qopt.import_model(_load_program(arguments.model)).save(arguments.output)
+
+
+def _quantize(
+    job: Callable[..., Any], program: ExportedProgram, arguments: argparse.Namespace
+) -> Any:
+    batches = _read_batches(program, arguments.calibration)
+    options = {key: getattr(arguments, key) for key in ("threads", "backend", "guard", "refine")}
+    try:
+        return job(program, None, arguments.recipe, batches, **options)
+    except qopt.Error as error:
+        if batches is None and "needs calibration data" in str(error):
+            raise qopt.Error("this recipe needs --calibration; int8-dynamic needs none") from None
+        raise
+
+
+def _compile(arguments: argparse.Namespace) -> None:
+    fast = _quantize(qopt.compile, _load_program(arguments.model), arguments)
+    fast.save(arguments.output, arguments.cpu)
+    print(fast.report)
+
+
+def _analyze(arguments: argparse.Namespace) -> None:
+    for path in arguments.output:
+        find_writer(path)
+    program = _load_program(arguments.model)
+    analysis = _quantize(
+        partial(qopt.analyze, data=_read_batches(program, arguments.data)), program, arguments
+    )
+    print(analysis)
+    for path in arguments.output:
+        analysis.save(path)
+
+
+def _add_quantizing_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--recipe", default="int8-static", help="a name or a config file")
+    command.add_argument(
+        "--calibration", **_FILES, help=".npy, .npz or .pt files, or folders of them"
+    )
+    command.add_argument("--backend", default="xnnpack", help="a name or a backend file")
+    command.add_argument("--threads", type=int, help="how many to calibrate on")
+    command.add_argument(
+        "--no-guard", dest="guard", action="store_false", help="also quantize fragile values"
+    )
+    command.add_argument(
+        "--no-refine", dest="refine", action="store_false", help="round weights as they are"
+    )
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    def describe(description: str, *commands: str) -> dict[str, Any]:
+        return {
+            "description": description,
+            "epilog": "examples:\n  " + "\n  ".join(map(_EXAMPLES.__getitem__, commands)),
+            "formatter_class": argparse.RawDescriptionHelpFormatter,
+        }
+
+    parser = argparse.ArgumentParser("qopt", **describe(str(qopt.__doc__), *_EXAMPLES))
+    parser.add_argument("--version", action="version", version=f"qopt {qopt.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    def add_command(name: str, summary: str, run: Any, **output: Any) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, **describe(summary, name))
+        command.add_argument("model", type=Path, help="a file of torch.export.save")
+        command.add_argument(
+            "-o", "--output", type=Path, required="default" not in output, **output
+        )
+        command.set_defaults(run=run)
+        return command
+
+    add_command("export", "write a model as MLIR", _export, help="a .mlir or .mlirbc file")
+    command = add_command("compile", "quantize a model and save it", _compile, help="a folder")
+    _add_quantizing_options(command)
+    command.add_argument("--cpu", default="x86-64-v3", help="the oldest processor to run on")
+    output = {"action": "append", "default": [], "help": "an .html or .json file; may be repeated"}
+    command = add_command("analyze", "find where a model loses accuracy", _analyze, **output)
+    _add_quantizing_options(command)
+    command.add_argument(
+        "--data", **_FILES, help="what to measure on; by default the first calibration batches"
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _make_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_: print(f"qopt: warning: {text}", file=sys.stderr)
+            arguments.run(arguments)
+    except (qopt.Error, OSError) as error:
+        print(f"qopt: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""From a float model to a compiled one, whole or in stages."""

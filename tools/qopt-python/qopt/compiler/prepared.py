@@ -1,0 +1,176 @@
+"""A model between `prepare` and `convert`, and what its observers see."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from typing import Any, Self
+
+from tqdm.auto import tqdm
+
+from qopt import _native
+from qopt._native import Executable, Graph, Mode
+from qopt.compiler.compensation import Compensation
+from qopt.compiler.imported import ImportedModel
+from qopt.frontends.samples import Sample, run_next
+from qopt.frontends.torch.checked_import import CheckedImport
+from qopt.runtime import Error
+from qopt.runtime.arguments import Path, encode_path
+from qopt.runtime.signature import Signature
+
+# On how many batches a compile compares its result with the float model.
+_SAMPLES = 4
+
+
+class Statistics:
+    """The ranges and histograms that calibration saw."""
+
+    def __init__(self, data: _native.Statistics) -> None:
+        self._data = data
+
+    @classmethod
+    def load(cls, *paths: Path) -> Self:
+        """Reads and merges the files."""
+        return cls(_native.Statistics.load(list(map(encode_path, paths))))
+
+    def save(self, path: Path) -> None:
+        self._data.save(encode_path(path))
+
+    def merge(self, *others: "Statistics") -> "Statistics":
+        """The statistics of all these batches together."""
+        if not all(isinstance(other, Statistics) for other in others):
+            raise Error("only statistics can be merged; read a file with Statistics.load")
+        return Statistics(self._data.merged([other._data for other in others]))
+
+    @property
+    def batches(self) -> int:
+        return self._data.batches
+
+
+def _check_iterable(batches: Any) -> None:
+    # Calling iter() would start a DataLoader's workers, and a Dataset only has __getitem__.
+    is_iterable = hasattr(batches, "__iter__") or hasattr(batches, "__getitem__")
+    if not is_iterable or isinstance(batches, str | bytes):
+        raise Error(
+            "a static recipe needs calibration data: pass calibration=, an iterable of "
+            "typical inputs, each a tuple like example_inputs"
+        )
+
+
+_locks: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_held = threading.local()
+
+
+def _take_locks() -> None:
+    """A forked child would else inherit locks that nobody releases."""
+    _held.locks = sorted(_locks, key=id)
+    for lock in _held.locks:
+        lock.acquire()
+
+
+def _release_locks() -> None:
+    while _held.locks:
+        _held.locks.pop().release()
+
+
+os.register_at_fork(
+    before=_take_locks, after_in_parent=_release_locks, after_in_child=_release_locks
+)
+
+
+class PreparedModel(ImportedModel):
+    """A float model with observers. Each call runs it, and counts as a batch of calibration."""
+
+    def __init__(
+        self, graph: Graph, signature: Signature, threads: int, source: CheckedImport | None = None
+    ) -> None:
+        super().__init__(graph)
+        self._signature = signature
+        self._threads = threads
+        self._source = source
+        self._executable: Executable | None = None
+        self._final: Statistics | None = None
+        self._compensation = Compensation(graph)
+        self._samples: list[Sample] = []
+        # The graph and its copies share an MLIR context.
+        self._lock = threading.RLock()
+        _locks.add(self._lock)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with self._observing() as executable:
+            run = partial(self._observe, executable.run)
+            return self._signature.call(run, executable.written_inputs(), args, kwargs)
+
+    @contextmanager
+    def _observing(self) -> Iterator[Executable]:
+        with self._lock:
+            if self._executable is None:
+                graph = self._graph.copy()
+                graph.return_inputs(self._compensation.layers)
+                self._executable = graph.compile(Mode.CALIBRATE, self._threads)
+            try:
+                yield self._executable
+            except Error as error:
+                raise Error(f"calibration batch {self._executable.runs()}: {error}") from None
+
+    def _observe(self, run: Callable[..., Any], inputs: list[Any]) -> list[Any]:
+        """Returns the results, less the inputs of layers that compensation has asked for."""
+        assert self._executable is not None
+        results: list[Any] = run(inputs)
+        end = len(results) - len(self._executable.written_inputs())
+        probes = slice(end - len(self._compensation.layers), end)
+        self._compensation.observe(results[probes])
+        del results[probes]
+        return results
+
+    def reset(self) -> None:
+        """Returns the state, such as a KV cache, to what it was. The statistics stay."""
+        if self._executable is not None:
+            self._executable.reset()
+
+    def _calibrate_once(self, batches: Any) -> None:
+        """Reads as many batches as the recipe has a use for, and frees the float model."""
+        if self._graph.needs_calibration():
+            self._final = self.calibrate(batches).statistics
+        elif batches is not None and self._graph.has_observers():
+            _check_iterable(batches)
+            self._read(batches if self._compensation.layers else islice(batches, _SAMPLES))
+        self._executable = None
+
+    def _read(self, batches: Iterable[Any]) -> int:
+        count, samples = 0, list[Sample]()
+        self.reset()
+        with tqdm(batches, desc="Calibrating", unit="batch", leave=False) as progress:
+            for batch in progress:
+                with self._observing() as executable:
+                    inputs = self._signature.accept(*self._signature.unpack(batch))
+                    results = self._observe(partial(run_next, executable), inputs)
+                if not self._samples and count < _SAMPLES:
+                    samples.append(Sample([x.copy() for x in inputs], results))
+                count += 1
+        if samples and self._source:
+            samples = self._source.answer(samples, executable.written_inputs(), self._threads)
+        self._samples = self._samples or samples
+        return count
+
+    def calibrate(self, batches: Iterable[Any]) -> Self:
+        """Runs `batches`, which are like the example inputs, in order from the first state."""
+        _check_iterable(batches)
+        if self._read(batches) == 0:
+            raise Error("calibration is empty; is it an iterator that has been used up?")
+        return self
+
+    @property
+    def statistics(self) -> Statistics:
+        """What the observers have seen so far."""
+        if self._final is not None:
+            return self._final
+        if self._executable is None or self._executable.runs() == 0:
+            raise Error(
+                "the observers have seen no data, and a static recipe needs calibration data: "
+                "call calibrate() with typical inputs"
+            )
+        return Statistics(self._executable.statistics())

@@ -1,0 +1,268 @@
+"""The main job, whole and in stages: from a float model to a callable, quantized one."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch.export import ExportedProgram
+
+from qopt._native import Backend, Graph, Mode, PartitionOptions
+from qopt.compiler.accuracy import make_report, measure_outputs
+from qopt.compiler.config import read_recipe
+from qopt.compiler.prepared import PreparedModel, Statistics
+from qopt.frontends.samples import Sample
+from qopt.frontends.torch.checked_import import CheckedImport
+from qopt.runtime import CompiledModel, Error
+from qopt.runtime.arguments import Path, encode_path, read_flag, read_text, read_threads
+from qopt.runtime.signature import Signature
+from qopt.training.trainable import import_trained, make_trainable
+
+# Below this SQNR, an output's error is more than a sixth of its size.
+_POOR_DB = 15
+
+
+def compile(
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any = None,
+    recipe: Any = "int8-static",
+    calibration: Iterable[Any] | None = None,
+    dynamic_shapes: Any = None,
+    threads: int | None = None,
+    *,
+    backend: Path = "xnnpack",
+    scope: str = "all",
+    precisions: Sequence[str] | None = None,
+    per_op: bool = False,
+    force_fp32_dynamic_linear: bool = False,
+    guard: bool = True,
+    refine: bool = True,
+) -> CompiledModel:
+    """Quantizes `model`, and compiles it for this processor. The model is left as it is.
+
+    Args:
+        model: A module in eval mode, or the result of `torch.export.export`.
+        example_inputs: A tuple of arguments for the module, or a dict of keyword arguments. The
+            module runs on them, and qopt checks that it gives the same results in float.
+        recipe: A name such as "int8-static", "int8-dynamic" or "fp32"; a `qopt.Config`; the path
+            of a config file; or a `torch.ao.quantization.QConfigMapping`.
+        calibration: Typical inputs, each like `example_inputs`. A static recipe needs some.
+            Given some, 4-bit weights round better, and the result is compared with float.
+        dynamic_shapes: Which sizes may vary, as in `torch.export.export`. All others are fixed.
+        threads: How many to run on; by default as many as PyTorch uses.
+        backend: What can be fused and quantized: "xnnpack", "executorch" or the path of a file.
+        scope: "all" delegates all that XNNPACK can run, and "gemm" only linear, conv, addmm and mm.
+        precisions: Those four are delegated only in these: "fp32", "static", "dynamic",
+            "weight-only" or "fp16".
+        per_op: Makes a delegate of each layer.
+        force_fp32_dynamic_linear: A float linear takes its weight as an input, which may vary.
+        guard: Leaves in float the activations that 8 bits would flatten.
+        refine: Adjusts weights, biases and scales so that they round better.
+
+    Raises:
+        qopt.Error: With the cause, for anything that qopt refuses.
+    """
+    options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
+    # The weights are read only until this call returns, so they need no copy.
+    prepared, source = _prepare(
+        model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=True
+    )
+    # Where nothing is left to round, the result itself is the float model.
+    rounds = prepared._graph.has_observers()
+    if rounds:
+        source.check_graph(prepared._threads)
+    prepared._calibrate_once(calibration)
+    fast = _convert(prepared, None, None, threads, Conversion.of_flags(guard, refine, options))
+    if not rounds:
+        source.check(fast._executable, prepared._threads)
+    return fast
+
+
+def prepare(
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any = None,
+    recipe: Any = "int8-static",
+    calibration: Iterable[Any] | None = None,
+    dynamic_shapes: Any = None,
+    threads: int | None = None,
+    *,
+    backend: Path = "xnnpack",
+) -> PreparedModel:
+    """Fuses `model` and places its observers. The arguments are those of `compile`."""
+    prepared, source = _prepare(
+        model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=False
+    )
+    source.check_graph(prepared._threads)
+    return prepared if calibration is None else prepared.calibrate(calibration)
+
+
+def _prepare(
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any,
+    recipe: Any,
+    dynamic_shapes: Any,
+    threads: int | None,
+    backend: Path,
+    borrows: bool,
+) -> tuple[PreparedModel, CheckedImport]:
+    config, patterns, threads = read_recipe(recipe), read_backend(backend), read_threads(threads)
+    source = CheckedImport(model, example_inputs, dynamic_shapes, borrows)
+    source.graph.prepare(config, patterns)
+    return PreparedModel(source.graph, source.signature, threads, source), source
+
+
+def prepare_qat(
+    model: torch.nn.Module | ExportedProgram,
+    example_inputs: Any = None,
+    recipe: Any = "int8-static",
+    *,
+    backend: Path = "xnnpack",
+) -> torch.nn.Module:
+    """A copy of `model` to train, with fake quantization wherever `prepare` puts an observer.
+
+    It takes batches of any size. `convert` compiles it for the shapes of `example_inputs`.
+    """
+    return make_trainable(model, example_inputs, read_recipe(recipe), read_backend(backend))
+
+
+def convert(
+    prepared: PreparedModel | torch.nn.Module,
+    recipe: Any = None,
+    statistics: Statistics | Path | Sequence[Statistics | Path] | None = None,
+    threads: int | None = None,
+    *,
+    scope: str = "all",
+    precisions: Sequence[str] | None = None,
+    per_op: bool = False,
+    force_fp32_dynamic_linear: bool = False,
+    guard: bool = True,
+    refine: bool = True,
+) -> CompiledModel:
+    """Compiles the result of `prepare` or `prepare_qat`, which is left as it is.
+
+    Args:
+        prepared: The calibrated or trained model.
+        recipe: The one that prepared it, in which rules may now say None to return ops to float.
+        statistics: To use in place of the model's own: one or several, each also a file's path.
+
+    The other arguments are those of `compile`.
+    """
+    options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
+    given = None if statistics is None else _read_statistics(statistics)
+    if not isinstance(prepared, PreparedModel):
+        graph, signature, trained = import_trained(prepared)
+        prepared = PreparedModel(graph, signature, read_threads(threads))
+        given = given or Statistics(trained)
+        # Training has fitted the weights to the plain rounding.
+        guard = refine = False
+    return _convert(prepared, recipe, given, threads, Conversion.of_flags(guard, refine, options))
+
+
+# The defaults of `scope` and the options beside it.
+PARTITION_ALL = PartitionOptions()
+
+
+class Conversion(NamedTuple):
+    """The options of converting and partitioning."""
+
+    partition: PartitionOptions = PARTITION_ALL
+    guard: bool = True
+    refine: bool = True
+
+    @classmethod
+    def of_flags(
+        cls, guard: Any, refine: Any, partition: PartitionOptions = PARTITION_ALL
+    ) -> "Conversion":
+        return cls(partition, read_flag("guard", guard), read_flag("refine", refine))
+
+    def bind(
+        self,
+        graph: Graph,
+        source: PreparedModel,
+        recipe: Any = None,
+        statistics: Statistics | None = None,
+    ) -> Graph:
+        """Converts `graph` with what `source` has seen, and returns its exact form."""
+        if statistics is None and graph.needs_calibration():
+            statistics = source.statistics
+        config = None if recipe is None else read_recipe(recipe)
+        if self.refine:
+            source._compensation.apply(graph, config)
+        return graph.convert(
+            statistics._data if statistics else None, config, self.guard, self.refine
+        )
+
+    def finish(
+        self, graph: Graph, signature: Signature, samples: Sequence[Sample], threads: int
+    ) -> CompiledModel:
+        graph.partition(self.partition)
+        executable = graph.compile(Mode.AS_IT_STANDS, threads)
+        graph.note_engines(executable)
+        decibels = measure_outputs(executable, samples, graph.vocabulary_sizes()) if samples else {}
+        return CompiledModel(executable, signature, make_report(graph, decibels))
+
+
+@contextmanager
+def scratch_copy(graph: Graph) -> Iterator[Graph]:
+    copy = graph.copy()
+    try:
+        yield copy
+    finally:
+        copy.free_new_constants()
+
+
+def _convert(
+    prepared: PreparedModel,
+    recipe: Any,
+    statistics: Statistics | None,
+    threads: int | None,
+    conversion: Conversion,
+) -> CompiledModel:
+    threads = prepared._threads if threads is None else read_threads(threads)
+    with prepared._lock, scratch_copy(prepared._graph) as graph:
+        conversion.bind(graph, prepared, recipe, statistics)
+        fast = conversion.finish(graph, prepared._signature, prepared._samples, threads)
+    worst = min(fast.report.to_dict()["outputs"], key=lambda row: row["sqnr_db"], default=None)
+    if worst and worst["sqnr_db"] < _POOR_DB:
+        warnings.warn(
+            f"the quantized model is far from the float one: '{worst['name']}' has an SQNR of "
+            f"{worst['sqnr_db']} dB. Try a more precise recipe, such as 'int8-dynamic'. "
+            "qopt.analyze finds the layers that do the harm, and qopt.tune repairs the model.",
+            stacklevel=3,
+        )
+    return fast
+
+
+def read_backend(backend: Path) -> Backend:
+    if not isinstance(backend, str | os.PathLike):
+        raise Error(
+            f"backend must be 'xnnpack', 'executorch' or a path, not {type(backend).__name__}"
+        )
+    return Backend.load(encode_path(backend))
+
+
+def _read_options(scope: Any, precisions: Any, per_op: Any, force: Any) -> PartitionOptions:
+    if isinstance(precisions, str):
+        precisions = precisions.split(",")
+    names = list(map(read_text, precisions)) if _is_collection(precisions) else []
+    if precisions is not None and not names:
+        raise Error("precisions must be a list such as ['static', 'dynamic'], or None for all")
+    flags = read_flag("per_op", per_op), read_flag("force_fp32_dynamic_linear", force)
+    return PartitionOptions(read_text(scope), names, *flags)
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not hasattr(value, "shape")
+
+
+def _read_statistics(statistics: Any) -> Statistics:
+    if isinstance(statistics, Statistics):
+        return statistics
+    if isinstance(statistics, str | os.PathLike):
+        return Statistics.load(statistics)
+    shards = list(map(_read_statistics, statistics)) if _is_collection(statistics) else []
+    if not shards:
+        raise Error("statistics must be a qopt.Statistics, the path of a file, or a list of those")
+    return shards[0].merge(*shards[1:])

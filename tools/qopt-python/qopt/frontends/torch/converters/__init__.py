@@ -1,0 +1,1 @@
+"""From each ATen op to `nn` ops."""

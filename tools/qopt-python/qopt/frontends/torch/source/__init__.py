@@ -1,0 +1,1 @@
+"""Runs the user's own model as the oracle, and leaves it as it was."""

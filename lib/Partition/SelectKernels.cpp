@@ -97,10 +97,20 @@ static void explain(Operation *op, Kernel kernel) {
 static std::vector<Segment> findSegments(func::FuncOp delegate,
                                          const Quirks &quirks) {
   std::vector<Segment> segments;
+  // Dynamic linears that read one input share a step, which quantizes it once.
+  DenseMap<Value, size_t> segmentOfInput;
   for (Operation *op : delegate.getOps<NodeOpInterface>()) {
     Kernel kernel = chooseKernel(op, quirks);
     if (kernel != Kernel::Xnnpack)
       explain(op, kernel);
+    if (kernel == Kernel::Gemm && !isInt8(op->getOperand(0))) {
+      auto [entry, isNew] =
+          segmentOfInput.try_emplace(op->getOperand(0), segments.size());
+      if (!isNew) {
+        segments[entry->second].nodes.push_back(op);
+        continue;
+      }
+    }
     if (kernel != Kernel::Xnnpack || segments.empty() ||
         segments.back().kernel != kernel)
       segments.push_back({kernel});
@@ -201,7 +211,7 @@ Cut::Cut(func::FuncOp whole, std::vector<Segment> given, SymbolTable &symbols)
       if (llvm::any_of(
               node->getUsers(),
               [&](Operation *user) { return !members.contains(user); }) ||
-          node == segment.nodes.back())
+          node == segment.nodes.back() || segment.kernel != Kernel::Xnnpack)
         segment.outputs.push_back(node->getResult(0));
     outline(segment, segment.outputs, whole);
   }

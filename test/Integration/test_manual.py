@@ -1,4 +1,8 @@
-"""Runs the `python` and `bash` examples of each page in order, in one folder."""
+"""Runs the `python` and `bash` examples of each page in order, in one folder.
+
+A `text` block is what the Python before it prints. An `mlir` block is an excerpt of what the
+commands before it print.
+"""
 
 import os
 import re
@@ -17,6 +21,14 @@ def get_blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def assert_is_excerpt(excerpt, whole):
+    """`...` stands for any text, and spacing does not count."""
+    rest = "".join(whole.split())
+    for piece in filter(None, "".join(excerpt.split()).split("...")):
+        _, found, rest = rest.partition(piece)
+        assert found, f"{piece} is missing from:\n{whole}"
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
 )
@@ -31,7 +43,9 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
         if language == "python":
             exec(text, {})
         elif language == "bash":
-            subprocess.run(["bash", "-ec", text], check=True)
+            output = subprocess.check_output(["bash", "-ec", text], text=True)
+        elif language == "mlir":
+            assert_is_excerpt(text, output)
         elif language == "text":
             # The last digit of an SQNR depends on the processor.
             printed, shown = (re.split(r"([\d.]+) dB", x) for x in (capsys.readouterr().out, text))

@@ -231,7 +231,8 @@ def test_real_models_through_stock_mlir_opt(name, dialect, tmp_path):
 
     elide = "--mlir-elide-resource-strings-if-larger=0"
     plan = run_tool("qopt-opt", path, "--qopt-lower-to-plan", elide).stdout
-    assert re.findall(r"plan\.\w+", plan) == ["plan.check_range", "plan.delegate"]
+    steps = set(re.findall(r"^ +plan\.(\w+)", plan, re.MULTILINE))
+    assert steps == {"check_range", "delegate", "gemm", "mean"}
     # All is in int8 between the input and the result, with one change of layout.
     assert (plan.count("xnn.convert "), plan.count("xnn.transpose ")) == (2, 1)
 

@@ -9,11 +9,10 @@ from transformers import AutoTokenizer
 from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
 import qopt
-from check_models import find_worst_db
 from decoder import compile_decoder, generate
 from harness import FLOAT_DB, Net, Stages, assert_close_db, column, draw, function
 from metrics import sqnr_db
-from zoo import MINILM, ZOO, flatten
+from zoo import MINILM, ZOO, find_worst_db, flatten
 
 
 def make_mask(kind, queries, keys):

@@ -79,7 +79,7 @@ protected:
     model =
         createModel({reinterpret_cast<const char *>(builder.GetBufferPointer()),
                      builder.GetSize() - missingBytes},
-                    {}, {addOne});
+                    constants, {addOne});
     if (model)
       context = qoptContextCreate(model, /*threads=*/2);
     return context ? "" : qoptLastError();
@@ -96,6 +96,7 @@ protected:
   }
 
   PlanT plan;
+  std::vector<const void *> constants;
   QoptModel *model = nullptr;
   QoptContext *context = nullptr;
   QoptTensor output{};
@@ -263,4 +264,49 @@ TEST_F(RuntimeTest, ContextsOfOneModelRunAtOnce) {
 TEST_F(RuntimeTest, RefusesAHugeBuffer) {
   plan.sizes[four] = {int64_t(1) << 50, 0, 0, Operation::Number};
   EXPECT_EQ(load(), "a tensor exceeds 1 TiB");
+}
+
+TEST_F(RuntimeTest, RefusesAPlanForAnotherArchitecture) {
+  plan.target->architecture = "riscv64";
+  EXPECT_NE(load().find("riscv64"), std::string::npos);
+}
+
+TEST_F(RuntimeTest, RefusesARegionThatHoldsItself) {
+  add(plan.regions);
+  addStep(Action::While, {0});
+  plan.regions[0]->steps.back()->regions = {0, 1};
+  EXPECT_NE(load().find("region"), std::string::npos);
+}
+
+/// Two steps multiply by one weight: the first all rows, and the second one
+/// row.
+TEST_F(RuntimeTest, PacksAWeightOnceForAllItsReaders) {
+  constexpr uint32_t one = 3;
+  plan.sizes.emplace_back(1, 0, 0, Operation::Number);
+  plan.buffers.push_back(plan.buffers[0]);
+  plan.constants = {{0, sizeof(float)}};
+  Floats weight(1 + static_cast<size_t>(Padding::Bytes), 3);
+  constants = {weight.data()};
+  plan.regions[0]->steps.clear();
+  plan.delegates.clear();
+  for (uint32_t rows : {length, one}) {
+    addStep(Action::RunDelegate, {0, rows == length ? 1u : 2u});
+    plan.regions[0]->steps.back()->index = plan.delegates.size();
+    DelegateT &delegate = add(plan.delegates);
+    add(delegate.values).shape = {rows, one};
+    add(delegate.values).shape = {rows, one};
+    ValueT &filter = add(delegate.values);
+    filter.shape = {one, one};
+    filter.data = 0;
+    delegate.externals = {{0, 0, false}, {1, 1, true}};
+    NodeT &linear = add(delegate.nodes);
+    linear.op = Operator::FullyConnected;
+    linear.inputs = {0, 2};
+    linear.output = 1;
+  }
+  ASSERT_EQ(load(), "");
+  EXPECT_EQ(run({1, 2}), (Floats{3, 6}));
+  EXPECT_EQ(run(Floats(8, 1)), Floats(8, 3));
+  qoptContextFree(qoptContextCreate(model, 1));
+  EXPECT_EQ(countPackedWeights(model), 1u);
 }

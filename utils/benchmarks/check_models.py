@@ -7,16 +7,9 @@ import time
 import torch
 
 import qopt
-from metrics import sqnr_db
-from zoo import ZOO, Case, flatten
+from zoo import ZOO, find_worst_db
 
 FLOAT_FLOOR_DB = 80
-
-
-def find_worst_db(case: Case, fast: qopt.CompiledModel) -> float:
-    with torch.no_grad():
-        pairs = [(flatten(case.model(**x)), flatten(fast(**x))) for x in case.inputs]
-    return min(sqnr_db(*pair) for both in pairs for pair in zip(*both, strict=True))
 
 
 def check(name: str) -> bool:

@@ -11,6 +11,7 @@ from torch.export import Dim, ExportedProgram
 from torchvision import models
 
 from decoder import SMOLLM2
+from metrics import sqnr_db
 from samples import load_samples
 from vision import DEVIATIONS, MEANS, load_resnet, make_untrained
 
@@ -70,6 +71,12 @@ def tokenize(name: str, text: str, length: int, count: int) -> list[torch.Tensor
 
 def flatten(output: Any) -> list[torch.Tensor]:
     return [leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, torch.Tensor)]
+
+
+def find_worst_db(case: Case, fast: Callable[..., Any]) -> float:
+    with torch.no_grad():
+        pairs = [(flatten(case.model(**x)), flatten(fast(**x))) for x in case.inputs]
+    return min(sqnr_db(*pair) for both in pairs for pair in zip(*both, strict=True))
 
 
 def load(name: str, kind: str = "AutoModel", small: dict[str, Any] | None = None) -> Any:

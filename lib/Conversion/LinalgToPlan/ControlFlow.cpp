@@ -35,6 +35,26 @@ bool plan::loadsCarriedNumber(Operation *op) {
   return isa<memref::LoadOp>(op) && op->hasAttr(carriedMark);
 }
 
+void plan::carryLoadedNumbers(Block &block) {
+  for (auto load : llvm::to_vector(block.getOps<memref::LoadOp>())) {
+    if (loadsCarriedNumber(load))
+      continue;
+    ImplicitLocOpBuilder b(load.getLoc(), load);
+    Value slot =
+        memref::AllocOp::create(b, MemRefType::get({}, load.getType()));
+    linalg::GenericOp::create(
+        b, ValueRange(), slot, AffineMap::get(b.getContext()),
+        ArrayRef<utils::IteratorType>(),
+        [&](OpBuilder &body, Location loc, ValueRange) {
+          linalg::YieldOp::create(body, loc, body.clone(*load)->getResults());
+        });
+    auto again = memref::LoadOp::create(b, slot);
+    again->setAttr(carriedMark, b.getUnitAttr());
+    load.replaceAllUsesWith(again.getResult());
+    load.erase();
+  }
+}
+
 /// The ops around steps, with the inner ones first.
 static SmallVector<Operation *> findOpsAroundSteps(func::FuncOp host) {
   DenseSet<Operation *> around;

@@ -109,26 +109,14 @@ static bool tryToJoin(KernelGroup &group, LinalgOp op) {
 std::vector<KernelGroup> plan::groupIntoKernels(Block &block) {
   std::vector<KernelGroup> groups;
   bool isOpen = false;
-  // A scalar that is read from a buffer cannot leave its kernel.
-  DenseSet<Value> scalars;
   for (Operation &op : block) {
     if (loadsCarriedNumber(&op))
       continue;
-    SetVector<Value> used(llvm::from_range, op.getOperands());
-    getUsedValuesDefinedAbove(op.getRegions(), used);
-    bool usesScalar = llvm::any_of(
-        used, [&](Value value) { return scalars.contains(value); });
-    bool loads = isa<memref::LoadOp>(op);
-    if (loads || usesScalar)
-      scalars.insert_range(op.getResults());
     if (isa<PlanDialect>(op.getDialect())) {
       isOpen = false;
     } else if (!isMemoryEffectFree(&op) && !isa<memref::AllocOp>(op)) {
       auto loops = dyn_cast<LinalgOp>(op);
-      if (isOpen && (loads || usesScalar) &&
-          isa<memref::LoadOp>(groups.back().ops.front()))
-        groups.back().ops.push_back(&op);
-      else if (!isOpen || !loops || !tryToJoin(groups.back(), loops))
+      if (!isOpen || !loops || !tryToJoin(groups.back(), loops))
         groups.push_back({{&op}, loops ? chooseDepth(loops) : 0});
       isOpen = true;
     }

@@ -195,8 +195,7 @@ func::FuncOp KernelTable::insert(Region &body, Location loc) {
 static LogicalResult checkCanOutline(Operation *op) {
   WalkResult allocates =
       op->walk([](memref::AllocOp) { return WalkResult::interrupt(); });
-  if (allocates.wasInterrupted() ||
-      (!op->use_empty() && !isa<memref::LoadOp>(op)))
+  if (allocates.wasInterrupted() || !op->use_empty())
     return emitError(op->getLoc())
            << "cannot compile the host's " << op->getName()
            << ": only linalg ops and loops on tensors are supported";
@@ -250,7 +249,7 @@ static LogicalResult outlineBlock(Block &block, KernelTable &kernels) {
     outlined.insert_range(group.ops);
   }
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (outlined.contains(&op) && !op.use_empty())
+    if (isa<memref::LoadOp>(op) && !op.use_empty())
       return emitError(
           op.getLoc(),
           "only tensors can pass from the host to a delegate or a result");
@@ -263,8 +262,10 @@ static LogicalResult outlineBlock(Block &block, KernelTable &kernels) {
 LogicalResult plan::outlineKernels(ArrayRef<func::FuncOp> hosts) {
   KernelTable kernels(hosts.front()->getParentOfType<ModuleOp>());
   for (func::FuncOp host : hosts) {
-    // The inner blocks go first, and so stop using the outer ones' scalars.
     SmallVector<Block *> blocks = getBlocksOfSteps(host);
+    for (Block *block : blocks)
+      carryLoadedNumbers(*block);
+    // The inner blocks go first, and so stop using the outer ones' scalars.
     for (Block *block : llvm::reverse(blocks))
       if (failed(outlineBlock(*block, kernels)))
         return failure();

@@ -20,8 +20,12 @@ LogicalResult carryInBuffers(func::FuncOp host);
 /// After bufferization, turns those ops into `plan.if` and `plan.while`.
 void convertControlFlow(func::FuncOp host);
 
-/// Whether `op` loads a number that such an op carries. No step changes it
-/// while it is in use, so each kernel may load it again.
+/// Only buffers pass between kernels, and the one that a number is loaded from
+/// may be overwritten. So this gives each such number a buffer of its own.
+void carryLoadedNumbers(Block &block);
+
+/// Whether `op` loads a number from a buffer that only carries it. No step
+/// changes that while it is in use, so each kernel may load it again.
 bool loadsCarriedNumber(Operation *op);
 
 /// Upstream's patterns do not keep encodings up to date. By now `nn.size` ops

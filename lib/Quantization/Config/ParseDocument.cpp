@@ -1,7 +1,7 @@
 //===- ParseDocument.cpp - From the bytes of a file to its values ---------===//
 //
-// RapidJSON's stream decodes the bytes, libfyaml
-// parses the text, and this file keeps its events with their places.
+// RapidJSON's stream decodes the bytes, libfyaml parses the text, and this file
+// keeps its events with their places.
 //
 //===----------------------------------------------------------------------===//
 
@@ -96,7 +96,7 @@ void DocNode::Parser::readEntries(DocNode &map, unsigned depth) {
     if (!advance())
       return;
     const DocNode &value = readValue(depth);
-    if (value.isEmpty())
+    if (value.place.empty())
       nodes.back().place = key.place;
     if (key.getString() == "<<")
       llvm::append_range(inherited, value.getEntries());
@@ -147,7 +147,8 @@ const DocNode &DocNode::Parser::readValue(unsigned depth) {
     node.text = getText(event->scalar.value);
     if (style == FYNS_LITERAL || style == FYNS_FOLDED)
       node.text = StringRef(node.text).trim().str();
-    if (style != FYNS_PLAIN || !node.text.empty())
+    if (style == FYNS_SINGLE_QUOTED || style == FYNS_DOUBLE_QUOTED ||
+        !node.text.empty())
       node.kind = Kind::Scalar;
   }
   if (!anchor.empty())

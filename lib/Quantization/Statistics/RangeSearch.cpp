@@ -1,4 +1,12 @@
 //===- RangeSearch.cpp - The range of least error -------------------------===//
+//
+// The squared error of a range has three terms. A value within half a step of
+// zero is lost whole. One within the range is off by a uniform share of a step,
+// which has the mean square step^2 / 12. One beyond a limit is off by its
+// distance from that limit. Each term is a difference of running sums over the
+// histogram, so a candidate range costs a few binary searches.
+//
+//===----------------------------------------------------------------------===//
 
 #include "RangeSearch.h"
 

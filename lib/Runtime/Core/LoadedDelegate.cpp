@@ -54,6 +54,6 @@ LoadedDelegate::load(const StepT &step, const Sizes &sizes, Engine &engine) {
   if (!runsOwnKernel(model, step))
     return loadSubgraph(sized, engine);
   if (step.action == Action::RunGemm)
-    return std::make_unique<Gemm>(sized, engine);
+    return loadGemms(sized, engine);
   return std::make_unique<Mean>(sized);
 }

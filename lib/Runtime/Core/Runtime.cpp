@@ -215,10 +215,18 @@ bool qopt_runtime::profile(const QoptModel *model, size_t threads,
 std::vector<std::string>
 qopt_runtime::listLayersOnOwnKernels(const QoptModel *model) {
   std::vector<std::string> layers;
-  for (const auto &region : model->shared->plan.regions)
-    for (const auto &step : region->steps)
-      if (runsOwnKernel(*model->shared, *step))
+  const qopt_plan::PlanT &plan = model->shared->plan;
+  for (const auto &region : plan.regions) {
+    for (const auto &step : region->steps) {
+      if (!runsOwnKernel(*model->shared, *step))
+        continue;
+      if (step->action == qopt_plan::Action::Attend)
         layers.push_back(step->layer);
+      else
+        for (const auto &node : plan.delegates[step->index]->nodes)
+          layers.push_back(node->layer);
+    }
+  }
   return layers;
 }
 

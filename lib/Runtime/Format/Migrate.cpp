@@ -84,7 +84,7 @@ Cutter::Cutter(PlanT &plan, const StepT &whole)
 }
 
 /// A value that is quantized dynamically cannot leave XNNPACK, so each segment
-/// that reads one makes it.
+/// that reads one makes it. GEMMs that read the same one share a segment.
 void Cutter::findSegments() {
   // The node that makes each such value, and how many segments there were when
   // it was last added.
@@ -98,11 +98,17 @@ void Cutter::findSegments() {
     for (Action own : {Action::RunGemm, Action::RunMean})
       if (suitsStep(own, plan, delegate, *node))
         action = own;
+    auto found = quantizers.find(node->inputs[0]);
+    size_t earlier = found == quantizers.end() ? 0 : found->second.second;
+    if (action == Action::RunGemm && earlier != 0 &&
+        segments[earlier - 1].action == action) {
+      segments[earlier - 1].nodes.push_back(node.get());
+      continue;
+    }
     if (action != Action::RunDelegate || segments.empty() ||
         segments.back().action != action)
       segments.push_back({action, {}});
-    if (auto found = quantizers.find(node->inputs[0]);
-        found != quantizers.end() &&
+    if (found != quantizers.end() &&
         std::exchange(found->second.second, segments.size()) != segments.size())
       segments.back().nodes.push_back(found->second.first);
     segments.back().nodes.push_back(node.get());

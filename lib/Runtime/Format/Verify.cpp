@@ -127,16 +127,21 @@ bool qopt_runtime::suitsStep(Action action, const PlanT &plan,
          delegate.values[findInput(delegate, node)]->data < 0;
 }
 
-/// The layer is the last node. Only one that quantizes its input may come
-/// first.
-static bool holdsOneLayer(const PlanT &plan, const StepT &step,
-                          const DelegateT &delegate) {
-  if (delegate.nodes.empty() || step.weights != WeightFormat::Int8ByChannel)
+/// The delegate is one layer, or a node that quantizes dynamically and then the
+/// layers that read its result.
+static bool suitsKernel(const PlanT &plan, const StepT &step,
+                        const DelegateT &delegate) {
+  const auto &nodes = delegate.nodes;
+  if (nodes.empty() || step.weights != WeightFormat::Int8ByChannel)
     return false;
-  const NodeT &node = *delegate.nodes.back();
-  bool isQuantizedFirst = isDynamic(*delegate.values[node.inputs[0]]);
-  return delegate.nodes.size() == (isQuantizedFirst ? 2 : 1) &&
-         suitsStep(step.action, plan, delegate, node);
+  if (nodes.size() == 1)
+    return suitsStep(step.action, plan, delegate, *nodes.front());
+  uint32_t input = nodes.front()->output;
+  return isDynamic(*delegate.values[input]) &&
+         std::all_of(nodes.begin() + 1, nodes.end(), [&](const auto &node) {
+           return node->inputs[0] == input &&
+                  suitsStep(step.action, plan, delegate, *node);
+         });
 }
 
 static void checkStep(const PlanT &plan, const StepT &step, size_t numKernels) {
@@ -154,7 +159,7 @@ static void checkStep(const PlanT &plan, const StepT &step, size_t numKernels) {
   case Action::RunGemm:
   case Action::RunMean:
     return require(step.index < plan.delegates.size() &&
-                       holdsOneLayer(plan, step, *plan.delegates[step.index]),
+                       suitsKernel(plan, step, *plan.delegates[step.index]),
                    "the plan gives a kernel a layer that it cannot run");
   case Action::RunDelegate:
     return require(step.index < plan.delegates.size(),

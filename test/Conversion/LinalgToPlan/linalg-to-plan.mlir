@@ -37,9 +37,10 @@ func.func @main(%x: f32) {
 
 // -----
 
-// A scalar stays within one kernel.
+// A scalar passes between kernels in a buffer of its own.
 // CHECK-LABEL: func.func @scalar
-// CHECK:       plan.kernel
+// CHECK:       plan.kernel @kernel_0(%[[SLOT:[^,]*]], %arg0
+// CHECK:       plan.kernel @kernel_1(%[[SLOT]],
 // CHECK-NEXT:  return
 // CHECK:       memref.load
 // CHECK:       math.exp

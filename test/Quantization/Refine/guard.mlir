@@ -17,10 +17,10 @@
 // PLAIN-COUNT-3: quant_pattern.quantize
 
 // One bin of the divisor is 1.0, which is far less than a step.
-// RUN: qopt-opt pole.mlir --quant-prepare --remarks-filter-missed='.*' \
-// RUN:   --quant-convert=statistics=seen.json 2>&1 | FileCheck %s --check-prefix=POLE
-// POLE:     Reason="rounding 'square.out' could give a zero
-// POLE-NOT: quant_pattern.quantize
+// RUN: qopt-opt singularity.mlir --quant-prepare --remarks-filter-missed='.*' \
+// RUN:   --quant-convert=statistics=seen.json 2>&1 | FileCheck %s --check-prefix=SINGULARITY
+// SINGULARITY:     Reason="rounding 'square.out' could give a zero
+// SINGULARITY-NOT: quant_pattern.quantize
 
 // RUN: qopt-opt index.mlir --quant-prepare --remarks-filter-missed='.*' \
 // RUN:   --quant-convert=statistics=seen.json 2>&1 | FileCheck %s --check-prefix=INDEX
@@ -39,7 +39,7 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xi64> {
   return %1 : tensor<4xi64>
 }
 
-//--- pole.mlir
+//--- singularity.mlir
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = nn.mul %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32> loc("square")
   %1 = nn.div %x, %0 : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>

@@ -52,8 +52,8 @@ def fast(model, batches):
             "avx2",
             "qopt",
             [
-                "  on qopt's kernels:   2 ops, 100.0% of the MACs",
-                "  on XNNPACK:          6 ops, 0.0% of the MACs",
+                "  on qopt's kernels:   3 ops, 100.0% of the MACs",
+                "  on XNNPACK:          5 ops, 0.0% of the MACs",
             ],
         ),
     ],

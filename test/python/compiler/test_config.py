@@ -334,7 +334,7 @@ def test_a_config_survives_saving_and_copying(model, tmp_path):
             r"2:34: .* mean '\(block, add, 0\)'",
         ),
         ("module_name_object_type_order: [[block, add, x, none]]", "2:46: expected a whole number"),
-        ("module_name_object_type_order: [[block, none]]", r"2:34: expected a list like \[layer1"),
+        ("module_name_object_type_order: [[block, none]]", r"2:33: expected a list like \[layer1"),
         ("qconfigs: {q: {weight: {type: int8}}}", "2:31: unknown type 'int8'; .* mean 'i8'"),
         ("qconfigs: {q: {weight: {symetric: no}}}", "2:25: unknown key .* mean 'symmetric'"),
         ("qconfigs: {q: {weight: {symmetric: 3}}}", "2:36: .* expected 'true' or 'false'"),

@@ -156,7 +156,7 @@ def test_wrong_options(options, message):
 
 
 def test_siblings_quantize_their_input_once(monkeypatch):
-    # The runtime's own products quantize as they gather their rows.
+    # The runtime's own kernels quantize as they gather their rows.
     monkeypatch.setenv("QOPT_KERNELS", "xnnpack")
     layers = nn.ModuleList(nn.Linear(8, 8) for _ in range(3))
     model = Net(lambda m, x: tuple(layer(x) for layer in m.layers), layers=layers)

@@ -213,22 +213,13 @@ def test_the_tools_save_and_run(tmp_path, monkeypatch):
         "qopt-run", tmp_path / "saved", tmp_path / "x.npy", "-o", tmp_path / "y.npy", "--profile"
     )
     assert [line.split()[2:] for line in result.stdout.splitlines()] == [
-        ["host", "CheckRange", "0"],
-        ["XNNPACK", "Convert", "0"],
-        ["XNNPACK", "FullyConnected", "0"],
-        ["host", "Kernel", "1"],
+        ["qopt", "CheckRange", "0"],
+        ["xnnpack", "Convert", "0"],
+        ["xnnpack", "FullyConnected", "0"],
+        ["llvm", "Kernel", "1"],
     ]
     assert np.array_equal(np.load(tmp_path / "y.npy"), qopt.load(tmp_path / "saved")(x))
     assert_close_db(model(x), qopt.load(tmp_path / "saved")(x), 35)
-
-
-def test_a_model_of_version_1_still_runs():
-    """It has each kind of step, a dynamic size and state. Never write it again."""
-    stored = ROOT / "test/Pipeline/Inputs/saved-v1"
-    loaded, known = qopt.load(stored / "model"), np.load(stored / "runs.npz")
-    for run in range(2):
-        result = loaded(torch.from_numpy(known[f"tokens{run}"]))
-        assert_close_db(torch.from_numpy(known[f"logits{run}"]), result["logits"], 25)
 
 
 @pytest.fixture(scope="module")

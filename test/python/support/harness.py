@@ -11,6 +11,7 @@ from torch import nn
 import qopt
 from metrics import sqnr_db
 from qopt._native import Mode
+from qopt.compiler.accuracy import make_report
 from qopt.compiler.stages import Conversion
 
 ROOT = Path(__file__).parents[3]
@@ -69,7 +70,7 @@ class Stages:
         conversion = Conversion(guard=not plain, refine=not plain)
         conversion.bind(self._graph, prepared)
         self._graph.partition(conversion.partition)
-        self.report = qopt.Report._of_graph(self._graph, {}).to_dict()
+        self.report = make_report(self._graph, {}).to_dict()
 
     def _run(self, mode, inputs):
         executable = self._graph.compile(mode, self._threads)

@@ -78,7 +78,7 @@ def test_trains_and_compiles_what_it_learnt(recipe):
     assert torch.equal(actual.argmax(1), labels)
 
     graph, signature, statistics = import_trained(module)
-    graph.convert(statistics._data, None, guard=False, refine=False)
+    graph.convert(statistics, None, guard=False, refine=False)
     reference = graph.compile(Mode.REFERENCE, 1)
     exact = torch.cat([signature.call(reference.run, [], (row[None],), {}) for row in x])
     assert torch.isclose(expected, exact, atol=1e-4).float().mean() > 0.98

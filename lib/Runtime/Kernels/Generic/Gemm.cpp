@@ -3,6 +3,7 @@
 #include "Gemm.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstring>
 
@@ -57,8 +58,8 @@ static const GemmKernel *selectKernel(InstructionSet instructions,
 #endif
 }
 
-Gemm::Gemm(const SizedDelegate &sized, Engine &engine)
-    : node(*sized.delegate.nodes.back()), engine(engine),
+Gemm::Gemm(const SizedDelegate &sized, const NodeT &node, Engine &engine)
+    : node(node), engine(engine),
       inputBuffer(sized.getBuffer(findInput(sized.delegate, node))),
       outputBuffer(sized.getBuffer(node.output)),
       problem(describeSizes(node, sized.shapes[node.inputs[0]],
@@ -150,12 +151,6 @@ void Gemm::splitWork() {
       layout.spareBytes);
 }
 
-void Gemm::appendTimings(std::vector<Timing> &timings,
-                         double microseconds) const {
-  timings.push_back(
-      {node.layer, EnumNameOperator(node.op), ownEngine, true, microseconds});
-}
-
 void Gemm::run(void *const *buffers) {
   char *scratch = engine.scratch.get();
   // A thread's memory starts with the first row that it has gathered.
@@ -178,4 +173,47 @@ void Gemm::run(void *const *buffers) {
              panel < (share + 1) * panels / shares; ++panel)
           kernel->multiply(problem, block, panel);
       });
+}
+
+namespace {
+class Gemms final : public LoadedDelegate {
+public:
+  Gemms(const SizedDelegate &sized, Engine &engine)
+      : profiles(engine.profiles) {
+    // A kernel quantizes a dynamic input itself, as it gathers the rows.
+    for (const auto &node : sized.delegate.nodes)
+      if (node->op != Operator::Convert)
+        layers.push_back({Gemm(sized, *node, engine), {}});
+  }
+
+  void run(void *const *buffers) override {
+    auto now = [&] { return profiles ? Clock::now() : Clock::time_point(); };
+    for (Layer &layer : layers) {
+      Clock::time_point start = now();
+      layer.gemm.run(buffers);
+      layer.time = now() - start;
+    }
+  }
+
+  void appendTimings(std::vector<Timing> &timings, double) const override {
+    for (const auto &[gemm, time] : layers)
+      timings.push_back({gemm.node.layer, EnumNameOperator(gemm.node.op),
+                         ownEngine, true, time.count()});
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  struct Layer {
+    Gemm gemm;
+    std::chrono::duration<double, std::micro> time;
+  };
+
+  std::vector<Layer> layers;
+  bool profiles;
+};
+} // namespace
+
+std::unique_ptr<LoadedDelegate>
+qopt_runtime::loadGemms(const SizedDelegate &sized, Engine &engine) {
+  return std::make_unique<Gemms>(sized, engine);
 }

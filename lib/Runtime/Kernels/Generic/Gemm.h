@@ -13,22 +13,22 @@
 
 namespace qopt_runtime {
 
-class Gemm final : public LoadedDelegate {
+class Gemm {
 public:
   static bool hasKernel(InstructionSet instructions,
                         const qopt_plan::NodeT &node);
 
-  Gemm(const SizedDelegate &sized, Engine &engine);
+  Gemm(const SizedDelegate &sized, const qopt_plan::NodeT &node,
+       Engine &engine);
 
-  void run(void *const *buffers) override;
-  void appendTimings(std::vector<Timing> &timings,
-                     double microseconds) const override;
+  void run(void *const *buffers);
+
+  const qopt_plan::NodeT &node;
 
 private:
   void pack(const SizedDelegate &sized);
   void splitWork();
 
-  const qopt_plan::NodeT &node;
   Engine &engine;
   /// Among the step's buffers. The input of a dynamic linear is in float.
   size_t inputBuffer, outputBuffer;
@@ -38,6 +38,10 @@ private:
   /// A task multiplies a block of rows by a share of the panels.
   size_t rowsOfBlock = 0, shares = 0;
 };
+
+/// Runs each layer of the delegate as a `Gemm`.
+std::unique_ptr<LoadedDelegate> loadGemms(const SizedDelegate &sized,
+                                          Engine &engine);
 
 } // namespace qopt_runtime
 

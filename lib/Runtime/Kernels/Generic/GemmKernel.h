@@ -28,7 +28,7 @@ struct GemmLayout {
   /// a scale for each, and then a bias: a float if the GEMM is dynamic, else
   /// an integer. These two sizes must not depend on those of the input.
   size_t panelWidth, panelBytes;
-  /// A *row* is a part of the result: mostly one pixel.
+  /// A *row* is the unit of work on the result: one pixel, for most kernels.
   size_t rows;
   /// Blocks have a multiple of this many rows, or one row each if it is 1.
   size_t rowsOfTile;

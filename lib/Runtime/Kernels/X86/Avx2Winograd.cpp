@@ -2,7 +2,9 @@
 //
 // Winograd's F(2 x 2, 3 x 3) gives four results from 16 products instead of 36.
 // Its transforms of bytes fit in 16 bits, and its halvings leave no remainder
-// if they come last, so the sums are exactly those of the direct form.
+// if they come last, so the sums are exactly those of the direct form. The
+// matrices are from Lavin and Gray, "Fast Algorithms for Convolutional Neural
+// Networks" (2016).
 //
 //===----------------------------------------------------------------------===//
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import qopt
-from harness import FLOAT_DB, Net, Stages, assert_close_db, count_steps, draw, function
+from harness import FLOAT_DB, Net, Stages, assert_close_db, count_steps, draw, function, run_tool
 
 
 def pick_conv(rng, rank):
@@ -157,15 +157,21 @@ def test_every_small_pool(pool, size):
 @pytest.mark.parametrize(
     ("kernel", "stride", "padding"), [(7, 2, 3), (3, 2, 1), (4, 4, 0), (5, 2, 4), (4, 2, 1)]
 )
-def test_widened_channels_give_the_same_bits(recipe, kernel, stride, padding):
+def test_widened_channels_give_the_same_bits(recipe, kernel, stride, padding, tmp_path):
     conv, batches = (
         nn.Conv2d(3, 5, kernel, stride, padding),
         [draw((2, 3, 13, 24)) for _ in range(4)],
     )
     # A dynamic width is not widened.
     sizes = ({3: torch.export.Dim.DYNAMIC},)
-    wide, plain = (qopt.compile(conv, batches[0], recipe, batches, x) for x in (None, sizes))
-    assert torch.equal(wide(*batches[0]), plain(*batches[0]))
-    assert [
-        "Reshape" in {row["op"] for row in x.profile(batches[0], 1)} for x in (wide, plain)
-    ] == [True, False]
+    wide, plain = (qopt.prepare(conv, batches[0], recipe, batches, x) for x in (None, sizes))
+    assert torch.equal(qopt.convert(wide)(*batches[0]), qopt.convert(plain)(*batches[0]))
+
+    def reshapes(prepared):
+        prepared.save(tmp_path / "model.mlir")
+        prepared.statistics.save(tmp_path / "seen.json")
+        passes = [f"--quant-convert=statistics={{{tmp_path}/seen.json}}", "--xnn-partition"]
+        lowered = run_tool("qopt-opt", tmp_path / "model.mlir", *passes, "--qopt-lower-to-plan")
+        return "xnn.reshape" in lowered.stdout
+
+    assert [reshapes(wide), reshapes(plain)] == [True, False]

@@ -127,7 +127,7 @@ def write_page(data: dict[str, Any]) -> str:
         _make("meta", charset="utf-8"),
         _make("meta", name="viewport", content="width=device-width"),
         _make("title", "qopt analysis"),
-        _make("style", (resources.files("qopt") / "page.css").read_text()),
+        _make("style", (resources.files("qopt.analysis") / "page.css").read_text()),
     ]
     body = [
         _make("h1", f"SQNR against float: {data['sqnr_db']:.1f} dB"),

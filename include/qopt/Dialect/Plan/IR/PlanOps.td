@@ -91,9 +91,10 @@ def Plan_GemmOp : Plan_CallOp<"gemm", (ins Plan_WeightFormat:$weights),
                               "`weights` $weights"> {
   let summary = "Runs a conv or a linear in the runtime's own kernel";
   let description = [{
-    The callee holds the one layer with its epilogue: the bias, the clamp and the
-    result's type. On a processor for which the runtime has no kernel, XNNPACK runs
-    the callee, with the same result. `--xnn-select-kernels` makes this op.
+    The callee holds the layer with its epilogue: the bias, the clamp and the
+    result's type. It may also hold several dynamic linears that read one input. On a
+    processor for which the runtime has no kernel, XNNPACK runs the callee, with the
+    same result. `--xnn-select-kernels` makes this op.
 
     ```mlir
     plan.gemm @delegate_0.1(%x : memref<1x8xi8>) -> (%y : memref<1x4xi8>) weights i8_by_channel

@@ -125,7 +125,7 @@ def QuantPattern_ObserverOp : QuantPattern_Op<"observer", [Symbol]> {
                        DefaultValuedOptionalAttr<DenseF32ArrayAttr, "{}">:$arguments,
                        QuantPattern_StorageAttr:$storage, UnitAttr:$symmetric);
   let assemblyFormat = [{
-    $sym_name $method ($arguments^)? `storage` `` $storage
+    $sym_name `` $method ($arguments^)? `storage` `` $storage
     (`symmetric` $symmetric^)? attr-dict
   }];
   let hasVerifier = 1;

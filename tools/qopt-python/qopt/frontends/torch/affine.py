@@ -17,10 +17,10 @@ _ROUNDINGS = ("TruncToInt", "FloorToInt", "CeilToInt", "RoundToInt", "floor", "c
 class Affine(tuple[Any, ...]):
     """An operation and its two operands, which C++ reads. The operators build more of them."""
 
-    def __add__(self, other: Any) -> "Affine":  # type: ignore[override]
+    def __add__(self, other: Any) -> "Affine":
         return Affine(("add", self, other))
 
-    def __mul__(self, other: Any) -> "Affine":  # type: ignore[override]
+    def __mul__(self, other: Any) -> "Affine":
         return Affine(("mul", self, other))
 
     def __floordiv__(self, other: Any) -> "Affine":
@@ -33,10 +33,10 @@ class Affine(tuple[Any, ...]):
         return self * -1
 
     def __sub__(self, other: Any) -> "Affine":
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Any) -> "Affine":
-        return -self + other
+        return (-self).__add__(other)
 
     def __rfloordiv__(self, other: Any) -> "Affine":
         return Affine(("floordiv", other, self))
@@ -44,7 +44,7 @@ class Affine(tuple[Any, ...]):
     def __rmod__(self, other: Any) -> "Affine":
         return Affine(("mod", other, self))
 
-    __radd__, __rmul__ = __add__, __mul__  # type: ignore[assignment]
+    __radd__, __rmul__ = __add__, __mul__
 
 
 # A number or an `Affine`.

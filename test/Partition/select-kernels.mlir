@@ -1,0 +1,119 @@
+// RUN: qopt-opt %s --split-input-file --xnn-select-kernels -o %t
+// RUN: FileCheck %s < %t
+// RUN: qopt-opt %t --split-input-file --xnn-select-kernels | diff - %t
+// RUN: qopt-opt %s --split-input-file --xnn-select-kernels --remarks-filter=xnn-select-kernels \
+// RUN:   -o /dev/null 2>&1 | FileCheck %s --check-prefix=REMARK
+
+// The linear becomes a step of its own, and a buffer carries each value across a cut.
+// CHECK-LABEL: func.func @cut
+// CHECK-NEXT:    %[[A:.*]] = memref.alloc() : memref<1x2xi8>
+// CHECK-NEXT:    plan.delegate @whole.0(%arg0 : {{.*}}) -> (%[[A]] :
+// CHECK-NEXT:    %[[B:.*]] = memref.alloc() : memref<1x2xi8>
+// CHECK-NEXT:    plan.gemm @whole.1(%[[A]] : {{.*}}) -> (%[[B]] : {{.*}}) weights i8_by_channel
+// CHECK-NEXT:    plan.delegate @whole.2(%[[B]], %[[A]] : {{.*}}) -> (%arg1 :
+// CHECK:       func.func private @whole.1
+// CHECK:         xnn.constant
+// CHECK:         xnn.fully_connected {{.*}} min 0.0
+// CHECK-NOT:   @whole(
+
+// REMARK: [Passed] Gemm {{.*}}Fallback=xnnpack, Layer=fc
+!floats = tensor<1x2xf32>
+!bytes = tensor<1x2x!quant.uniform<i8:f32, 0.5>>
+!filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
+module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+  func.func @cut(%x: memref<1x2xf32>, %y: memref<1x2xf32>) {
+    plan.delegate @whole(%x : memref<1x2xf32>) -> (%y : memref<1x2xf32>)
+    return
+  }
+  func.func private @whole(%x: !floats) -> !floats attributes {no_inline, xnn.delegate} {
+    %w = xnn.constant dense<1> : tensor<2x2xi8> -> !filter
+    %0 = xnn.convert %x : (!floats) -> !bytes
+    %1 = xnn.fully_connected %0, %w min 0.0 max 6.0 : (!bytes, !filter) -> !bytes loc("fc")
+    %2 = xnn.add %1, %0 : (!bytes, !bytes) -> !bytes
+    %3 = xnn.convert %2 : (!bytes) -> !floats
+    return %3 : !floats
+  }
+}
+
+// -----
+
+// XNNPACK keeps a float layer. It is no fallback for a mean that it could get wrong.
+// CHECK-LABEL: func.func @means
+// CHECK-NEXT:    plan.delegate @float(
+// CHECK-NEXT:    plan.mean @short.0({{.*}}memref<1xi8>){{$}}
+// CHECK-NEXT:    plan.mean @long.0({{.*}}) required
+
+// REMARK: [Passed] Mean {{.*}}Fallback=xnnpack
+// REMARK: [Passed] Mean {{.*}}Fallback=none
+!q = !quant.uniform<i8:f32, 0.5>
+module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+  func.func @means(%x: memref<1x2xf32>, %y: memref<1x2xf32>, %short: memref<4096xi8>,
+                   %long: memref<4097xi8>, %mean: memref<1xi8>) {
+    plan.delegate @float(%x : memref<1x2xf32>) -> (%y : memref<1x2xf32>)
+    plan.delegate @short(%short : memref<4096xi8>) -> (%mean : memref<1xi8>)
+    plan.delegate @long(%long : memref<4097xi8>) -> (%mean : memref<1xi8>)
+    return
+  }
+  func.func private @float(%x: tensor<1x2xf32>) -> tensor<1x2xf32> attributes {no_inline, xnn.delegate} {
+    %w = xnn.constant dense<1.0> : tensor<2x2xf32> -> tensor<2x2xf32>
+    %0 = xnn.fully_connected %x, %w : (tensor<1x2xf32>, tensor<2x2xf32>) -> tensor<1x2xf32>
+    return %0 : tensor<1x2xf32>
+  }
+  func.func private @short(%x: tensor<4096xi8>) -> tensor<1xi8> attributes {no_inline, xnn.delegate} {
+    %0 = quant.scast %x : tensor<4096xi8> to tensor<4096x!q>
+    %1 = xnn.mean %0 axes [0] : (tensor<4096x!q>) -> tensor<1x!q>
+    %2 = quant.scast %1 : tensor<1x!q> to tensor<1xi8>
+    return %2 : tensor<1xi8>
+  }
+  func.func private @long(%x: tensor<4097xi8>) -> tensor<1xi8> attributes {no_inline, xnn.delegate} {
+    %0 = quant.scast %x : tensor<4097xi8> to tensor<4097x!q>
+    %1 = xnn.mean %0 axes [0] : (tensor<4097x!q>) -> tensor<1x!q>
+    %2 = quant.scast %1 : tensor<1x!q> to tensor<1xi8>
+    return %2 : tensor<1xi8>
+  }
+}
+
+// -----
+
+// G7: dynamic linears that read one input share a step, whatever lies between them.
+// CHECK-LABEL: func.func @siblings
+// CHECK:         plan.gemm @whole.0(%arg0 : {{.*}}) -> (%[[A:.*]], %arg2 :
+// CHECK-NEXT:    plan.delegate @whole.1(%[[A]] : {{.*}}) -> (%arg1 :
+// CHECK-NEXT:    return
+!floats = tensor<1x2xf32>
+!buffer = memref<1x2xf32>
+!filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
+module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+  func.func @siblings(%x: !buffer, %y: !buffer, %z: !buffer) {
+    plan.delegate @whole(%x : !buffer) -> (%y, %z : !buffer, !buffer)
+    return
+  }
+  func.func private @whole(%x: !floats) -> (!floats, !floats) attributes {no_inline, xnn.delegate} {
+    %w = xnn.constant dense<1> : tensor<2x2xi8> -> !filter
+    %0 = xnn.fully_connected %x, %w {dynamic} : (!floats, !filter) -> !floats
+    %1 = xnn.add %0, %0 : (!floats, !floats) -> !floats
+    %2 = xnn.fully_connected %x, %w {dynamic} : (!floats, !filter) -> !floats
+    return %1, %2 : !floats, !floats
+  }
+}
+
+// -----
+
+// The choice follows the target, and not this machine.
+// CHECK-LABEL: func.func @other_target
+// CHECK-NEXT:    plan.delegate @whole(
+!bytes = tensor<1x2x!quant.uniform<i8:f32, 0.5>>
+!filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
+module attributes {plan.target = #plan.target<"aarch64-unknown-linux-gnu", "generic">} {
+  func.func @other_target(%x: memref<1x2xf32>, %y: memref<1x2xf32>) {
+    plan.delegate @whole(%x : memref<1x2xf32>) -> (%y : memref<1x2xf32>)
+    return
+  }
+  func.func private @whole(%x: tensor<1x2xf32>) -> tensor<1x2xf32> attributes {no_inline, xnn.delegate} {
+    %w = xnn.constant dense<1> : tensor<2x2xi8> -> !filter
+    %0 = xnn.convert %x : (tensor<1x2xf32>) -> !bytes
+    %1 = xnn.fully_connected %0, %w : (!bytes, !filter) -> !bytes
+    %2 = xnn.convert %1 : (!bytes) -> tensor<1x2xf32>
+    return %2 : tensor<1x2xf32>
+  }
+}

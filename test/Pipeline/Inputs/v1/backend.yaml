@@ -1,0 +1,6 @@
+name: float-means
+base: xnnpack
+dtype_configs:
+  unsigned: {input: u8, output: u8}
+patterns:
+  - {pattern: mean, dtype_configs: unsigned}

@@ -40,6 +40,9 @@ public:
   /// Returns the state to its initial value.
   bool reset();
 
+  /// Also forgets the runs so far, and what the observers saw in them.
+  bool restart();
+
   /// The mean time of each step and node, in runs that leave the state alone.
   bool profile(const QoptTensor *inputs, size_t numInputs, size_t runs,
                bool (*isInterrupted)(), std::vector<Timing> &result) const;

@@ -27,7 +27,11 @@ public:
   /// The squared error when `numSteps` steps lie on this side of zero.
   double getError(int32_t numSteps, double step) const;
 
-  /// The limits worth trying, ascending. The last one clips nothing.
+  /// Leaves out the limits whose clipping alone exceeds `error`. Rounding the
+  /// parameters may move a limit outwards, by `slack` at most.
+  ArrayRef<float> getLimitsWithin(double error, double slack) const;
+
+  /// Ascending. The last one clips nothing.
   std::vector<float> limits;
 
 private:
@@ -37,6 +41,14 @@ private:
 
   const Sums &getSumsUpTo(double magnitude) const {
     return sums[llvm::upper_bound(centres, magnitude) - centres.begin()];
+  }
+
+  /// The squared distances from `limit` of the values beyond those `kept`.
+  double getClipping(const Sums &kept, double limit) const {
+    const Sums &all = sums.back();
+    return (all.squares - kept.squares) -
+           2.0 * limit * (all.values - kept.values) +
+           (all.count - kept.count) * limit * limit;
   }
 
   std::vector<double> centres;
@@ -79,10 +91,14 @@ double Side::getError(int32_t numSteps, double step) const {
     rounding +=
         (all.count - sums.end()[-2].count) * (miss * miss - step * step / 12);
   }
-  double clipping = (all.squares - kept.squares) -
-                    2.0 * limit * (all.values - kept.values) +
-                    (all.count - kept.count) * limit * limit;
-  return flushed.squares + rounding + clipping;
+  return flushed.squares + rounding + getClipping(kept, limit);
+}
+
+ArrayRef<float> Side::getLimitsWithin(double error, double slack) const {
+  auto first = llvm::partition_point(limits, [&](float limit) {
+    return getClipping(getSumsUpTo(limit + slack), limit + slack) > error;
+  });
+  return ArrayRef(limits).drop_front(first - limits.begin());
 }
 
 Interval quant_pattern::findLeastErrorRange(const ValueStatistics &statistics,
@@ -104,18 +120,21 @@ Interval quant_pattern::findLeastErrorRange(const ValueStatistics &statistics,
       std::tie(best, leastError, improved) = std::tuple(range, error, true);
   };
 
+  // No candidate has a greater step than the whole range.
+  double slack = 2.0 * chooseQParams(best, storage, symmetric).scale;
   if (symmetric) {
-    for (float limit : llvm::concat<float>(below.limits, above.limits))
-      consider({-limit, limit});
+    for (const Side *side : {&below, &above})
+      for (float limit : side->getLimitsWithin(leastError, slack))
+        consider({-limit, limit});
     return best;
   }
   // The best limit of one side depends on the other only through the step, so
   // taking turns settles within a few rounds.
   do {
     improved = false;
-    for (float limit : above.limits)
+    for (float limit : above.getLimitsWithin(leastError, slack))
       consider({best.min, limit});
-    for (float limit : below.limits)
+    for (float limit : below.getLimitsWithin(leastError, slack))
       consider({-limit, best.max});
   } while (improved);
   return best;

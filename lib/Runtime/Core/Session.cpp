@@ -55,6 +55,16 @@ bool Session::run(
   return true;
 }
 
+bool Session::restart() {
+  Turn turn = takeTurn();
+  QoptContext *fresh = qoptContextCreate(model.get(), numThreads);
+  if (!fresh)
+    return false;
+  context.reset(fresh);
+  numRuns = 0;
+  return true;
+}
+
 bool Session::reset() {
   Turn turn = takeTurn();
   return qoptReset(context.get());

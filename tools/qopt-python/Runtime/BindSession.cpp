@@ -150,6 +150,8 @@ NB_MODULE(_native, module) {
       .def("runs", &Session::getNumRuns, WithoutGIL())
       .def(
           "reset", [](Session &self) { check(self.reset()); }, WithoutGIL())
+      .def(
+          "restart", [](Session &self) { check(self.restart()); }, WithoutGIL())
       .def("run", run)
       .def("profile", measureSteps);
 }

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from typing import Any, Self
@@ -115,6 +115,17 @@ class PreparedModel(ImportedModel):
                 yield self._executable
             except Error as error:
                 raise Error(f"calibration batch {self._executable.runs()}: {error}") from None
+
+    def _check_against(self, source: CheckedImport) -> None:
+        """The model that will calibrate serves for this too, which saves a compile."""
+        if self._graph.needs_calibration() and not self._compensation.layers:
+            # Observers refuse NaN, so only the plain float model can tell what is wrong.
+            with suppress(Error), self._observing() as executable:
+                try:
+                    return source.check(executable, self._threads)
+                finally:
+                    executable.restart()
+        return source.check_graph(self._threads)
 
     def _observe(self, run: Callable[..., Any], inputs: list[Any]) -> list[Any]:
         """Returns the results, less the inputs of layers that compensation has asked for."""

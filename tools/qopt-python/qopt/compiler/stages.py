@@ -72,7 +72,7 @@ def compile(
     # Where nothing is left to round, the result itself is the float model.
     rounds = prepared._graph.has_observers()
     if rounds:
-        source.check_graph(prepared._threads)
+        prepared._check_against(source)
     prepared._calibrate_once(calibration)
     fast = _convert(prepared, None, None, threads, Conversion.of_flags(guard, refine, options))
     if not rounds:
@@ -94,7 +94,7 @@ def prepare(
     prepared, source = _prepare(
         model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=False
     )
-    source.check_graph(prepared._threads)
+    prepared._check_against(source)
     return prepared if calibration is None else prepared.calibrate(calibration)
 
 

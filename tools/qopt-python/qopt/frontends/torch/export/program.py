@@ -2,8 +2,10 @@
 
 import copy
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
+import torch.fx.config
 import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
@@ -88,7 +90,9 @@ def _trace(model: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -> 
             dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *given)
         # Export takes one tensor that is passed twice for a single input.
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, given)
-        with torch.no_grad(), exposing_state(model, effects):
+        # Recording a stack trace for each node would take a sixth of the time.
+        quick = patch.object(torch.fx.config, "do_not_emit_stack_traces", True)
+        with torch.no_grad(), exposing_state(model, effects), quick:
             program = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     except Exception as error:
         raise Error(explain_failure(model, given, error)) from error

@@ -1,6 +1,7 @@
 """Watches PyTorch run a model: what it reads and writes, and how much rounding matters."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import torch
@@ -13,9 +14,15 @@ aten = torch.ops.aten
 _UNINITIALIZED = {aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided}
 # A greater magnitude is that of a mask, and says nothing about the values beside it.
 _MASK = 1e8
+_NUMBERS = {bool, int, float, type(None)}
 
 
 def list_tensors(tree: Any) -> list[torch.Tensor]:
+    """It runs for each op, so the usual cases go before PyTorch's slower search."""
+    if isinstance(tree, torch.Tensor):
+        return [tree]
+    if type(tree) in (tuple, list):
+        return [x for item in tree if type(item) not in _NUMBERS for x in list_tensors(item)]
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
@@ -25,18 +32,24 @@ def find_typical_magnitude(x: torch.Tensor) -> float:
     return float(magnitudes.square().mean().sqrt()) if magnitudes.numel() else 0.0
 
 
-def _find_written(op: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+@cache
+def _list_arguments(op: Any) -> dict[str, bool]:
+    """Whether the op declares a write to each. Empty if it surely writes to none."""
     schema = getattr(op, "_schema", None)
     if schema is None or not (schema.is_mutable or "batch_norm" in schema.name):
-        return []
-    given = dict(zip((x.name for x in schema.arguments), args, strict=False)) | kwargs
+        return {}
+    return {x.name: bool(x.alias_info and x.alias_info.is_write) for x in schema.arguments}
+
+
+def _find_written(op: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    arguments = _list_arguments(op)
+    given = dict(zip(arguments, args, strict=False)) | kwargs
     # A batch norm that trains does not declare that it writes to its statistics.
     return list_tensors(
         [
-            given.get(x.name)
-            for x in schema.arguments
-            if (x.alias_info and x.alias_info.is_write)
-            or (given.get("training") and x.name.startswith("running_"))
+            given.get(name)
+            for name, is_written in arguments.items()
+            if is_written or (given.get("training") and name.startswith("running_"))
         ]
     )
 
@@ -91,7 +104,7 @@ class Watcher(TorchDispatchMode):
             self.written.add(get_storage_id(tensor))
             if not self.is_new(tensor) and get_geometry(tensor) not in self._journal:
                 self._journal[get_geometry(tensor)] = tensor.data, tensor.clone()
-        given = set(map(get_storage_id, list_tensors((args, kwargs))))
+        given = set(map(get_storage_id, list_tensors((*args, *kwargs.values()))))
         self.read |= given
         from_inputs = not self.from_inputs.isdisjoint(given)
 

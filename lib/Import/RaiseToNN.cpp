@@ -67,7 +67,8 @@ struct RaisedOps : RewriterBase::Listener {
 };
 } // namespace
 
-static void raiseLayers(Operation *root) {
+/// Returns whether there was anything to raise.
+static bool raiseLayers(Operation *root) {
   SmallVector<Operation *> candidates;
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (nn::isForeignScope(op, root))
@@ -80,7 +81,7 @@ static void raiseLayers(Operation *root) {
                : WalkResult::skip();
   });
   if (candidates.empty())
-    return;
+    return false;
 
   RaisedOps raised;
   IRRewriter rewriter(root->getContext(), &raised);
@@ -124,6 +125,7 @@ static void raiseLayers(Operation *root) {
             .enableConstantCSE(false));
   }
   nn::eraseDeadOps(root);
+  return true;
 }
 
 /// Without its data, a weight would not fold and seem to be no constant.
@@ -154,21 +156,17 @@ static LogicalResult checkIsNoPlan(Operation *root) {
   return failure(result.wasInterrupted());
 }
 
-static LogicalResult raiseToNN(Operation *root) {
-  if (failed(checkIsNoPlan(root)) || failed(checkWeightsArePresent(root)))
-    return failure();
-  bool hasQDQ = raiseQDQ(root);
-  raiseLayers(root);
-  if (hasQDQ)
-    quant_pattern::bringQDQToLayers(root);
-  return success();
-}
-
 namespace {
 struct RaiseToNNPass : qopt::impl::RaiseToNNBase<RaiseToNNPass> {
   void runOnOperation() override {
-    if (failed(raiseToNN(getOperation())))
-      signalPassFailure();
+    Operation *root = getOperation();
+    if (failed(checkIsNoPlan(root)) || failed(checkWeightsArePresent(root)))
+      return signalPassFailure();
+    bool hasQDQ = raiseQDQ(root), hasLayers = raiseLayers(root);
+    if (hasQDQ)
+      quant_pattern::bringQDQToLayers(root);
+    if (!hasQDQ && !hasLayers)
+      markAllAnalysesPreserved();
   }
 };
 

@@ -58,14 +58,14 @@ static Value flipSignBits(OpBuilder &builder, Value bytes) {
 }
 
 template <typename QDQOp>
-static void makeSigned(QDQOp op) {
+static bool makeSigned(QDQOp op) {
   StorageAttr storage = op.getStorage();
   if (storage.isSigned() || !op.getType().hasStaticShape())
-    return;
+    return false;
   IRRewriter rewriter(op);
   Value zeroPoint = shiftConstant<uint32_t>(rewriter, op.getZeroPoint());
   if (!zeroPoint)
-    return;
+    return false;
   constexpr bool isQuantize = std::is_same_v<QDQOp, QuantizeOp>;
   Value result = QDQOp::create(
       rewriter, op.getLoc(), op.getType(),
@@ -74,35 +74,37 @@ static void makeSigned(QDQOp op) {
       StorageAttr::get(op.getContext(), StorageKind::I8,
                        storage.getMin() - shift, storage.getMax() - shift));
   rewriter.replaceOp(op, isQuantize ? flipSignBits(rewriter, result) : result);
+  return true;
 }
 
-static void moveConstant(Operation *op) {
+/// Returns whether it has replaced `op`.
+static bool normalize(Operation *op) {
+  if (auto quantize = dyn_cast<QuantizeOp>(op))
+    return makeSigned(quantize);
+  if (auto dequantize = dyn_cast<DequantizeOp>(op))
+    return makeSigned(dequantize);
+  if (!nn::has<nn::Relayout>(op))
+    return false;
   IRRewriter rewriter(op);
-  if (Value moved = moveBeforeDequantize(rewriter, op))
+  Value moved = moveBeforeDequantize(rewriter, op);
+  if (moved)
     rewriter.replaceOp(op, moved);
-}
-
-static void normalize(Operation *root) {
-  root->walk([](Operation *op) {
-    if (auto quantize = dyn_cast<QuantizeOp>(op))
-      makeSigned(quantize);
-    else if (auto dequantize = dyn_cast<DequantizeOp>(op))
-      makeSigned(dequantize);
-    else if (nn::has<nn::Relayout>(op))
-      moveConstant(op);
-  });
+  return moved != nullptr;
 }
 
 namespace {
 struct XNNNormalizeQDQPass
     : xnn::impl::XNNNormalizeQDQBase<XNNNormalizeQDQPass> {
   void runOnOperation() override {
+    bool hasChanged = false;
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       if (xnn::isDelegate(function))
         continue;
-      normalize(function);
-      nn::eraseDeadOps(function);
+      function.walk([&](Operation *op) { hasChanged |= normalize(op); });
+      hasChanged |= nn::eraseDeadOps(function);
     }
+    if (!hasChanged)
+      markAllAnalysesPreserved();
   }
 };
 } // namespace

@@ -11,6 +11,7 @@ from pathlib import Path
 QOPT_OPT = Path(__file__).parents[2] / "build/bin/qopt-opt"
 # A recursion over the graph's depth would overflow this stack.
 STACK_BYTES = 512 * 1024
+_NO_PASSES = ("Parser", "Output", "Rest", "Total")
 
 
 def write_ops(count: int) -> Iterator[str]:
@@ -29,7 +30,7 @@ def write_ops(count: int) -> Iterator[str]:
 
 
 def time_passes(count: int, folder: Path) -> float:
-    """The seconds in the two passes and the verifier after each, without reading and writing."""
+    """The seconds in the passes and the verifier after each, without reading and writing."""
     lines = ["!t = tensor<1x16xf32>", "func.func @main(%v0: !t) -> !t {", *write_ops(count)]
     (folder / "in.mlir").write_text("\n".join([*lines, f"return %v{count} : !t", "}"]))
     options = ["--quant-prepare", "--xnn-partition", "--mlir-timing", "--mlir-disable-threading"]
@@ -40,10 +41,9 @@ def time_passes(count: int, folder: Path) -> float:
         check=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (STACK_BYTES, STACK_BYTES)),
     )
-    prepare, partition = re.findall(
-        r"([\d.]+) \(.*\) +(?:QuantPrepare|XNNPartition)", result.stderr
-    )
-    return float(prepare) + float(partition)
+    # The indented rows are within others.
+    rows = re.findall(r"^ +([\d.]+) \(.*\)  (\w+)$", result.stderr, re.MULTILINE)
+    return sum(float(time) for time, name in rows if name not in _NO_PASSES)
 
 
 def main() -> None:

@@ -55,6 +55,7 @@ struct QuantConfigurePass
         failed(diagnose(module.getLoc(), backend->checkNamesExist(module))))
       return signalPassFailure();
     getAnalysis<Rules>().record(*config, *backend);
+    markAllAnalysesPreserved();
   }
 
   std::optional<Config> config;

@@ -71,7 +71,9 @@ void nn::recomposeLinears(RewriterBase &rewriter, Operation *root) {
   }
 }
 
-static void flattenDeepLinears(Operation *root) {
+/// Returns whether there were any.
+static bool flattenDeepLinears(Operation *root) {
+  bool hasChanged = false;
   IRRewriter rewriter(root->getContext());
   root->walk([&](WeightedOpInterface layer) {
     auto type = cast<RankedTensorType>(layer.getInput().getType());
@@ -94,12 +96,17 @@ static void flattenDeepLinears(Operation *root) {
     auto after =
         ReshapeOp::create(rewriter, layer.getLoc(), resultType, result, origin);
     rewriter.replaceAllUsesExcept(result, after, after);
+    hasChanged = true;
   });
+  return hasChanged;
 }
 
 namespace {
 struct NNFlattenLinearsPass
     : nn::impl::NNFlattenLinearsBase<NNFlattenLinearsPass> {
-  void runOnOperation() override { flattenDeepLinears(getOperation()); }
+  void runOnOperation() override {
+    if (!flattenDeepLinears(getOperation()))
+      markAllAnalysesPreserved();
+  }
 };
 } // namespace

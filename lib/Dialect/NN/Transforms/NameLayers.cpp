@@ -33,6 +33,7 @@ struct NNNameLayersPass : nn::impl::NNNameLayersBase<NNNameLayersPass> {
       if (OriginAttr old = getOrigin(op); !old || name != wanted)
         setOrigin(op, renameOrigin(old, StringAttr::get(&getContext(), name)));
     });
+    markAllAnalysesPreserved();
   }
 };
 

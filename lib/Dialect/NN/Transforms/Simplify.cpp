@@ -21,11 +21,15 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
-void nn::eraseDeadOps(Operation *root) {
+bool nn::eraseDeadOps(Operation *root) {
+  bool hasErased = false;
   root->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != root && isOpTriviallyDead(op))
-      op->erase();
+    if (op == root || !isOpTriviallyDead(op))
+      return;
+    op->erase();
+    hasErased = true;
   });
+  return hasErased;
 }
 
 Value nn::deriveConstant(OpBuilder &builder, Value source, ElementsAttr value) {
@@ -96,14 +100,16 @@ static Value foldToOperand(Operation *op) {
              : nullptr;
 }
 
-static void simplify(Operation *root) {
+/// Returns whether anything may have changed.
+static bool simplify(Operation *root) {
   // An unused op would keep a layer from having a single use.
-  eraseDeadOps(root);
+  bool hadDeadOps = eraseDeadOps(root);
   // On a large graph each walk misses the cache, so the last is left out if it
   // can be.
   struct : RewriterBase::Listener {
-    void notifyOperationErased(Operation *) override { hasErased = true; }
-    bool hasErased = false;
+    void notifyOperationErased(Operation *) override { hasChanged = true; }
+    void notifyOperationModified(Operation *) override { hasChanged = true; }
+    bool hasChanged = false;
   } listener;
   IRRewriter rewriter(root->getContext(), &listener);
   recomposeLinears(rewriter, root);
@@ -122,12 +128,17 @@ static void simplify(Operation *root) {
   });
   for (AttentionOp attention : attentions)
     absorbDataMovement(rewriter, attention);
-  if (listener.hasErased || !attentions.empty())
-    eraseDeadOps(root);
+  if (!listener.hasChanged && attentions.empty())
+    return hadDeadOps;
+  eraseDeadOps(root);
+  return true;
 }
 
 namespace {
 struct NNSimplifyPass : nn::impl::NNSimplifyBase<NNSimplifyPass> {
-  void runOnOperation() override { simplify(getOperation()); }
+  void runOnOperation() override {
+    if (!simplify(getOperation()))
+      markAllAnalysesPreserved();
+  }
 };
 } // namespace

@@ -18,7 +18,8 @@ inline bool isForeignScope(Operation *op, Operation *root) {
 }
 
 /// Erases the ops within `root` whose results are unused, in linear time.
-void eraseDeadOps(Operation *root);
+/// Returns whether there were any.
+bool eraseDeadOps(Operation *root);
 
 /// The result of data movement or an elementwise op on constants; null for any
 /// other op, or if a constant's data is missing.

@@ -8,6 +8,7 @@
 #include "Document.h"
 
 #include "qopt/Support/Error.h"
+#include "qopt/Support/Nesting.h"
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
@@ -22,6 +23,10 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 static constexpr unsigned maxNesting = 32;
+/// No config has so many brackets open, even with those in its regexes.
+static constexpr size_t maxOpenBrackets = 1 << 16;
+/// A short text could otherwise merge a large map into many others.
+static constexpr size_t maxMergedEntries = 1 << 20;
 
 class DocNode::Parser {
 public:
@@ -45,6 +50,7 @@ private:
   std::shared_ptr<fy_event> event;
   std::deque<DocNode> nodes;
   llvm::StringMap<const DocNode *> anchors;
+  size_t numMerged = 0;
 };
 
 DocNode::Parser::Parser(StringRef text, StringRef path)
@@ -104,7 +110,11 @@ void DocNode::Parser::readEntries(DocNode &map, unsigned depth) {
       map.entries.emplace_back(&key, &value);
     else
       key.fail("'" + key.text + "' is given twice; keep one");
+    if (numMerged + inherited.size() > maxMergedEntries)
+      return key.fail("'<<' merges more than " + Twine(maxMergedEntries) +
+                      " entries in all");
   }
+  numMerged += inherited.size();
   for (const Entry &entry : inherited)
     if (keys.insert(entry.first->text).second)
       map.entries.push_back(entry);
@@ -196,6 +206,10 @@ llvm::Error DocNode::parse(StringRef bytes, StringRef path,
   llvm::Expected<std::string> text = decode(bytes, path);
   if (!text)
     return text.takeError();
+  // libfyaml reads to the end of a bracket before it gives any event for it.
+  if (llvm::errorToBool(checkNesting(*text, maxOpenBrackets)))
+    return makeError("{0}: this nests more than {1} levels deep", path,
+                     maxNesting);
   Parser parser(*text, path);
   const DocNode &root = parser.parse();
   if (parser.firstError.empty())

@@ -344,6 +344,12 @@ def test_a_config_survives_saving_and_copying(model, tmp_path):
         ("global: none", "2:1: 'global' is given twice"),
         ("version: 2", "2:10: this has format version 2, and this qopt reads version 1"),
         ("types: " + "[" * 999, "2:.* nests more than 32 levels"),
+        pytest.param("types: " + "[" * 10**7, " this nests more than 32 levels", id="brackets"),
+        pytest.param(
+            "a: &a {" + ",".join(map("k{}: 1".format, range(2000))) + "}\nb: [" + "{<<: *a}," * 999 + "]",
+            "3:.* merges more than",
+            id="merges",
+        ),
         ("types: [a", "this is not YAML or JSON"),
     ],
 )

@@ -11,9 +11,11 @@
 
 namespace mlir::qopt::nn {
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a class's name.
 #define QOPT_DEFINE_TRAIT(Name)                                                \
   template <typename ConcreteType>                                             \
   class Name : public OpTrait::TraitBase<ConcreteType, Name> {}
+// NOLINTEND(bugprone-macro-parentheses)
 
 QOPT_DEFINE_TRAIT(AbsorbsClamp);
 QOPT_DEFINE_TRAIT(Additive);

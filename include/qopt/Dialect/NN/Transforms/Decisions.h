@@ -34,7 +34,7 @@ struct Execution {
   /// Why it is on the host, or does not run as it is quantized.
   std::string reason;
   /// The layer whose kernel applies this op too; empty if there is none.
-  std::string fusedInto = "";
+  std::string fusedInto = {};
 };
 
 /// What is known about the fate of one layer.

@@ -52,7 +52,7 @@ static void run(const Sizes &sizes, Context &context) {
 }
 
 void runModel(const std::shared_ptr<const Model> &model) {
-  const Entry &entry = model->entries.back();
+  const LoadedEntry &entry = model->entries.back();
   std::vector<int64_t> symbols = entry.getExampleSymbols();
   Sizes example(*model, entry, symbols);
   if (!isSmall(model->plan, example))

@@ -96,6 +96,7 @@ const WrittenInput *LoadedEntry::findWrittenInput(size_t index) const {
 
 std::vector<int64_t> LoadedEntry::getExampleSymbols() const {
   std::vector<int64_t> symbols;
+  symbols.reserve(plan.symbols.size());
   for (const auto &symbol : plan.symbols)
     symbols.push_back(symbol->example);
   return symbols;

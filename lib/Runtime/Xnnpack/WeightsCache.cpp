@@ -22,8 +22,8 @@ WeightsCache::WeightsCache(PackedWeights &weights) : weights(weights) {
   };
   provider.is_finalized = [](void *) { return true; };
   provider.offset_to_addr = [](void *, size_t offset) {
-    return reinterpret_cast<void *>(
-        offset); // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<void *>(offset);
   };
   provider.delete_cache = [](void *) { return xnn_status_success; };
 }

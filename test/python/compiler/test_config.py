@@ -346,7 +346,11 @@ def test_a_config_survives_saving_and_copying(model, tmp_path):
         ("types: " + "[" * 999, "2:.* nests more than 32 levels"),
         pytest.param("types: " + "[" * 10**7, " this nests more than 32 levels", id="brackets"),
         pytest.param(
-            "a: &a {" + ",".join(map("k{}: 1".format, range(2000))) + "}\nb: [" + "{<<: *a}," * 999 + "]",
+            "a: &a {"
+            + ",".join(map("k{}: 1".format, range(2000)))
+            + "}\nb: ["
+            + "{<<: *a}," * 999
+            + "]",
             "3:.* merges more than",
             id="merges",
         ),

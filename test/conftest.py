@@ -20,3 +20,12 @@ def gelu_for_silu(monkeypatch):
         "op",
         lambda self, kind, *rest, **more: op(self, kind.replace("silu", "gelu"), *rest, **more),
     )
+
+
+@pytest.fixture
+def one_thread():
+    """For tests that load many models, whose idle threads would spin on another test's core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

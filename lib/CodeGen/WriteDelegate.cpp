@@ -117,7 +117,7 @@ Expected<uint32_t> DelegateWriter::addFilter(xnn::ConstantOp filter,
   uint32_t id = addValue(filter);
   qopt_plan::ValueT &value = *delegate.values[id];
   bool computesInFloat =
-      getElementTypeOrSelf(user->getResult(0)).isF32() && !isDynamic(user);
+      getElementTypeOrSelf(user->getOperand(0)).isF32() && !isDynamic(user);
   bool isFullyConnected = isa<xnn::FullyConnectedOp>(user);
 
   value.type = ValueType::FilterHalf;

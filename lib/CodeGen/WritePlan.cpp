@@ -311,6 +311,7 @@ Error PlanWriter::write(StepT &step, plan::ObserveOp op) {
     qopt_plan::ObserverT &observer = append(plan.observers);
     observer.name = op.getObserver();
     observer.rate = op.getRate().value_or(APFloat(0.0f)).convertToFloat();
+    observer.is_optional = op.getIsOptional();
   }
   if (std::optional<uint64_t> axis = op.getAxis()) {
     Sizes shape = plan::getBufferSizes(op.getBuffer());

@@ -1,6 +1,6 @@
 //===- GemmPatterns.cpp - Linear, conv, addmm and mm ----------------------===//
 //
-//   static:       dequantize -> gemm(dequantized weight) -> clamp? -> quantize
+//   static:       dequantize -> gemm(dequantized weight) -> clamp? -> quantize?
 //   dynamic:      choose_qparams -> quantize -> dequantize -> gemm -> clamp?
 //   weight-only:  gemm(dequantized weight) -> clamp?
 //   fp32:         gemm -> clamp?
@@ -31,7 +31,10 @@ using Weights = NodeOptions::Weights;
 static Error checkGemmScope(Operation *, Precision) { return Error::success(); }
 
 static Error checkGemmScope(nn::ConvOp op, Precision precision) {
-  if (!op.getTransposed() && precision != Precision::Dynamic)
+  Node node(op);
+  node.precision = precision;
+  if (!op.getTransposed() &&
+      (precision != Precision::Dynamic || node.isPerPixel()))
     return Error::success();
   return makeError("scope=gemm takes no {0} conv; scope=all does",
                    op.getTransposed() ? "transposed" : "dynamically quantized");
@@ -51,6 +54,10 @@ static bool mayVary(nn::AddmmOp, const NodeOptions &options) {
 /// With two inputs, it is a matrix product like any other.
 static bool mayVary(nn::MmOp, const NodeOptions &options) {
   return !options.onlyGemms;
+}
+
+static bool isMeantToGiveFloats(Operation *op) {
+  return op->hasAttr(QuantPatternDialect::FloatResultAttrHelper::getNameStr());
 }
 
 /// How many of the input's last dimensions XNNPACK quantizes together.
@@ -73,7 +80,12 @@ static Precision getPrecision(nn::WeightedOpInterface op, bool onlyGemms) {
     return Precision::Dynamic;
 
   Node node = withClamp(op);
-  return !llvm::errorToBool(takeQuantize(node)) || onlyGemms
+  if (onlyGemms || (input && isMeantToGiveFloats(op)) ||
+      !llvm::errorToBool(takeQuantize(node)))
+    return Precision::Static;
+  node.precision = Precision::Static;
+  return input && node.isWellFormed() && !isKeptInFloat(op) &&
+                 !llvm::errorToBool(tryWithFloatResult(node).takeError())
              ? Precision::Static
              : Precision::WeightOnly;
 }
@@ -86,6 +98,8 @@ static Error takeDynamicChain(Node &node, size_t tokenRank) {
   if (!getDynamicSource(dequantize))
     return makeError("its input is not quantized with the parameters that "
                      "choose_qparams gives for it");
+  if (node.isPerPixel())
+    return Error::success();
   ArrayRef<int64_t> blocks = getShape(dequantize.getScale());
   if (countElements(getSizes(blocks.take_back(tokenRank))) != 1)
     return makeError("XNNPACK cannot quantize parts of a token separately");
@@ -115,9 +129,14 @@ struct GemmPattern : NodePattern {
       return error;
     if (Error error = takeParameters(op, node))
       return error;
-    if (node.precision == Precision::Static)
-      if (Error error = takeQuantize(node))
-        return error;
+    if (node.precision != Precision::Static)
+      return node;
+    Error error = takeQuantize(node);
+    // With `scope=gemm`, only converting may leave the `quantize` out.
+    bool mayGiveFloats = !options.onlyGemms || isMeantToGiveFloats(op);
+    if (error && (!mayGiveFloats || !node.isWellFormed()))
+      return error;
+    llvm::consumeError(std::move(error));
     return node;
   }
 

@@ -16,9 +16,12 @@ Node xnn::withClamp(Operation *root) {
   return node;
 }
 
+bool xnn::isKeptInFloat(Operation *op) {
+  return op->hasAttr(QuantPatternDialect::KeepFloatAttrHelper::getNameStr());
+}
+
 llvm::Error xnn::takeQuantize(Node &node) {
-  if (node.root->hasAttr(
-          QuantPatternDialect::KeepFloatAttrHelper::getNameStr()))
+  if (isKeptInFloat(node.root))
     return makeError("it is to stay in float");
   for (Value operand : node.getDataOperands())
     if (!operand.getDefiningOp<DequantizeOp>())
@@ -55,7 +58,7 @@ LogicalResult NodePattern::matchAndRewrite(Operation *root,
     return rewriter.notifyMatchFailure(
         root, matcher.refusals[root] = llvm::toString(node.takeError()));
 
-  if (node->precision != Precision::Static && needsHost(node->clamp))
+  if (!node->quantize && needsHost(node->clamp))
     node->clamp = nullptr;
   if (auto *earlier = matcher.refusals.find(root);
       earlier != matcher.refusals.end())

@@ -71,6 +71,12 @@ static bool suitsGemm(Operation *op) {
   return scales && scales->groups == 1 && !scales->fitsFourBits;
 }
 
+/// XNNPACK has no such node, so the runtime needs it in a step of its own.
+static bool isStaticWithFloatResult(Operation *op) {
+  return !isa<ConvertOp>(op) && isInt8(op->getOperand(0)) &&
+         !isInt8(op->getResult(0));
+}
+
 static Kernel chooseKernel(Operation *op, const Quirks &quirks) {
   if (quirks.hasSlowGemm && suitsGemm(op))
     return Kernel::Gemm;
@@ -112,7 +118,8 @@ static std::vector<Segment> findSegments(func::FuncOp delegate,
       }
     }
     if (kernel != Kernel::Xnnpack || segments.empty() ||
-        segments.back().kernel != kernel)
+        segments.back().kernel != kernel || isStaticWithFloatResult(op) ||
+        isStaticWithFloatResult(segments.back().nodes.back()))
       segments.push_back({kernel});
     segments.back().nodes.push_back(op);
   }
@@ -288,7 +295,8 @@ void xnn::selectKernels(ModuleOp module) {
   for (auto &[delegate, steps] : calls) {
     std::vector<Segment> segments = findSegments(delegate, quirks);
     if (llvm::all_of(segments, [](const Segment &segment) {
-          return segment.kernel == Kernel::Xnnpack;
+          return segment.kernel == Kernel::Xnnpack &&
+                 !isStaticWithFloatResult(segment.nodes.front());
         }))
       continue;
     Cut cut(delegate, std::move(segments), symbols);

@@ -51,9 +51,8 @@ struct ConvertFlags : PassPipelineOptions<ConvertFlags> {
   Option<std::string> config{
       *this, "config",
       desc("A YAML or JSON file whose rules return ops to float")};
-  Option<bool> guard{
-      *this, "guard", init(true),
-      desc("Leave in float the activations that 8 bits would flatten")};
+  Option<bool> guard{*this, "guard", init(true),
+                     desc("Round only where that saves time and does no harm")};
   Option<bool> refine{
       *this, "refine", init(true),
       desc("Adjust weights, biases and scales so that they round better")};

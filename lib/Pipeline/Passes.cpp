@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "qopt/Pipeline/Passes.h"
+#include "Quantization/Prepare/Rules.h"
 #include "Quantization/Statistics/Calibration.h"
 
 #include "qopt/Dialect/Plan/Buffers.h"
@@ -107,17 +108,23 @@ struct QoptPartitionAgainPass
 };
 
 struct QoptPlaceAgainPass : qopt::impl::QoptPlaceAgainBase<QoptPlaceAgainPass> {
+  using Base::Base;
+
   void getDependentDialects(DialectRegistry &registry) const override {
     OpPassManager pm(ModuleOp::getOperationName());
-    buildPlaceAgainPipeline(pm);
+    buildPlaceAgainPipeline(pm, /*spare=*/true);
     pm.getDependentDialects(registry);
   }
 
   void runOnOperation() override {
-    if (!quant_pattern::hasSensitiveValues(getOperation()))
+    auto &rules = getAnalysis<quant_pattern::Rules>();
+    if (failed(rules.update()))
+      return signalPassFailure();
+    if (!rules.exist() || !rules.backend.guardsAccuracy ||
+        (ifSensitive && !quant_pattern::hasSensitiveValues(getOperation())))
       return markAllAnalysesPreserved();
     OpPassManager pm(ModuleOp::getOperationName());
-    buildPlaceAgainPipeline(pm);
+    buildPlaceAgainPipeline(pm, /*spare=*/true);
     // A nested pipeline ends by dropping all analyses.
     quant_pattern::Calibration kept = getAnalysis<quant_pattern::Calibration>();
     if (failed(runPipeline(pm, getOperation())))

@@ -27,15 +27,16 @@ using namespace mlir::qopt::quant_pattern;
 /// Patterns match from the last op backwards, but whether an op shares an
 /// observer depends on the ops before it. So all groups are made before any
 /// q/dq pair.
-static void placeQDQ(OpPassManager &pm) {
-  pm.addPass(createQuantFuse());
-  pm.addPass(createQuantInsertQDQ());
+static void placeQDQ(OpPassManager &pm, bool foldAffine, bool spare) {
+  pm.addPass(createQuantFuse({foldAffine}));
+  pm.addPass(createQuantInsertQDQ({spare}));
   pm.addPass(createQuantShareObservers());
   pm.addPass(createQuantInlineFused());
 }
 
 void qopt::buildPreparePipeline(OpPassManager &pm,
-                                std::unique_ptr<Pass> configure) {
+                                std::unique_ptr<Pass> configure,
+                                bool forTraining) {
   pm.addPass(createRaiseToNN());
   // Statistics belong to the model as it came, and a rule may name an op that
   // is folded away. So these come before anything is simplified.
@@ -48,14 +49,15 @@ void qopt::buildPreparePipeline(OpPassManager &pm,
   pm.addPass(nn::createNNFlattenLinears());
   pm.addPass(nn::createNNNameLayers());
   pm.addPass(createQuantAdoptQDQ());
-  placeQDQ(pm);
+  // All that can be rounded is observed, so that converting is free to choose.
+  placeQDQ(pm, /*foldAffine=*/!forTraining, /*spare=*/false);
 }
 
 /// The groups come out as they did the first time, so every value that is now
 /// observed has statistics.
-void qopt::buildPlaceAgainPipeline(OpPassManager &pm) {
+void qopt::buildPlaceAgainPipeline(OpPassManager &pm, bool spare) {
   pm.addPass(createQuantRemoveQDQ());
-  placeQDQ(pm);
+  placeQDQ(pm, /*foldAffine=*/false, spare);
 }
 
 void qopt::buildRefinePipeline(OpPassManager &pm, ConvertOptions options,
@@ -68,8 +70,10 @@ void qopt::buildRefinePipeline(OpPassManager &pm, ConvertOptions options,
   pm.addPass(std::move(loadStatistics));
   if (narrow) {
     pm.addPass(std::move(narrow));
-    buildPlaceAgainPipeline(pm);
+    buildPlaceAgainPipeline(pm, /*spare=*/false);
   }
+  if (options.guard)
+    pm.addPass(createQoptPlaceAgain({/*ifSensitive=*/false}));
   if (options.guard || options.refine)
     pm.addPass(createQuantSummarize());
   // The guard then judges the channels as they will be.
@@ -77,7 +81,9 @@ void qopt::buildRefinePipeline(OpPassManager &pm, ConvertOptions options,
     pm.addPass(createQuantEqualize());
   if (options.guard) {
     pm.addPass(createQuantGuard());
-    pm.addPass(createQoptPlaceAgain());
+    pm.addPass(createQoptPlaceAgain({/*ifSensitive=*/true}));
+    // This needs to know which values stay rounded.
+    pm.addPass(createQuantEqualizeInputs());
   }
 }
 

@@ -82,6 +82,11 @@ void Report::setLayersOnOwnKernels(ArrayRef<std::string> layers) {
   onOwnKernels.insert_range(layers);
 }
 
+void Report::setReason(StringRef layer, StringRef reason) {
+  if (auto found = indexOf.find(layer); found != indexOf.end())
+    decisions[found->second].quantization.reason = reason;
+}
+
 StringRef Report::getEngine(const Decision &decision) const {
   const nn::Execution &execution = decision.execution;
   if (onOwnKernels.contains(execution.fusedInto.empty() ? decision.name

@@ -2,10 +2,8 @@ qopt_layer(Qopt QoptQuantization
   Analysis/Channels.cpp
   Analysis/Dependences.cpp
   Analysis/Heads.cpp
-  Analysis/IndexComputations.cpp
   Analysis/Infinities.cpp
   Analysis/LayerWeights.cpp
-  Analysis/Singularities.cpp
   Annotate/WriteEncodings.cpp
   Config/Backend.cpp
   Config/BuiltinBackends.cpp
@@ -17,6 +15,7 @@ qopt_layer(Qopt QoptQuantization
   Config/ParseDocument.cpp
   Config/PythonRegex.cpp
   Config/QConfig.cpp
+  Convert/AddRules.cpp
   Convert/Bind.cpp
   Convert/ChooseQParams.cpp
   Convert/FoldWeights.cpp
@@ -24,18 +23,22 @@ qopt_layer(Qopt QoptQuantization
   Prepare/AdoptQDQ.cpp
   Prepare/ChoosePrecisions.cpp
   Prepare/Configure.cpp
+  Prepare/FoldChannelAffine.cpp
   Prepare/Fuse.cpp
   Prepare/InlineFused.cpp
   Prepare/InsertQDQ.cpp
+  Prepare/IntegerRegions.cpp
   Prepare/Operands.cpp
   Prepare/PrintQConfigs.cpp
   Prepare/RemoveQDQ.cpp
   Prepare/Rules.cpp
   Prepare/ShareObservers.cpp
+  Refine/BalanceKernels.cpp
   Refine/CorrectBias.cpp
-  Refine/Equalization.cpp
   Refine/Equalize.cpp
+  Refine/EqualizeInputs.cpp
   Refine/Guard.cpp
+  Refine/Noise.cpp
   Refine/ScaleSearch.cpp
   Statistics/Calibration.cpp
   Statistics/Fingerprint.cpp

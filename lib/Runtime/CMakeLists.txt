@@ -31,6 +31,7 @@ add_library(QoptRuntime SHARED
   Kernels/Generic/Mean.cpp
   Xnnpack/DefineNodes.cpp
   Xnnpack/DefineValues.cpp
+  Xnnpack/FloatResult.cpp
   Xnnpack/Subgraph.cpp
   Xnnpack/WeightsCache.cpp
 )
@@ -61,7 +62,7 @@ endfunction()
 
 qopt_attention_kernel(4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 Kernels/X86/Avx2Direct.cpp Kernels/X86/Avx2Winograd.cpp)
+  set(avx2 Kernels/X86/Avx2Depthwise.cpp Kernels/X86/Avx2Direct.cpp Kernels/X86/Avx2Winograd.cpp)
   set(vnni Kernels/X86/VnniDepthwise.cpp Kernels/X86/VnniDirect.cpp)
   target_sources(QoptRuntime PRIVATE ${avx2} ${vnni})
   # A fused multiply-add that XNNPACK lacks would round otherwise.

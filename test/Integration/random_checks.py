@@ -7,6 +7,7 @@ import argparse
 import collections
 import contextlib
 import copy
+import dataclasses
 import faulthandler
 import gc
 import sys
@@ -18,7 +19,8 @@ from torch.export import Dim
 
 import qopt
 from qopt._native import Mode
-from qopt.compiler.stages import Conversion, _read_options
+from qopt.compiler.conversion import Conversion
+from qopt.compiler.stages import _read_options
 from qopt.frontends.torch.source.snapshot import Snapshot
 from random_models import Model, generate, list_simpler_cases
 
@@ -188,8 +190,8 @@ def check(case):
         return load(graph, mode)(batches)
 
     compare("prepared", oracle.results, [call(prepared, batch) for batch in batches], exactly)
-    graph, conversion = prepared._graph.copy(), read_conversion(case.options)
-    refined = conversion.bind(graph, prepared)
+    conversion = read_conversion(case.options)
+    graph, refined = conversion.start(prepared, prepared._threads).convert()
     # Compensated weights of 4 bits are rounded already.
     if not prepared._compensation.layers:
         compare("refined", oracle.results, run(refined, Mode.REFERENCE), exactly)
@@ -202,6 +204,20 @@ def check(case):
     delegated = load(graph, Mode.AS_IT_STANDS)
     compare("delegated", reference, delegated(batches), 2 * (rounding + step) + exactly)
     check_non_finite(case, batches[0], delegated)
+    check_floor(case, batches)
+
+
+def check_floor(case, batches):
+    """Under a plain recipe, no model ends below the floor."""
+    recipe = case.config.get("global")
+    recipe = recipe if isinstance(recipe, str) else "int8-static"
+    plain = dataclasses.replace(case, config={"global": recipe})
+    prepared = prepare(plain, batches[0]).calibrate(batches)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        scores = [row["score_db"] for row in qopt.convert(prepared).report.to_dict()["outputs"]]
+    if min(scores, default=15) < (5 if "int4" in recipe else 15):
+        raise WrongResultError("below the floor", recipe, scores)
 
 
 def is_promised_accuracy(case):

@@ -220,4 +220,12 @@ ONCE_FAILED = [
         {},
         writes=[Step("a.add_(b.mean())", (1,))],
     ),
+    # A layer that gives floats, and whose u8 input is dequantized outside its delegate.
+    Case(
+        [Input((2, 4, 8), "x", (1,))],
+        [Step("m(a)", (0,), "nn.Linear(8, 8, True)"), Step("a.cumsum(1)", (1,))],
+        [2],
+        {"global": {"activation": {"type": "u8"}}},
+        {},
+    ),
 ]

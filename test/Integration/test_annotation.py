@@ -194,4 +194,4 @@ def test_a5_qopts_own_graphs_partitioned_or_not(recipe, tmp_path):
         assert "delegate" not in text
         assert_close_db(expected, run_ir(tmp_path, text, inputs), FLOAT_DB)
         counts.add(text.count("#quant_pattern.encoding<"))
-    assert counts == {{"int8-static": 6, "fp16-dynamic": 2}.get(recipe, 4)}
+    assert counts == {2 if recipe == "fp16-dynamic" else 4}

@@ -15,6 +15,8 @@ from metrics import sqnr_db
 from samples import load_samples
 from vision import load_folder, load_resnet, make_untrained, open_photo
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 DEMO = ROOT / "utils/examples/demo.py"
 
 
@@ -46,15 +48,18 @@ def test_resnet18s_reference_graph(photos):
     assert_close_db(model(tests[0]), Stages(model, calibration).reference(tests[0]), 28)
 
 
+@pytest.mark.filterwarnings("ignore:the quantized model is far")
 def test_mobilenet_v2(photos):
     calibration, tests = photos
     model = make_untrained(models.mobilenet_v2, [x for (x,) in calibration])
     x = tests[0]
     # Random weights amplify any error, so the floors are far below a trained model's.
     assert_close_db(model(x), qopt.compile(model, (x,), "fp32")(x), FLOAT_DB - 20)
-    fast = qopt.compile(model, (x,), calibration=calibration)
+    fast = qopt.compile(model, (x,), calibration=calibration, guard=False)
     assert_one_int8_delegate(fast.report.to_dict(), convs=52)
     assert_close_db(model(x), fast(x), 10)
+    repaired = qopt.compile(model, (x,), calibration=calibration)
+    assert_close_db(model(x), repaired(x), 15)
 
 
 @pytest.mark.parametrize("make", [models.mobilenet_v3_small, models.efficientnet_b0])
@@ -68,7 +73,7 @@ def test_networks_with_squeeze_and_excitation(photos, make):
     stages = Stages(program, calibration)
     rows = stages.report["ops"]
     assert {op["delegate"] for op in rows} == {0}
-    assert {op["precision"] for op in rows if op["kind"] in ("conv", "linear")} == {"int8-static"}
+    assert {op["precision"][:4] for op in rows if op["kind"] in ("conv", "linear")} == {"int8"}
     # Random weights amplify any error, so XNNPACK is held to what rounding alone costs.
     (reference,), (delegated,) = stages.reference(x), stages.delegated(x)
     assert sqnr_db(model(x), delegated) > max(sqnr_db(model(x), reference) - 3, 3)

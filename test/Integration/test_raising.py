@@ -233,10 +233,12 @@ def test_real_models_through_stock_mlir_opt(name, dialect, tmp_path):
     plan = run_tool("qopt-opt", path, "--qopt-lower-to-plan", elide).stdout
     steps = set(re.findall(r"^ +plan\.(\w+)", plan, re.MULTILINE))
     assert steps == {"check_range", "delegate", "gemm", "mean"}
-    # All is in int8 between the input and the result, with one change of layout.
-    assert (plan.count("xnn.convert "), plan.count("xnn.transpose ")) == (2, 1)
+    # There is one change of layout. The guard leaves some of the untrained model in float.
+    assert plan.count("xnn.transpose ") == 1
+    assert plan.count("xnn.convert ") == 1 or name != "resnet18"
 
-    fast = qopt.compile(model, photos[:1], calibration=photos)
+    # The passes alone do not repair, so neither may the compile that they are held to.
+    fast = qopt.compile(model, photos[:1], calibration=photos, min_sqnr_db=-200)
     expected, direct, raised = (
         torch.cat([run(x) for x in tests.values()])
         for run in (model, fast, lambda x: run_file(path, x))

@@ -63,7 +63,7 @@ def test_an_old_model_still_runs_on_the_runtimes_kernels(monkeypatch):
     monkeypatch.setenv("QOPT_KERNELS", "avx2")
     rows = qopt.load(V1 / "dynamic/saved").profile((STORED["dynamic"].list_inputs()[0],), 1)
     gemms = [row for row in rows if row["op"] in ("Convolution", "FullyConnected")]
-    assert [row["engine"] for row in gemms] == ["qopt", "xnnpack", "qopt"]
+    assert [row["engine"] for row in gemms] == ["qopt"] * 3
 
 
 def test_a_saved_model_with_each_kind_of_step():
@@ -121,7 +121,7 @@ def test_a_config_and_a_backend_file():
         "stem.0": "int8-static",
         "stem.2": "int8-static",
         "depthwise": "fp32",
-        "add": "int8-static",
+        "add": "fp32",
         "mean": "fp32",
         "head": "int8-dynamic",
     }

@@ -124,7 +124,9 @@ def test_statistics_of_another_model_are_refused(tmp_path):
 def test_the_histogram_finds_the_range_of_least_error(source, shift):
     """S3"""
     x = source.sample((1, 200_000)) + shift
-    scale, zero = Stages(nn.AdaptiveAvgPool1d(1), [(x[None],)]).activation_qparams()[0]
+    scale, zero = Stages(
+        nn.AdaptiveAvgPool1d(1), [(x[None],)], guard=False, refine=False
+    ).activation_qparams()[0]
 
     def get_error(scale, zero):
         return (torch.fake_quantize_per_tensor_affine(x, scale, zero, -128, 127) - x).square().sum()

@@ -10,7 +10,7 @@ nanobind_add_module(qopt-python NB_SUPPRESS_WARNINGS NOSTRIP
   Compiler/BindBuilder.cpp
   Compiler/Bindings.cpp
   Compiler/BindProbes.cpp
-  Compiler/Graph.cpp
+  Compiler/BindTrials.cpp
   Compiler/InsertionPoints.cpp
   Compiler/Probes.cpp
 )

@@ -1,5 +1,5 @@
 add_executable(qopt-run qopt-run.cpp Npy.cpp)
-add_executable(qopt-compile qopt-compile.cpp)
+add_executable(qopt-compile qopt-compile.cpp Npy.cpp Quantize.cpp)
 foreach(tool qopt-run qopt-compile)
   target_compile_definitions(${tool} PRIVATE QOPT_VERSION="${PROJECT_VERSION}")
   target_link_libraries(${tool} PRIVATE QoptCompiler)

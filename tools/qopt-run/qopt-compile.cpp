@@ -1,6 +1,7 @@
 //===- qopt-compile.cpp - Save a model for deployment ---------------------===//
 
 #include "LoadModule.h"
+#include "Quantize.h"
 #include "RunTool.h"
 
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
@@ -14,6 +15,7 @@
 #include "llvm/Support/WithColor.h"
 
 #include <atomic>
+#include <cmath>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -35,27 +37,76 @@ static cl::list<std::string>
             cl::desc("A function to save; repeat it for several, which then "
                      "share their weights and state"));
 
+static cl::opt<std::string> recipe(
+    "recipe", cl::value_desc("name or config file"), cl::cat(category),
+    cl::desc("Quantize a float model first, and repair it if it needs that"));
+static cl::list<std::string> calibration(cl::Positional,
+                                         cl::desc("<calibration input.npy>..."),
+                                         cl::cat(category));
+static cl::opt<std::string>
+    backend("backend", cl::init("xnnpack"), cl::cat(category),
+            cl::desc("With --recipe: xnnpack, executorch or a YAML file"));
+static cl::opt<double>
+    minDecibels("min-sqnr-db", cl::value_desc("dB"), cl::cat(category),
+                cl::desc("The score below which the model is repaired"));
+static cl::opt<bool>
+    guard("guard", cl::init(true), cl::cat(category),
+          cl::desc("As in --quant-convert; also repair the model"));
+static cl::opt<bool> refine("refine", cl::init(true), cl::cat(category),
+                            cl::desc("As in --quant-convert"));
+static cl::opt<std::string>
+    configPath("save-config", cl::value_desc("file"), cl::cat(category),
+               cl::desc("Write the config, with any repair"));
+
 static constexpr const char *overview =
     R"(Saves a model for qopt-run, qopt.load and the C API.
 
   qopt-compile quantized.mlirbc -o saved/
+  qopt-compile float.mlirbc batches/*.npy --recipe=int8-static -o saved/
 )";
+
+static llvm::Expected<std::unique_ptr<Graph>>
+getFinalGraph(OwningOpRef<ModuleOp> module) {
+  if (recipe.empty() && calibration.empty()) {
+    for (const cl::Option *option : std::initializer_list<const cl::Option *>{
+             &backend, &minDecibels, &guard, &refine, &configPath})
+      if (option->getNumOccurrences())
+        return makeError("--{0} needs --recipe or calibration files",
+                         option->ArgStr);
+    if (quant_pattern::hasObservers(*module))
+      return makeError("the model is prepared but not converted; run qopt-opt "
+                       "--quant-convert first, or give calibration files");
+    return std::make_unique<Graph>(std::move(module));
+  }
+  if (!entries.empty())
+    return makeError("--entry does not go with --recipe or calibration files; "
+                     "quantize such a model with qopt-opt");
+  if (std::isnan(minDecibels))
+    return makeError("--min-sqnr-db must be a number");
+  std::optional<double> floor;
+  if (minDecibels.getNumOccurrences())
+    floor = minDecibels;
+  return quantize(
+      std::move(module),
+      {recipe, backend, calibration, {guard, refine}, floor, configPath});
+}
 
 static llvm::Error run() {
   LoadedModule source;
   if (llvm::Error error = source.load(modelPath))
     return error;
-  if (quant_pattern::hasObservers(*source.module))
-    return makeError("the model is prepared but not converted; run qopt-opt "
-                     "--quant-convert first");
-  if (llvm::none_of(source.module->getOps<func::FuncOp>(), xnn::isDelegate))
-    llvm::WithColor::warning(llvm::errs(), "qopt-compile")
-        << "nothing will run on XNNPACK; did --xnn-partition run?\n";
   llvm::Expected<Target> target = getTargetForCPU(cpu);
   if (!target)
     return target.takeError();
+  auto graph = getFinalGraph(std::move(source.module));
+  if (!graph)
+    return graph.takeError();
+  ModuleOp module = (*graph)->getModule();
+  if (llvm::none_of(module.getOps<func::FuncOp>(), xnn::isDelegate))
+    llvm::WithColor::warning(llvm::errs(), "qopt-compile")
+        << "nothing will run on XNNPACK; did --xnn-partition run?\n";
   llvm::Expected<Artifact> artifact =
-      compile(*source.module, CompileMode::AsItStands, *target, entries);
+      compile(module, CompileMode::AsItStands, *target, entries);
   if (!artifact)
     return artifact.takeError();
   // To be killed now would leave a draft in the folder.

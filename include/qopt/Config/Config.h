@@ -45,10 +45,14 @@ public:
 
   /// What `parse` reads back.
   std::string serialize() const;
+  /// The same, always as a whole document.
+  llvm::json::Value toJSON() const;
 
   /// Takes over all rules of `other` but the global one. One for the same ops
   /// is replaced in its place.
   void addRules(const Config &other);
+
+  void addRule(const Rule &rule);
 
   /// The global one is first.
   ArrayRef<Rule> getRules() const { return rules; }
@@ -76,6 +80,10 @@ private:
   /// The user's own types, which exist although this model may lack them.
   std::vector<std::string> declaredTypes;
 };
+
+/// The narrowest rule that gives `op` this `qconfig`. It also picks the other
+/// calls of a module that is called more than once.
+Rule makeRuleFor(Operation *op, const QConfig &qconfig);
 
 /// Whether `rule` picks `op` itself, and not a module that holds more.
 bool namesOpItself(const Rule &rule, Operation *op);

@@ -58,6 +58,8 @@ struct QConfig {
   /// The same on one line.
   std::string str() const;
 
+  /// Whether it has a name. One that is spelled out is followed to the letter.
+  bool isRecipe() const;
   bool isNone() const { return *this == QConfig(); }
   bool operator==(const QConfig &other) const {
     return activation == other.activation && weight == other.weight;

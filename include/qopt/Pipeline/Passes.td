@@ -29,7 +29,11 @@ def QoptPartitionAgain : Pass<"qopt-partition-again", "::mlir::ModuleOp"> {
 }
 
 def QoptPlaceAgain : Pass<"qopt-place-again", "::mlir::ModuleOp"> {
-  let summary = "Place the q/dq pairs again, if a value is marked as sensitive";
+  let summary = "Place the q/dq pairs again where they pay, if the backend guards accuracy";
+  let options = [
+    Option<"ifSensitive", "if-sensitive", "bool", "false",
+           "Do so only if a value is marked as sensitive">,
+  ];
 }
 
 def QoptSetTarget : Pass<"qopt-set-target", "::mlir::ModuleOp"> {

@@ -10,10 +10,12 @@
 namespace mlir::qopt {
 
 /// `--quant-prepare`. `configure` is a `--quant-configure` pass.
-void buildPreparePipeline(OpPassManager &pm, std::unique_ptr<Pass> configure);
+void buildPreparePipeline(OpPassManager &pm, std::unique_ptr<Pass> configure,
+                          bool forTraining = false);
 
 /// Places the q/dq pairs of a prepared model anew, with no new calibration.
-void buildPlaceAgainPipeline(OpPassManager &pm);
+/// With `spare`, a recipe rounds only where that pays.
+void buildPlaceAgainPipeline(OpPassManager &pm, bool spare);
 
 struct ConvertOptions {
   bool guard = true, refine = true;

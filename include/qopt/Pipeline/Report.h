@@ -22,6 +22,11 @@ public:
   /// loaded, since it depends on the processor.
   void setLayersOnOwnKernels(ArrayRef<std::string> layers);
 
+  ArrayRef<nn::Decision> getDecisions() const { return decisions; }
+
+  /// Replaces the reason why `layer` is quantized as it is.
+  void setReason(StringRef layer, StringRef reason);
+
   /// One row for each layer, and the totals.
   llvm::json::Value toJSON() const;
 

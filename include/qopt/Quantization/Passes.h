@@ -3,6 +3,7 @@
 #ifndef QOPT_QUANTIZATION_PASSES_H
 #define QOPT_QUANTIZATION_PASSES_H
 
+#include "qopt/Config/Config.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 
@@ -11,7 +12,6 @@
 
 namespace mlir::qopt {
 struct Backend;
-class Config;
 struct Statistics;
 } // namespace mlir::qopt
 
@@ -32,6 +32,22 @@ bool hasObservers(ModuleOp module);
 
 /// Whether some observer of `module` needs statistics.
 bool needsCalibration(ModuleOp module);
+
+/// The same, or statistics would even out the input of a dynamic conv.
+bool usesCalibration(ModuleOp module);
+
+/// What a prepared model is quantized by.
+struct RecordedRules {
+  Config config;
+  /// Whether its backend asks for the guard and for repairs.
+  bool guardsAccuracy;
+};
+
+llvm::Expected<RecordedRules> getRecordedRules(ModuleOp module);
+
+/// Adds to the config of a prepared model. That takes effect when its q/dq
+/// pairs are placed again.
+llvm::Error addRules(ModuleOp module, ArrayRef<Rule> added);
 
 /// Whether `--quant-guard` has marked a value of `module`.
 bool hasSensitiveValues(ModuleOp module);

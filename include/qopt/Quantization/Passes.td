@@ -51,7 +51,14 @@ def QuantFuse : QuantPass<"quant-fuse"> {
     Applies the backend's fusion and quantization patterns from the last op to the
     first, and wraps each match in a `quant_pattern.fused`. A fusion may first fold
     some of its ops. A layer that nothing matches is a group without a pattern.
+
+    Before that, with a recipe and a backend that `guards_accuracy`, a factor or an
+    offset for each channel is folded into the conv or linear before it.
   }];
+  let options = [
+    Option<"foldAffine", "fold-affine", "bool", "true",
+           "Fold factors and offsets into layers; training needs them apart">,
+  ];
 }
 
 def QuantInsertQDQ : QuantPass<"quant-insert-qdq"> {
@@ -62,7 +69,14 @@ def QuantInsertQDQ : QuantPass<"quant-insert-qdq"> {
 
     Every layer gets a remark in the category `quant-prepare`, with the rule that
     chose its qconfig and, if it stays in float, the reason.
+
+    With `spare` and a backend that `guards_accuracy`, a recipe rounds only the inputs
+    of convs and linears, and the cheap ops that lie wholly between static ones.
+    Its ranges then clip nothing that calibration saw.
   }];
+  let options = [
+    Option<"spare", "spare", "bool", "false", "Round only where that pays">,
+  ];
 }
 
 def QuantShareObservers : QuantPass<"quant-share-observers"> {
@@ -156,9 +170,15 @@ def QuantEqualize : QuantPass<"quant-equalize"> {
 
 def QuantGuard : QuantPass<"quant-guard"> {
   let summary = "Mark the values that 8 bits would flatten as `sensitive`";
+  let description = "The marks take effect when the q/dq pairs are placed again.";
+}
+
+def QuantEqualizeInputs : QuantPass<"quant-equalize-inputs"> {
+  let summary = "Even out the channels of a layer's input, across any activation";
   let description = [{
-    A layer whose input has very uneven channels may also get a `mul` that evens
-    them out. The marks take effect when the q/dq pairs are placed again.
+    Where that gains much, it multiplies the channels just before their `quantize`,
+    and divides the weights that read them. The layer before a ReLU6 takes the
+    factors itself, with no `mul`.
   }];
 }
 

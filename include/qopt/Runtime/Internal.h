@@ -87,6 +87,9 @@ QOPT_API uint32_t getProcessorLevel();
 /// What the front end saved with the model; the runtime does not read it.
 QOPT_API std::string_view getNotes(const QoptModel *model);
 
+/// Whether a run can depend on the runs before it.
+QOPT_API bool hasState(const QoptModel *model);
+
 /// How many weights have been packed so far.
 QOPT_API size_t countPackedWeights(const QoptModel *model);
 

@@ -133,7 +133,8 @@ LogicalResult Boundaries::rewrite(nn::CheckRangeOp op) {
 
 LogicalResult Boundaries::rewrite(quant_pattern::ObserveOp op) {
   plan::ObserveOp::create(b, op.getObserverAttr(), op.getRateAttr(),
-                          op.getAxisAttr(), toBuffer(b, op.getInput()));
+                          op.getAxisAttr(), op.getIsOptionalAttr(),
+                          toBuffer(b, op.getInput()));
   return success();
 }
 

@@ -163,6 +163,10 @@ Expected<Value> Emitter::emit(nn::ConvOp op) {
     sizes.back() =
         getShape(operands.filter).back() * op.getGroupsAttr().getInt();
     planes = reshape(planes, sizes);
+    if (operands.isPerPixel)
+      return FullyConnectedOp::create(
+          b, type, planes, operands.filter, operands.bias,
+          /*dynamic=*/true, operands.min, operands.max);
     auto create = [&](auto like) -> Value {
       return decltype(like)::create(
           b, type, planes, operands.filter, operands.bias, windows.strides,

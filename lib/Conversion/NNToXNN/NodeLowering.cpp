@@ -174,6 +174,7 @@ Expected<Value> NodeLowering::run() {
   }
 
   operands.isDynamic = node.precision == Precision::Dynamic;
+  operands.isPerPixel = node.isPerPixel();
   operands.resultElementType = getElementTypeOrSelf(node.getResult());
   if (auto quantize = dyn_cast<QuantizeOp>(node.getOps().back()))
     if (Error error =

@@ -24,7 +24,7 @@ llvm::Expected<Value> lowerNode(OpBuilder &builder, const Node &node,
 struct NodeOperands {
   SmallVector<Value, 2> inputs;
   Value filter, bias;
-  bool isDynamic = false;
+  bool isDynamic = false, isPerPixel = false;
   Type resultElementType;
   /// The range that the result is clamped to. Each may be null.
   FloatAttr min, max;

@@ -1,6 +1,7 @@
 //===- Nodes.cpp - The units that XNNPACK runs ----------------------------===//
 
 #include "qopt/Conversion/NNToXNN/Nodes.h"
+#include "qopt/Dialect/NN/Transforms/ConvForms.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 
@@ -28,7 +29,8 @@ bool Node::isWellFormed() const {
     return false;
   if ((clamp && clamp != nn::getAbsorbedClamp(root)) ||
       (weightIsInput && (!layer || precision != Precision::Float)) ||
-      (quantize != nullptr) != (precision == Precision::Static))
+      (precision == Precision::Static ? !quantize && !layer
+                                      : quantize != nullptr))
     return false;
   if (layer && !weightIsInput &&
       (!isConstantData(layer.getWeight()) ||
@@ -78,6 +80,15 @@ SmallVector<Value, 2> Node::getInputs() const {
       inputs.push_back(layer.getBias());
   }
   return inputs;
+}
+
+bool Node::isPerPixel() const {
+  if (precision != Precision::Dynamic || !nn::isPointwiseConv(root))
+    return false;
+  auto input = root->getOperand(0).getDefiningOp<DequantizeOp>();
+  Sizes pixels = getSizes(input);
+  pixels[1] = 1;
+  return getSizes(input.getScale()) == pixels;
 }
 
 StringRef xnn::getWeightOnlyName(Value weight) {

@@ -104,8 +104,7 @@ static int8_t getIntegerFactor(const Node &node,
                                nn::WeightedOpInterface layer) {
   StorageAttr storage =
       layer.getWeight().getDefiningOp<DequantizeOp>().getStorage();
-  int8_t factor =
-      node.precision == Precision::Static ? getHeadroom(storage) : 1;
+  int8_t factor = node.quantize ? getHeadroom(storage) : 1;
   // See `checkDepthwisePairs`.
   if (factor > 1 && storage.getMin() * factor == INT8_MIN && isDepthwise(layer))
     factor /= 2;
@@ -174,6 +173,8 @@ NodeLowering::getFilterElementType(nn::WeightedOpInterface layer) {
 Error NodeLowering::lowerFilter(nn::WeightedOpInterface layer) {
   Value weight = layer.getWeight();
   FilterLayout layout(layer);
+  if (operands.isPerPixel)
+    layout.filter = {layout.filter.front(), layout.filter.back()};
   float alpha = layer.getFactors().first;
   if (node.weightIsInput) {
     if (layer.getFactors() != std::pair(1.0f, 1.0f))
@@ -193,8 +194,7 @@ Error NodeLowering::lowerFilter(nn::WeightedOpInterface layer) {
       return error;
     weight = weight.getDefiningOp<DequantizeOp>().getInput();
   }
-  if (node.precision == Precision::Static && !operands.hasUnboundScales &&
-      isDepthwise(layer))
+  if (node.quantize && !operands.hasUnboundScales && isDepthwise(layer))
     if (Error error = checkDepthwisePairs(weight))
       return error;
   Expected<ElementsAttr> data =
@@ -229,16 +229,16 @@ Error NodeLowering::lowerBias(nn::WeightedOpInterface layer) {
     return Error::success();
   }
 
-  // A limit depends on a static bias, so even a trial reads it once it can.
-  bool isStatic = node.precision == Precision::Static;
-  Expected<ElementsAttr> attr = isStatic && !operands.hasUnboundScales
+  // A limit depends on an integer bias, so even a trial reads it once it can.
+  bool isInteger = node.quantize != nullptr;
+  Expected<ElementsAttr> attr = isInteger && !operands.hasUnboundScales
                                     ? evaluateConstantData(bias)
                                     : readConstant(bias);
   if (attr)
     attr = multiply(*attr, beta);
   if (!attr)
     return attr.takeError();
-  if (!isStatic) {
+  if (!isInteger) {
     operands.bias = createConstant(*attr, builder.getF32Type());
     return Error::success();
   }

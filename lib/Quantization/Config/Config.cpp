@@ -38,13 +38,16 @@ const Rule *Config::findSameKey(const Rule &rule) const {
   return found == rules.end() ? nullptr : &*found;
 }
 
+void Config::addRule(const Rule &rule) {
+  if (const Rule *same = findSameKey(rule))
+    rules[same - rules.data()] = rule;
+  else
+    rules.push_back(rule);
+}
+
 void Config::addRules(const Config &other) {
-  for (const Rule &rule : llvm::drop_begin(other.rules)) {
-    if (const Rule *same = findSameKey(rule))
-      rules[same - rules.data()] = rule;
-    else
-      rules.push_back(rule);
-  }
+  for (const Rule &rule : llvm::drop_begin(other.rules))
+    addRule(rule);
   for (const std::string &type : other.declaredTypes)
     if (!isKnownType(type) && !llvm::is_contained(declaredTypes, type))
       declaredTypes.push_back(type);
@@ -67,6 +70,8 @@ struct Subject {
   }
 
   StringRef path, type, call, kind;
+  /// Of an op that has nothing else, with the number that makes it unique.
+  StringRef name;
   unsigned index = 0;
   bool inTorchLayer = false, isParameter = false, isFolded = false;
 };
@@ -79,7 +84,8 @@ Subject::Subject(Operation *op) : isParameter(!nn::isReported(op)) {
   if (!origin ||
       !(origin.getModule() || origin.getType() || origin.getCall())) {
     // All that is known of the op is its name, which serves as its path.
-    path = nn::getLayerName(op).rsplit('@').first;
+    name = nn::getLayerName(op);
+    path = name.rsplit('@').first;
     return;
   }
   auto get = [](StringAttr text) { return text ? text.getValue() : ""; };
@@ -116,6 +122,9 @@ std::optional<std::pair<Level, size_t>> Subject::rank(const Rule &rule) const {
     // `checkRulesApply` reports a regex that fails.
     return rankIf(llvm::expectedToOptional(rule.regex(path)).value_or(false));
   case Level::Name: {
+    if (name.contains('@') ? rule.path == name
+                           : !name.empty() && rule.path == (name + "@0").str())
+      return rankIf(true, rule.path.size());
     StringRef rest = path;
     return rankIf(!rule.path.empty() && rest.consume_front(rule.path) &&
                       (rest.empty() || rest.starts_with(".")),
@@ -157,6 +166,25 @@ const Rule &Config::resolve(Operation *op) const {
   return *best;
 }
 
+Rule qopt::makeRuleFor(Operation *op, const QConfig &qconfig) {
+  Subject subject(op);
+  Rule rule;
+  rule.qconfig = qconfig;
+  if (!subject.name.empty()) {
+    rule.level = Level::Name;
+    rule.path = (subject.name + (subject.name.contains('@') ? "" : "@0")).str();
+  } else if (!subject.inTorchLayer && subject.call.empty()) {
+    rule.level = Level::Name;
+    rule.path = subject.path;
+  } else {
+    rule.level = Level::Order;
+    rule.path = subject.inTorchLayer ? subject.getParent() : subject.path;
+    rule.type = subject.inTorchLayer ? subject.type : subject.call;
+    rule.index = subject.index;
+  }
+  return rule;
+}
+
 bool qopt::namesOpItself(const Rule &rule, Operation *op) {
   Subject subject(op);
   bool isLayer = subject.inTorchLayer || subject.type.empty();
@@ -164,7 +192,10 @@ bool qopt::namesOpItself(const Rule &rule, Operation *op) {
   case Level::Order:
     return true;
   case Level::Name:
-    return isLayer && rule.path == subject.path;
+    return isLayer &&
+           (rule.path == subject.path ||
+            (!subject.name.empty() &&
+             StringRef(rule.path).rsplit('@').first == subject.path));
   case Level::Type:
     return isLayer || !namesClass(rule.type, subject.type);
   default:

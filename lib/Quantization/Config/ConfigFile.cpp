@@ -125,9 +125,12 @@ llvm::Expected<Config> Config::load(StringRef recipeOrPath) {
 }
 
 std::string Config::serialize() const {
-  if (rules.size() == 1 && rules.front().qconfig.toJSON().getAsString())
+  if (rules.size() == 1 && rules.front().qconfig.isRecipe())
     return rules.front().qconfig.str();
+  return llvm::formatv("{0}", toJSON());
+}
 
+json::Value Config::toJSON() const {
   json::Object object{{"version", 1},
                       {"global", rules.front().qconfig.toJSON()}};
   if (!declaredTypes.empty())
@@ -144,5 +147,5 @@ std::string Config::serialize() const {
         .first->second.getAsArray()
         ->push_back(std::move(row));
   }
-  return llvm::formatv("{0}", json::Value(std::move(object)));
+  return object;
 }

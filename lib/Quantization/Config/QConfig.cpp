@@ -107,6 +107,11 @@ ArrayRef<StringRef> QConfig::getRecipeNames() {
   return names;
 }
 
+bool QConfig::isRecipe() const {
+  return llvm::any_of(
+      recipes, [&](const Recipe &recipe) { return recipe.get() == *this; });
+}
+
 std::optional<QConfig> QConfig::lookUpRecipe(StringRef name) {
   if (std::optional<size_t> index = findChoice(name, getRecipeNames()))
     return recipes[*index].get();

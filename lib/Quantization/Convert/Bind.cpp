@@ -32,9 +32,11 @@ static void replaceObservers(RewriterBase &rewriter, ModuleOp module,
     rewriter.replaceOp(op, {scale, zeroPoint});
   });
   module.walk([&](ObserverOp op) { rewriter.eraseOp(op); });
+  module.walk([](ChooseQParamsOp op) { op.removeKeyAttr(); });
 }
 
-/// A value that `--quant-guard` has made has no statistics, but a known range.
+/// A value that `--quant-equalize-inputs` has made has no statistics, but a
+/// known range.
 static std::shared_ptr<const Statistics>
 addSummarizedRanges(ModuleOp module, std::shared_ptr<const Statistics> loaded) {
   std::shared_ptr<Statistics> extended;

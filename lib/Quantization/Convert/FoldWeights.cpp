@@ -1,5 +1,6 @@
 //===- FoldWeights.cpp - The --quant-fold-weights pass --------------------===//
 
+#include "Quantization/Refine/BalanceKernels.h"
 #include "Quantization/Refine/CorrectBias.h"
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
@@ -27,12 +28,18 @@ static LogicalResult quantizeConstants(RewriterBase &rewriter, ModuleOp module,
     llvm::Expected<ElementsAttr> value = evaluateConstantData(op);
     if (!value)
       return diagnose(op.getLoc(), value.takeError());
+    SmallVector<nn::WeightedOpInterface, 1> layers;
     for (Operation *dequantize : op->getUsers())
-      for (OpOperand &use : llvm::make_early_inc_range(dequantize->getUses()))
+      for (OpOperand &use : dequantize->getUses())
         if (auto layer = dyn_cast<nn::WeightedOpInterface>(use.getOwner());
             layer && isa<DequantizeOp>(dequantize) &&
             &layer.getWeightMutable() == &use)
-          correctBias(layer, *value, summaries);
+          layers.push_back(layer);
+    if (!layers.empty() &&
+        summaries.contains(getUnrounded(layers.front().getInput())))
+      value = balanceKernels(layers.front(), *value);
+    for (nn::WeightedOpInterface layer : layers)
+      correctBias(layer, *value, summaries);
     rewriter.setInsertionPoint(op);
     rewriter.replaceOp(op, createConstant(rewriter, op.getLoc(), *value));
     return WalkResult::advance();

@@ -1,8 +1,10 @@
 //===- ChoosePrecisions.cpp - How each fused group is quantized -----------===//
 
 #include "ChoosePrecisions.h"
+#include "IntegerRegions.h"
 #include "Quantization/Analysis/Heads.h"
 
+#include "qopt/Dialect/NN/Transforms/ConvForms.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 #include "qopt/Dialect/QuantPattern/Analysis/MissingValues.h"
 
@@ -37,7 +39,7 @@ static DenseSet<Value> findValuesWrittenToInputs(ModuleOp module) {
 }
 
 static std::string describeTypes(const QConfig &qconfig) {
-  if (qconfig.toJSON().getAsString())
+  if (qconfig.isRecipe())
     return qconfig.str();
   auto getName = [](const QuantSpec &spec) {
     return dtypeNames[llvm::to_underlying(spec.type)];
@@ -45,15 +47,6 @@ static std::string describeTypes(const QConfig &qconfig) {
   return llvm::formatv("{0}{1} activations and {2} weights",
                        qconfig.activation.dynamic ? "dynamic " : "",
                        getName(qconfig.activation), getName(qconfig.weight));
-}
-
-/// The same weights with a float result. XNNPACK has no fast dynamic conv in
-/// groups.
-static QuantSpec getGuardedActivation(Operation *layer) {
-  auto conv = dyn_cast<nn::ConvOp>(layer);
-  return conv && conv.getGroups() > 1
-             ? QuantSpec()
-             : QConfig::lookUpRecipe("int8-dynamic")->activation;
 }
 
 static bool hasStaticInputs(const QConfig &qconfig, const Operands &operands) {
@@ -73,21 +66,24 @@ struct Group {
 
 class Chooser {
 public:
-  Chooser(ModuleOp module, ArrayRef<Group> groups, const Backend &backend);
+  Chooser(ModuleOp module, ArrayRef<Group> groups, const Backend &backend,
+          bool spares);
 
-  void choose(const Group &group);
-  FailureOr<Precisions> finish();
+  FailureOr<Precisions> choose(ArrayRef<Group> groups);
 
 private:
   nn::Quantization decide(const Group &group);
   std::string describeMisfit(const Group &group);
   std::optional<QConfig> findQConfigForHead(const Group &group) const;
-  std::string findDanger(const Group &group, const Operands &operands) const;
+  bool isForced(const Group &group, const Operands &operands) const;
+  StringRef findHarm(const Group &group, const Operands &operands) const;
+  StringRef findHarmToResult(const Operands &operands) const;
   std::optional<Activations> chooseActivations(const Group &group,
                                                const Operands &operands,
                                                const QConfig &qconfig);
 
   const Backend &backend;
+  bool spares;
   DenseSet<Operation *> heads;
   DenseSet<Value> written;
   /// Why each of these values must not be rounded with static parameters.
@@ -98,6 +94,8 @@ private:
 
   Precisions precisions;
   DenseSet<Value> quantizedResults;
+  /// The groups whose fate may differ from that in an earlier placement.
+  DenseSet<Operation *> reconsidered;
   /// For each rule that names ops, one that the backend cannot give its
   /// qconfig.
   llvm::MapVector<const Rule *, std::pair<Operation *, std::string>> misfits;
@@ -106,8 +104,8 @@ private:
 } // namespace
 
 Chooser::Chooser(ModuleOp module, ArrayRef<Group> groups,
-                 const Backend &backend)
-    : backend(backend),
+                 const Backend &backend, bool spares)
+    : backend(backend), spares(spares),
       heads(findHeadsAndTiedTables(llvm::map_to_vector(
           groups, [](const Group &group) { return group.ops.front(); }))),
       written(findValuesWrittenToInputs(module)), missing(module) {
@@ -154,19 +152,37 @@ std::optional<QConfig> Chooser::findQConfigForHead(const Group &group) const {
   return fits && precise != asked ? precise : std::nullopt;
 }
 
-/// Why the group cannot have static activations; empty if it can.
-std::string Chooser::findDanger(const Group &group,
-                                const Operands &operands) const {
+/// A qconfig that is spelled out is followed as torch.ao would, and so is a
+/// rule that asks for this very op without a weight.
+bool Chooser::isForced(const Group &group, const Operands &operands) const {
+  return !spares || !group.rule->qconfig.isRecipe() ||
+         (operands.weights.empty() &&
+          namesOpItself(*group.rule, group.ops.front()));
+}
+
+/// Empty if it may be rounded.
+StringRef Chooser::findHarmToResult(const Operands &operands) const {
   // The caller passes such a tensor in again, so errors would add up.
-  if (written.contains(operands.result))
-    return "its result is written to an input";
-  StringRef reason = sensitive.lookup(operands.result);
-  // A conv rounds its input for itself, and has no finer form than the static
-  // one.
-  if (!isa<nn::ConvOp>(group.ops.front()))
-    for (OpOperand *use : operands.inputs)
-      reason = reason.empty() ? sensitive.lookup(use->get()) : reason;
-  return reason.str();
+  return written.contains(operands.result) ? "its result is written to an input"
+                                           : sensitive.lookup(operands.result);
+}
+
+/// Why the group cannot have static inputs; empty if it can.
+StringRef Chooser::findHarm(const Group &group,
+                            const Operands &operands) const {
+  Operation *first = group.ops.front();
+  if (operands.weights.empty() && !findHarmToResult(operands).empty())
+    return findHarmToResult(operands);
+  // Such a conv has no finer form in int8, and none as fast in float.
+  if ((isa<nn::ConvOp>(first) && !nn::worksByToken(first) &&
+       !nn::isDepthwiseConv(first)) ||
+      (group.rule->level > Rule::Level::Type &&
+       namesOpItself(*group.rule, first)))
+    return "";
+  for (OpOperand *use : operands.inputs)
+    if (StringRef reason = sensitive.lookup(use->get()); !reason.empty())
+      return reason;
+  return "";
 }
 
 /// Nothing if the group would share the observer of an input that has none.
@@ -182,7 +198,6 @@ std::optional<Activations> Chooser::chooseActivations(const Group &group,
         return quantizedResults.contains(use->get());
       }))
     return std::nullopt;
-  quantizedResults.insert(operands.result);
   return shares ? Activations::Shared : Activations::Static;
 }
 
@@ -215,21 +230,44 @@ nn::Quantization Chooser::decide(const Group &group) {
   rulesThatFit.insert(group.rule);
 
   std::string note =
-      hasStaticInputs(qconfig, operands) ? findDanger(group, operands) : "";
+      hasStaticInputs(qconfig, operands) ? findHarm(group, operands).str() : "";
+  bool forced = isForced(group, operands);
   if (!note.empty()) {
-    qconfig.activation = getGuardedActivation(group.ops.front());
-    if (operands.weights.empty() || !findTypes())
-      return keepInFloat(note);
+    qconfig.activation =
+        nn::isDepthwiseConv(group.ops.front())
+            ? QuantSpec()
+            : QConfig::lookUpRecipe("int8-dynamic")->activation;
+  } else if (!forced && qconfig.activation.dynamic &&
+             qconfig.activation.isInteger() &&
+             nn::isDepthwiseConv(group.ops.front())) {
+    qconfig.activation = {};
+    note = "a depthwise conv is faster and more precise with a float input";
   }
+  if (!note.empty())
+    reconsidered.insert(FusedOp(group.fused));
+  if (!note.empty() && (operands.weights.empty() || !findTypes()))
+    return keepInFloat(note);
   if (forHead && !operands.inputs.empty())
     note = "a language model's head keeps a float input and 8-bit weights, "
            "unless a rule names it";
   std::optional<Activations> activations =
       chooseActivations(group, operands, qconfig);
-  if (!activations)
+  if (!activations) {
+    reconsidered.insert(FusedOp(group.fused));
     return keepInFloat("its input is not quantized");
+  }
 
   Precision precision{operands, *activations, qconfig.activation};
+  precision.isForced = forced;
+  precision.roundsResult =
+      precision.hasStaticInputs() && findHarmToResult(operands).empty();
+  if (precision.roundsResult)
+    quantizedResults.insert(operands.result);
+  // No statistic tells whether a rare value decides the output.
+  if (!forced && precision.hasStaticInputs())
+    precision.activation.observer = ObserverMethod::MinMax;
+  precision.perPixel =
+      (!forced || !note.empty()) && nn::isPointwiseConv(group.ops.front());
   precision.perToken =
       findTypes()->perToken ||
       qconfig.activation.granularity == QuantSpec::Granularity::Token;
@@ -243,15 +281,24 @@ nn::Quantization Chooser::decide(const Group &group) {
   return {rule, true, note};
 }
 
-void Chooser::choose(const Group &group) {
-  nn::Quantization decision = decide(group);
-  if (std::optional<StringRef> note = FusedOp(group.fused).getNote())
-    decision.reason += (decision.reason.empty() ? "" : "; ") + note->str();
-  for (Operation *op : group.ops)
-    nn::explain(op, decision);
-}
+FailureOr<Precisions> Chooser::choose(ArrayRef<Group> groups) {
+  auto decisions = llvm::map_to_vector(
+      groups, [&](const Group &group) { return decide(group); });
+  DenseMap<Operation *, StringRef> spared;
+  if (spares)
+    spared = keepIntegersBetweenLayers(precisions);
+  for (auto [group, decision] : llvm::zip(groups, decisions)) {
+    FusedOp fused = group.fused;
+    if (StringRef reason = spared.lookup(fused); !reason.empty())
+      decision = {decision.rule, false, reason.str()};
+    else if (spares && !reconsidered.contains(fused))
+      continue;
+    if (std::optional<StringRef> note = fused.getNote())
+      decision.reason += (decision.reason.empty() ? "" : "; ") + note->str();
+    for (Operation *op : group.ops)
+      nn::explain(op, decision);
+  }
 
-FailureOr<Precisions> Chooser::finish() {
   for (const auto &[rule, misfit] : misfits)
     if (!rulesThatFit.contains(rule))
       return emitError(misfit.first->getLoc())
@@ -264,15 +311,13 @@ FailureOr<Precisions> Chooser::finish() {
 
 FailureOr<Precisions> quant_pattern::choosePrecisions(ModuleOp module,
                                                       ArrayRef<FusedOp> fused,
-                                                      const Rules &rules) {
+                                                      const Rules &rules,
+                                                      bool spares) {
   PatternTable patterns(rules.backend);
   std::vector<Group> groups;
   for (FusedOp op : fused) {
     SmallVector<Operation *> ops = getMembers(op);
     groups.push_back({op, ops, patterns.lookUp(op), &rules.resolve(ops)});
   }
-  Chooser chooser(module, groups, rules.backend);
-  for (const Group &group : groups)
-    chooser.choose(group);
-  return chooser.finish();
+  return Chooser(module, groups, rules.backend, spares).choose(groups);
 }

@@ -14,7 +14,7 @@ struct Precision {
     Float,
     /// The inputs get parameters in each run, and the result stays in float.
     Dynamic,
-    /// The inputs and the result have observers.
+    /// The inputs have observers, and so has the result if it is rounded.
     Static,
     /// They have one observer, which is that of an input that another group has
     /// quantized.
@@ -27,10 +27,20 @@ struct Precision {
     SmallVector<int64_t> scaleShape;
   };
 
+  bool hasStaticInputs() const {
+    return activations == Activations::Static ||
+           activations == Activations::Shared;
+  }
+
   Operands operands;
   Activations activations = Activations::Float;
   QuantSpec activation = {};
-  bool perToken = false;
+  /// For dynamic inputs. The token of a conv is an image, unless it is a pixel.
+  bool perToken = false, perPixel = false;
+  /// Only a static group with a weight can leave its result in float.
+  bool roundsResult = false;
+  /// Its rule asks for just these pairs, whether they pay or not.
+  bool isForced = true;
   SmallVector<Weight, 1> weights = {};
 };
 
@@ -38,9 +48,11 @@ struct Precision {
 using Precisions = DenseMap<Operation *, Precision>;
 
 /// Decides for each of `groups`, which are in the order they run, and explains
-/// each op in a remark. Changes nothing.
-FailureOr<Precisions>
-choosePrecisions(ModuleOp module, ArrayRef<FusedOp> groups, const Rules &rules);
+/// each op in a remark. Changes nothing. If `spares` is set, a recipe rounds
+/// only where that pays.
+FailureOr<Precisions> choosePrecisions(ModuleOp module,
+                                       ArrayRef<FusedOp> groups,
+                                       const Rules &rules, bool spares);
 
 /// Whether an op other than a `summary` reads `value`.
 bool isRead(Value value);

@@ -2,15 +2,15 @@
 //
 // Each entry of the backend's two registries becomes a rewrite pattern:
 //
-//   %0 = nn.conv %x, %w                %2 = quant_pattern.fused pattern "conv"
-//   { %1 = nn.batch_norm %0, ...   ==>     %0 = nn.conv %x, %folded, %bias %2 =
-//   nn.relu %1                      %1 = nn.relu %0
-//                                      }
+//   %0 = nn.conv %x, %w             %2 = fused pattern "conv" {
+//   %1 = nn.batch_norm %0     =>      %0 = nn.conv %x, %folded, %bias
+//   %2 = nn.relu %1                   %1 = nn.relu %0 }
 //
 // An earlier entry has a greater benefit, and fusions come first.
 //
 //===----------------------------------------------------------------------===//
 
+#include "FoldChannelAffine.h"
 #include "Rules.h"
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
@@ -43,6 +43,8 @@ struct Fuser {
 
   const Rules &rules;
   DenseMap<Operation *, std::string> whyUnfused;
+  /// For a layer that ops were folded into, the name of the last of those.
+  DenseMap<Operation *, StringRef> resultNames;
   bool hadError = false;
 };
 } // namespace
@@ -107,10 +109,11 @@ SmallVector<Operation *> Fuser::match(const OpPattern &tree, Operation *last) {
 FusedOp Fuser::group(RewriterBase &rewriter, ArrayRef<Operation *> ops,
                      const QuantPattern *pattern) {
   auto note = whyUnfused.find(ops.front());
+  StringRef name = resultNames.lookup(ops.back());
   return createGroup<FusedOp, YieldOp>(
       rewriter, ops,
       pattern ? rewriter.getStringAttr(pattern->ops.str()) : nullptr,
-      /*result_name=*/nullptr,
+      name.empty() ? nullptr : rewriter.getStringAttr(name + ".out"),
       note != whyUnfused.end() ? rewriter.getStringAttr(note->second) : nullptr,
       /*shares=*/nullptr);
 }
@@ -155,12 +158,12 @@ struct ApplyFusion : EntryPattern<FusionPattern> {
     if (ops.empty())
       return success();
 
+    if (name != nn::getLayerName(ops.back()))
+      fuser.resultNames[ops.back()] = name;
     const Backend &backend = fuser.rules.backend;
     const QuantPattern *pattern = findPatternOf(ops, backend);
-    FusedOp fused = fuser.group(
-        rewriter, ops, pattern ? pattern : findPatternOf(ops.front(), backend));
-    if (name != nn::getLayerName(ops.back()))
-      fused.setResultName((name + ".out").str());
+    fuser.group(rewriter, ops,
+                pattern ? pattern : findPatternOf(ops.front(), backend));
     return success();
   }
 };
@@ -177,6 +180,39 @@ struct ApplyQuantPattern : EntryPattern<QuantPattern> {
     fuser.group(rewriter, ops, &entry);
     return success();
   }
+};
+
+/// conv -> mul(constant) -> add(constant), as in a frozen batch norm or a layer
+/// scale
+struct FoldChannelAffine : OpInterfaceRewritePattern<nn::WeightedOpInterface> {
+  FoldChannelAffine(MLIRContext *context, Fuser &fuser)
+      : OpInterfaceRewritePattern(context), fuser(fuser) {}
+
+  LogicalResult matchAndRewrite(nn::WeightedOpInterface layer,
+                                PatternRewriter &rewriter) const override {
+    const Config &config = fuser.rules.config;
+    const Rule &rule = config.resolve(layer);
+    // Small factors would make a weight underflow in f16.
+    if (!rule.qconfig.isRecipe() || rule.qconfig.weight.type == DType::F16)
+      return rewriter.notifyMatchFailure(layer, "keeps its weight as it is");
+    SmallVector<Operation *> ops =
+        findChannelAffineOps(layer, [&](Operation *op) {
+          const Rule &own = config.resolve(op);
+          return own.level == Level::Global || &own == &rule;
+        });
+    // The backend's fusions say what becomes of a last batch norm.
+    while (!ops.empty() && isa<nn::BatchNormOp>(ops.back()))
+      ops.pop_back();
+    if (ops.empty())
+      return failure();
+    StringRef name = nn::getLayerName(ops.back());
+    if (failed(foldChannelAffineOps(rewriter, layer, ops)))
+      return failure();
+    fuser.resultNames[layer] = name;
+    return success();
+  }
+
+  Fuser &fuser;
 };
 
 /// Gives any other layer a group of its own, so that it gets its remark.
@@ -213,8 +249,24 @@ static void addPatterns(RewritePatternSet &patterns, ArrayRef<Entry> entries,
   }
 }
 
+/// From the first op to the last.
+static SmallVector<Operation *> findUnfusedOps(ModuleOp module) {
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op, const WalkStage &stage) {
+    if (nn::isForeignScope(op, module) || isa<FusedOp>(op))
+      return WalkResult::skip();
+    if (stage.isAfterAllRegions() && op->getNumResults() != 0 &&
+        !op->hasTrait<OpTrait::ConstantLike>())
+      ops.push_back(op);
+    return WalkResult::advance();
+  });
+  return ops;
+}
+
 namespace {
 struct QuantFusePass : quant_pattern::impl::QuantFuseBase<QuantFusePass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     auto &rules = getAnalysis<Rules>();
@@ -224,6 +276,15 @@ struct QuantFusePass : quant_pattern::impl::QuantFuseBase<QuantFusePass> {
       return markAllAnalysesPreserved();
 
     Fuser fuser(rules);
+    if (foldAffine && rules.backend.guardsAccuracy) {
+      RewritePatternSet folds(&getContext());
+      folds.add<FoldChannelAffine>(&getContext(), fuser);
+      applyPatternsInOrder(
+          llvm::filter_to_vector(findUnfusedOps(module),
+                                 llvm::IsaPred<nn::WeightedOpInterface>),
+          std::move(folds));
+    }
+
     RewritePatternSet patterns(&getContext());
     unsigned benefit = UINT16_MAX;
     addPatterns<ApplyFusion>(patterns, rules.backend.fusions.getPatterns(),
@@ -232,15 +293,7 @@ struct QuantFusePass : quant_pattern::impl::QuantFuseBase<QuantFusePass> {
         patterns, rules.backend.patterns.getPatterns(), fuser, benefit);
     patterns.add<KeepAlone>(&getContext(), fuser);
 
-    SmallVector<Operation *> ops;
-    module.walk([&](Operation *op, const WalkStage &stage) {
-      if (nn::isForeignScope(op, module) || isa<FusedOp>(op))
-        return WalkResult::skip();
-      if (stage.isAfterAllRegions() && op->getNumResults() != 0 &&
-          !op->hasTrait<OpTrait::ConstantLike>())
-        ops.push_back(op);
-      return WalkResult::advance();
-    });
+    SmallVector<Operation *> ops = findUnfusedOps(module);
     std::reverse(ops.begin(), ops.end());
     applyPatternsInOrder(ops, std::move(patterns));
     if (fuser.hadError)

@@ -40,7 +40,8 @@ namespace {
 /// Creates q/dq pairs and their observers, and finds them again.
 class QDQBuilder {
 public:
-  explicit QDQBuilder(ModuleOp module);
+  /// With `namesDynamicInputs`, statistics describe those of convs too.
+  QDQBuilder(ModuleOp module, bool namesDynamicInputs);
 
   /// Lets `use` read its value through a q/dq pair. One that is there already
   /// serves if its type agrees, as in PyTorch; with `exactly`, its range and
@@ -73,6 +74,7 @@ private:
                          const Twine &observer, StringRef key);
 
   ModuleOp module;
+  bool namesDynamicInputs;
   SymbolTable symbols;
   Block::iterator observersEnd;
   /// Names that do not follow from the op that makes the value.
@@ -82,8 +84,9 @@ private:
 };
 } // namespace
 
-QDQBuilder::QDQBuilder(ModuleOp module)
-    : module(module), symbols(module), observersEnd(module.begin()) {
+QDQBuilder::QDQBuilder(ModuleOp module, bool namesDynamicInputs)
+    : module(module), namesDynamicInputs(namesDynamicInputs), symbols(module),
+      observersEnd(module.begin()) {
   module.walk([&](Operation *op) {
     if (auto summary = dyn_cast<SummaryOp>(op))
       names[summary.getInput()] = summary.getKey();
@@ -143,8 +146,9 @@ DequantizeOp QDQBuilder::createQDQ(RewriterBase &rewriter, Value value,
 
   Operation *params = nullptr;
   if (spec.dynamic) {
-    params = ChooseQParamsOp::create(b, scaleType, zeroPointType, value,
-                                     storage, spec.symmetric);
+    params = ChooseQParamsOp::create(
+        b, scaleType, zeroPointType, value, storage, spec.symmetric,
+        key.empty() ? nullptr : b.getStringAttr(key));
   } else {
     StringRef symbol = createObserver(observer, spec).getName();
     params = QParamsOp::create(
@@ -176,8 +180,10 @@ void QDQBuilder::roundInput(RewriterBase &rewriter, OpOperand &use,
     QDQPair pair{nullptr, takesAll ? withWholeRange(spec) : spec,
                  llvm::to_vector(scaleShape)};
     std::string name = nameValue(value, use);
+    bool isObserved = !spec.dynamic ||
+                      (namesDynamicInputs && isa<nn::ConvOp>(use.getOwner()));
     pair.rounded = createQDQ(rewriter, value, pair.spec, scaleShape, name,
-                             isConstant ? "" : name);
+                             isObserved && !isConstant ? name : "");
     found = &own.emplace_back(std::move(pair));
   }
   rewriter.modifyOpInPlace(use.getOwner(), [&] { use.set(found->rounded); });
@@ -228,13 +234,19 @@ struct InsertQDQ : OpRewritePattern<FusedOp> {
     pending.erase(found);
 
     QuantSpec spec = roundInputs(rewriter, precision);
-    StringRef name = nn::getLayerName(&fused.getBody()->front());
+    Operation *first = &fused.getBody()->front();
+    StringRef name = nn::getLayerName(first);
     for (const Precision::Weight &weight : precision.weights)
       pairs.roundWeight(rewriter, weight, name + ".weight");
     bool shares = precision.activations == Activations::Shared;
-    if (shares || precision.activations == Activations::Static)
+    if (precision.roundsResult)
       pairs.roundResult(rewriter, precision.operands.result, spec,
                         name + ".out");
+    else if (precision.hasStaticInputs())
+      rewriter.modifyOpInPlace(first, [&] {
+        first->setAttr(QuantPatternDialect::FloatResultAttrHelper::getNameStr(),
+                       rewriter.getUnitAttr());
+      });
     rewriter.modifyOpInPlace(fused, [&] { fused.setShares(shares); });
     return success();
   }
@@ -255,8 +267,9 @@ struct InsertQDQ : OpRewritePattern<FusedOp> {
         break;
       case Activations::Dynamic:
         pairs.roundInput(rewriter, *use, spec, /*exactly=*/true,
-                         precision.perToken ? getTokenScaleShape(*use)
-                                            : SmallVector<int64_t>());
+                         precision.perToken
+                             ? getTokenScaleShape(*use, precision.perPixel)
+                             : SmallVector<int64_t>());
         break;
       case Activations::Static:
         pairs.roundInput(rewriter, *use, spec, /*exactly=*/false);
@@ -276,6 +289,8 @@ struct InsertQDQ : OpRewritePattern<FusedOp> {
 
 struct QuantInsertQDQPass
     : quant_pattern::impl::QuantInsertQDQBase<QuantInsertQDQPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     // The driver would erase dead groups, to which the choices still point.
@@ -287,7 +302,8 @@ struct QuantInsertQDQPass
     auto &rules = getAnalysis<Rules>();
     if (failed(rules.update()))
       return signalPassFailure();
-    FailureOr<Precisions> precisions = choosePrecisions(module, groups, rules);
+    FailureOr<Precisions> precisions = choosePrecisions(
+        module, groups, rules, spare && rules.backend.guardsAccuracy);
     if (failed(precisions))
       return signalPassFailure();
 
@@ -298,7 +314,7 @@ struct QuantInsertQDQPass
       else
         llvm::append_range(inFloat, getMembers(fused));
     }
-    QDQBuilder pairs(module);
+    QDQBuilder pairs(module, rules.backend.guardsAccuracy);
     RewritePatternSet patterns(&getContext());
     patterns.add<InsertQDQ>(&getContext(), *precisions, pairs);
     applyPatternsInOrder(quantized, std::move(patterns));

@@ -122,8 +122,13 @@ SmallVector<int64_t> quant_pattern::getWeightScaleShape(OpOperand &weight,
   return blocks;
 }
 
-SmallVector<int64_t> quant_pattern::getTokenScaleShape(OpOperand &input) {
+SmallVector<int64_t> quant_pattern::getTokenScaleShape(OpOperand &input,
+                                                       bool perPixel) {
   SmallVector<int64_t> shape(getShape(input.get()));
+  if (perPixel) {
+    shape[1] = 1;
+    return shape;
+  }
   // A convolution mixes the positions of an image, so that is its token.
   size_t first = isa<nn::ConvOp>(input.getOwner()) ? 1 : shape.size() - 1;
   for (size_t dim = first; dim < shape.size(); ++dim)

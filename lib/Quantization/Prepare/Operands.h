@@ -47,7 +47,7 @@ SmallVector<int64_t> getWeightScaleShape(OpOperand &weight, QuantSpec &spec,
                                          std::string &note);
 
 /// The shape of the scales of a dynamic input that is quantized per token.
-SmallVector<int64_t> getTokenScaleShape(OpOperand &input);
+SmallVector<int64_t> getTokenScaleShape(OpOperand &input, bool perPixel);
 
 } // namespace mlir::qopt::quant_pattern
 

@@ -25,11 +25,13 @@ quant_pattern::removePairs(ModuleOp module,
       return;
     // A value with a fixed range counts too: it needs one of its own if its op
     // returns to float.
-    if (auto params = quantize.getScale().getDefiningOp<QParamsOp>();
-        params && !matchConstant(quantize.getInput()) &&
+    auto params = quantize.getScale().getDefiningOp<QParamsOp>();
+    if (!getValueName(quantize).empty() &&
+        !matchConstant(quantize.getInput()) &&
         !llvm::is_contained(quantize.getType().getShape(), 0))
-      visit(quantize, symbols.lookupNearestSymbolFrom<ObserverOp>(
-                          quantize, params.getObserverAttr()));
+      visit(quantize, params ? symbols.lookupNearestSymbolFrom<ObserverOp>(
+                                   quantize, params.getObserverAttr())
+                             : nullptr);
     for (Operation *user : quantize->getUsers())
       if (auto dequantize = dyn_cast<DequantizeOp>(user))
         dequantize.replaceAllUsesWith(quantize.getInput());
@@ -58,11 +60,14 @@ struct QuantRemoveQDQPass
     nn::eraseDeadOps(module);
     Summaries summaries = readSummaries(module);
     if (failed(removePairs(module, [&](QuantizeOp op, ObserverOp) {
-          summaries[op.getInput()].name =
-              op.getScale().getDefiningOp<QParamsOp>().getValueName();
+          summaries[op.getInput()].name = getValueName(op);
         })))
       return signalPassFailure();
     writeSummaries(module, summaries);
+    module.walk([](Operation *op) {
+      op->removeAttr(QuantPatternDialect::KeepFloatAttrHelper::getNameStr());
+      op->removeAttr(QuantPatternDialect::FloatResultAttrHelper::getNameStr());
+    });
   }
 };
 } // namespace

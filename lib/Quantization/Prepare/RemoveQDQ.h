@@ -11,7 +11,8 @@ namespace mlir::qopt::quant_pattern {
 
 /// Lets the users of each unbound or dynamic pair read its float input, and
 /// erases the pairs and their observers. `visit` first sees each `quantize`
-/// of a static activation, with its input already in float.
+/// of an activation with a name, with its input already in float. A dynamic one
+/// has no observer.
 LogicalResult removePairs(ModuleOp module,
                           function_ref<void(QuantizeOp, ObserverOp)> visit);
 

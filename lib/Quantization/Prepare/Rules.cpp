@@ -60,6 +60,18 @@ void Rules::recordNarrowed(Config newConfig) {
   texts = getTexts();
 }
 
+void Rules::add(ArrayRef<Rule> added) {
+  std::optional<Config> earlier = narrowed;
+  for (const Rule &rule : added) {
+    config.addRule(rule);
+    if (earlier)
+      earlier->addRule(rule);
+  }
+  record(config, backend);
+  if (earlier)
+    recordNarrowed(std::move(*earlier));
+}
+
 void Rules::erase() {
   for (StringRef name : {Helpers::ModelAttrHelper::getNameStr(),
                          Helpers::GraphAttrHelper::getNameStr(),

@@ -26,6 +26,8 @@ public:
 
   void record(Config newConfig, Backend newBackend);
   void recordNarrowed(Config newConfig);
+  /// Puts `added` into the config, and into the narrowed one.
+  void add(ArrayRef<Rule> added);
   /// Removes the rules and the digests from the module.
   void erase();
 
@@ -33,6 +35,9 @@ public:
 
   /// The rule of the fused `ops`, with the narrowed config applied.
   const Rule &resolve(ArrayRef<Operation *> ops) const;
+
+  /// The config that gives the model as it is now.
+  const Config &getEffective() const { return narrowed ? *narrowed : config; }
 
   Config config;
   Backend backend;

@@ -1,10 +1,8 @@
 //===- Guard.cpp - The --quant-guard pass ---------------------------------===//
 
-#include "Equalization.h"
-#include "Quantization/Analysis/IndexComputations.h"
-#include "Quantization/Analysis/Singularities.h"
+#include "Noise.h"
 
-#include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/NN/Transforms/ConvForms.h"
 #include "qopt/Quantization/Passes.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -20,11 +18,12 @@ using namespace mlir::qopt::quant_pattern;
 
 /// Rounding a bell-shaped tensor gives 40 dB, and its median element 20 steps.
 static constexpr double minDecibels = 25, minTypicalSteps = 3;
+/// The same where the remedy costs no time: dynamic parameters for an input
+/// that is in float anyway, or a float input for a depthwise conv.
+static constexpr double minDecibelsIfFree = 35;
 /// The steps that a sub-range of a value must span. A term of a sum may well be
 /// small.
 static constexpr double minStepsOfSubrange = 16, minStepsOfTerm = 4;
-/// How far from zero a divisor must stay.
-static constexpr double minStepsFromSingularity = 16;
 
 namespace {
 class Guard {
@@ -33,10 +32,8 @@ public:
 
   void checkLayer(nn::WeightedOpInterface layer);
   void checkSubranges(Operation *op);
-  void checkSingularities(Operation *op);
+  void checkExactOperands(Operation *op);
   void checkOutliers();
-  void checkIndexComputations(ModuleOp module);
-  void spread(ModuleOp module);
 
   /// Why each of these values must not be rounded with static parameters.
   DenseMap<Value, std::string> sensitive;
@@ -56,8 +53,48 @@ private:
   Summaries &summaries;
   /// Inputs of layers, whose weights have told whether rounding harms them.
   DenseSet<Value> weighed;
+  /// Those that `checkExactOperands` has seen.
+  DenseSet<Value> exact;
 };
 } // namespace
+
+/// The static op that makes `value`, which then never exists in float; or null.
+static Operation *findStaticProducer(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<nn::ClampOpInterface>(op))
+    if (Operation *before = op->getOperand(0).getDefiningOp();
+        before && nn::getAbsorbedClamp(before) == op)
+      op = before;
+  bool isStatic =
+      op && op->getNumOperands() != 0 &&
+      !op->hasAttr(QuantPatternDialect::FloatResultAttrHelper::getNameStr()) &&
+      !op->hasAttr(QuantPatternDialect::KeepFloatAttrHelper::getNameStr()) &&
+      llvm::all_of(nn::getDataUses(op), [](OpOperand &use) {
+        return use.get().getDefiningOp<DequantizeOp>() != nullptr;
+      });
+  return isStatic ? op : nullptr;
+}
+
+/// A recipe leaves such operands in float anyway. A qconfig that is spelled out
+/// would round a divisor to zero, or an index to another.
+void Guard::checkExactOperands(Operation *op) {
+  if (!nn::has<nn::Primitive, nn::Singular>(op))
+    return;
+  SmallVector<Value> pending(op->getOperands());
+  while (!pending.empty()) {
+    Value value = getUnrounded(pending.pop_back_val());
+    if (!exact.insert(value).second)
+      continue;
+    if (findStaticProducer(value) && summaries.contains(value))
+      sensitive.try_emplace(value,
+                            llvm::formatv("'{0}' would magnify its rounding",
+                                          nn::getLayerName(op)));
+    auto producer = value.getDefiningOp<nn::LayerOpInterface>();
+    if (producer && !isa<nn::WeightedOpInterface>(*producer) &&
+        !nn::has<nn::Activation, nn::Normalizing>(producer))
+      llvm::append_range(pending, producer->getOperands());
+  }
+}
 
 void Guard::checkLayer(nn::WeightedOpInterface layer) {
   Value value = getUnrounded(layer.getInput());
@@ -67,21 +104,17 @@ void Guard::checkLayer(nn::WeightedOpInterface layer) {
   if (!weights || !input)
     return;
   weighed.insert(value);
-  double decibels = 10 * std::log10(estimateSqnr(*weights, *input));
-  if (decibels >= minDecibels || std::isnan(decibels))
-    return;
-
-  std::string reason = llvm::formatv(
-      "one scale for all of '{0}' would leave '{1}' only {2:f0} dB",
-      input->name, nn::getLayerName(layer), decibels);
-  Value equalized = equalizeInput(*weights, summaries);
-  weighed.insert(equalized);
-  // A conv has no finer form than the static one, as a linear has by token.
-  bool isConv = isa<nn::ConvOp>(layer);
-  if (equalized || !isConv)
-    sensitive.try_emplace(value, reason);
-  if (equalized && !isConv)
-    sensitive.try_emplace(equalized, reason);
+  Noise noise(*weights, *input);
+  bool isDepthwise = nn::isDepthwiseConv(layer);
+  double decibels = -10 * std::log10(isDepthwise ? noise.ofInputByChannel()
+                                                 : noise.ofInput());
+  bool isFree =
+      isDepthwise || (nn::worksByToken(layer) && !findStaticProducer(value));
+  if (decibels < (isFree ? minDecibelsIfFree : minDecibels))
+    sensitive.try_emplace(
+        value, llvm::formatv("{0} of '{1}' would leave '{2}' only {3:f0} dB",
+                             isDepthwise ? "the outliers" : "one scale for all",
+                             input->name, nn::getLayerName(layer), decibels));
 }
 
 void Guard::checkSubrange(Value subrange, Value whole, double minSteps) {
@@ -104,17 +137,6 @@ void Guard::checkSubranges(Operation *op) {
                                               : minStepsOfSubrange);
   if (nn::has<nn::KeepsSubrange>(op))
     checkSubrange(op->getResult(0), op->getOperand(0), minStepsOfSubrange);
-}
-
-void Guard::checkSingularities(Operation *op) {
-  for (Value operand : findSingularOperands(op))
-    if (const Summary *summary = find(operand);
-        summary &&
-        summary->least < minStepsFromSingularity * summary->getStep())
-      sensitive.try_emplace(
-          operand, llvm::formatv("rounding '{0}' could give a zero, "
-                                 "which a later op turns into infinity",
-                                 summary->name));
 }
 
 /// Whether `value` only goes into sound values, for which its steps are fine
@@ -163,39 +185,6 @@ void Guard::checkOutliers() {
   }
 }
 
-/// The least error changes an index by one, and so reads another element.
-void Guard::checkIndexComputations(ModuleOp module) {
-  for (Value value : findIndexComputations(module))
-    if (const auto *found = summaries.find(value);
-        found != summaries.end() && isa<OpResult>(value))
-      sensitive.try_emplace(
-          value, llvm::formatv("rounding '{0}' could change an index that is "
-                               "computed from it",
-                               found->second.name));
-}
-
-/// An op that takes one tensor and no weight has the same uneven elements on
-/// both of its sides.
-void Guard::spread(ModuleOp module) {
-  SmallVector<Operation *> ops;
-  module.walk([&](nn::LayerOpInterface op) {
-    if (!isa<nn::WeightedOpInterface>(*op))
-      ops.push_back(op);
-  });
-  auto pass = [&](Value from, Value to) {
-    if (std::string reason = sensitive.lookup(getUnrounded(from));
-        !reason.empty())
-      sensitive.try_emplace(getUnrounded(to), std::move(reason));
-  };
-  for (Operation *op : llvm::reverse(ops))
-    if (op->getNumOperands() == 1 && !nn::has<nn::Normalizing>(op))
-      pass(op->getResult(0), op->getOperand(0));
-  for (Operation *op : ops)
-    if (op->hasTrait<nn::DataMovement>())
-      for (Value operand : op->getOperands())
-        pass(operand, op->getResult(0));
-}
-
 namespace {
 struct QuantGuardPass : quant_pattern::impl::QuantGuardBase<QuantGuardPass> {
   void runOnOperation() override {
@@ -209,18 +198,15 @@ struct QuantGuardPass : quant_pattern::impl::QuantGuardBase<QuantGuardPass> {
         guard.checkLayer(layer);
       else
         guard.checkSubranges(op);
-      guard.checkSingularities(op);
+      guard.checkExactOperands(op);
     });
     guard.checkOutliers();
-    guard.checkIndexComputations(module);
     if (guard.sensitive.empty())
       return markAllAnalysesPreserved();
 
-    guard.spread(module);
     for (auto &[value, summary] : summaries)
       summary.sensitive = guard.sensitive.lookup(value);
     writeSummaries(module, summaries);
-    nn::eraseDeadOps(module);
   }
 };
 } // namespace

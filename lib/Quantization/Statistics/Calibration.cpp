@@ -32,10 +32,10 @@ llvm::Expected<Interval> quant_pattern::getCalibratedRange(
   for (StringRef name : names) {
     auto found = all->values.find(name);
     if (found == all->values.end())
-      return makeError(
-          "'{0}' saw no data during calibration; was the model "
-          "calibrated with it quantized, and is its function called?",
-          name);
+      return makeError("'{0}' saw no data during calibration; was the model "
+                       "calibrated with it quantized, is its function called, "
+                       "and is it ever finite?",
+                       name);
     const ValueStatistics &seen = found->second;
     // Statistics without counts give ranges that have been chosen already.
     if (observer.getMethod() != ObserverMethod::MovingAverage ||

@@ -2,6 +2,7 @@
 
 #include "Quantization/Analysis/Channels.h"
 #include "Quantization/Prepare/RemoveQDQ.h"
+#include "Quantization/Prepare/Rules.h"
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 #include "qopt/Quantization/Passes.h"
 
@@ -30,25 +31,48 @@ bool quant_pattern::needsCalibration(ModuleOp module) {
       .wasInterrupted();
 }
 
+bool quant_pattern::usesCalibration(ModuleOp module) {
+  return needsCalibration(module) || module
+                                         .walk([](ChooseQParamsOp op) {
+                                           return op.getKey()
+                                                      ? WalkResult::interrupt()
+                                                      : WalkResult::advance();
+                                         })
+                                         .wasInterrupted();
+}
+
+static bool isNextToLayer(Value value) {
+  auto isLayer = llvm::IsaPred<nn::WeightedOpInterface>;
+  Operation *producer = value.getDefiningOp();
+  return (producer && isLayer(producer)) ||
+         llvm::any_of(value.getUsers(), isLayer);
+}
+
 namespace {
 struct QuantInsertObservePass
     : quant_pattern::impl::QuantInsertObserveBase<QuantInsertObservePass> {
   using Base::Base;
 
   void runOnOperation() override {
+    auto &rules = getAnalysis<Rules>();
+    if (failed(rules.update()))
+      return signalPassFailure();
     // A value that is quantized in two ways is observed once.
+    DenseSet<Value> inStaticPairs;
     DenseMap<std::pair<Value, StringRef>, ObserveOp> observed;
     auto insertObserve = [&](QuantizeOp quantize, ObserverOp observer) {
       if (!observe)
         return;
       OpBuilder builder(quantize);
-      StringRef name =
-          quantize.getScale().getDefiningOp<QParamsOp>().getValueName();
+      StringRef name = getValueName(quantize);
       ObserveOp &op = observed[{quantize.getInput(), name}];
       if (!op)
         op = ObserveOp::create(builder, quantize.getLoc(), name,
                                quantize.getInput(), /*rate=*/nullptr,
-                               /*axis=*/nullptr);
+                               /*axis=*/nullptr, /*is_optional=*/false);
+      if (!observer)
+        return;
+      inStaticPairs.insert(quantize.getInput());
       if (observer.getMethod() == ObserverMethod::MovingAverage)
         op.setRateAttr(
             builder.getF32FloatAttr(observer.getArguments().front()));
@@ -59,10 +83,16 @@ struct QuantInsertObservePass
     if (observed.empty())
       return;
     Channels channels(getOperation());
-    for (ObserveOp op : llvm::make_second_range(observed))
-      if (auto found = channels.axes.find(op.getInput());
-          found != channels.axes.end())
+    // A mask on its way to a softmax will stay in float, infinite or not.
+    bool willSpare = rules.backend.guardsAccuracy &&
+                     rules.config.getRules().front().qconfig.isRecipe();
+    for (ObserveOp op : llvm::make_second_range(observed)) {
+      Value value = op.getInput();
+      if (auto found = channels.axes.find(value); found != channels.axes.end())
         op.setAxis(found->second);
+      op.setIsOptional(!inStaticPairs.contains(value) ||
+                       (willSpare && !isNextToLayer(value)));
+    }
   }
 };
 } // namespace

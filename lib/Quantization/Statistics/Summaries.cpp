@@ -37,7 +37,6 @@ Summaries quant_pattern::readSummaries(ModuleOp module) {
     summary = {op.getKey().str(),
                {op.getRange()[0], op.getRange()[1]},
                op.getTypical().convertToFloat(),
-               op.getLeast().convertToFloat(),
                {},
                op.getSensitive().value_or("").str()};
     for (ArrayRef<float> rest = op.getChannels(); !rest.empty();
@@ -60,12 +59,12 @@ void quant_pattern::writeSummaries(ModuleOp module,
     for (auto [min, max, mean, meanSquare] : summary.channels)
       channels.append({min, max, mean, meanSquare});
     b.setInsertionPointAfterValue(value);
-    SummaryOp::create(
-        b, value.getLoc(), summary.name, value,
-        {summary.range.min, summary.range.max}, APFloat(summary.typical),
-        APFloat(summary.least), channels,
-        summary.sensitive.empty() ? nullptr
-                                  : b.getStringAttr(summary.sensitive));
+    SummaryOp::create(b, value.getLoc(), summary.name, value,
+                      {summary.range.min, summary.range.max},
+                      APFloat(summary.typical), channels,
+                      summary.sensitive.empty()
+                          ? nullptr
+                          : b.getStringAttr(summary.sensitive));
   }
 }
 

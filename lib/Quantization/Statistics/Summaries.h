@@ -29,8 +29,6 @@ struct Summary {
   /// The median magnitude of the elements that are not next to zero; 0 if
   /// unknown.
   float typical = 0;
-  /// The least magnitude of all.
-  float least = 0;
   /// Empty if they are unknown.
   std::vector<ChannelStatistics> channels;
   /// Why it must not be rounded with static parameters; empty if it may.

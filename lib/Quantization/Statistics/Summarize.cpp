@@ -34,42 +34,39 @@ static float findMedianMagnitude(const ValueStatistics &seen, double least) {
   return 0;
 }
 
-static float findLeastMagnitude(const ValueStatistics &seen) {
-  uint32_t least = 0x7fff;
-  for (uint32_t bin : llvm::make_first_range(seen.histogram))
-    least = std::min(least, bin & 0x7fff);
-  return llvm::bit_cast<float>(least << 16);
-}
-
 /// A value whose range is fixed, or comes from training, is known by its name
 /// alone.
-static Summaries summarize(ModuleOp module, const Statistics &statistics) {
+static Summaries summarize(ModuleOp module, const Statistics &statistics,
+                           bool trustsMeans) {
   Summaries summaries;
   Channels channels(module);
   SymbolTableCollection symbols;
   module.walk([&](QuantizeOp op) {
-    auto params = op.getScale().getDefiningOp<QParamsOp>();
     Value value = getUnrounded(op.getInput());
-    if (!params || matchConstant(value))
+    StringRef name = getValueName(op);
+    if (name.empty() || matchConstant(value))
       return;
     auto [entry, isNew] = summaries.try_emplace(value);
     Summary &summary = entry->second;
-    summary.name = params.getValueName();
+    summary.name = name;
     ObserverOp observer = getCalibratedObserver(op, symbols);
     auto seen = statistics.values.find(summary.name);
-    if (!observer || seen == statistics.values.end() ||
+    bool isDynamic = op.getScale().getDefiningOp<ChooseQParamsOp>() != nullptr;
+    if ((!observer && !isDynamic) || seen == statistics.values.end() ||
         seen->second.histogram.empty())
       return summary.channels.clear();
     // Binding reports the error.
-    auto range = llvm::expectedToOptional(
-        getCalibratedRange(observer, {summary.name}, &statistics));
+    std::optional<Interval> range =
+        Interval{seen->second.min, seen->second.max};
+    if (observer)
+      range = llvm::expectedToOptional(
+          getCalibratedRange(observer, {summary.name}, &statistics));
     if (!range || !isNew)
       return;
     summary.range = *range;
     // Channels that training has switched off are as good as zero.
     summary.typical =
         findMedianMagnitude(seen->second, summary.getStep() * 0x1p-14);
-    summary.least = findLeastMagnitude(seen->second);
     auto axis = channels.axes.find(value);
     if (axis == channels.axes.end() ||
         getShape(value)[axis->second] !=
@@ -77,8 +74,10 @@ static Summaries summarize(ModuleOp module, const Statistics &statistics) {
       return;
     auto count = static_cast<double>(seen->second.channelCount);
     for (auto [min, max, sum, sumOfSquares] : seen->second.channels)
-      summary.channels.push_back({min, max, static_cast<float>(sum / count),
-                                  static_cast<float>(sumOfSquares / count)});
+      summary.channels.push_back(
+          {min, max,
+           trustsMeans || !isDynamic ? static_cast<float>(sum / count) : 0,
+           static_cast<float>(sumOfSquares / count)});
   });
   return summaries;
 }
@@ -93,7 +92,12 @@ struct QuantSummarizePass
     const Statistics *statistics = getAnalysis<Calibration>().statistics.get();
     if (!statistics || !rules.backend.guardsAccuracy)
       return markAllAnalysesPreserved();
-    writeSummaries(getOperation(), summarize(getOperation(), *statistics));
+    // A dynamic recipe may have seen no more than an example of noise, whose
+    // means would spoil the biases.
+    bool trustsMeans =
+        !rules.config.getRules().front().qconfig.activation.dynamic;
+    writeSummaries(getOperation(),
+                   summarize(getOperation(), *statistics, trustsMeans));
   }
 };
 } // namespace

@@ -120,9 +120,10 @@ void Context::runStep(const StepT &step, Layout &layout, Layout::Step &laidOut,
     return checkRange(*entry, *model->plan.range_checks[step.index], step.layer,
                       buffers[0], count, inputs);
   case Action::Observe:
-    if (!observers[step.index].observe(static_cast<const float *>(buffers[0]),
-                                       count, step.channels,
-                                       layout.sizes[step.channel_run]))
+    if (!observers[step.index].observe(
+            static_cast<const float *>(buffers[0]), count, step.channels,
+            layout.sizes[step.channel_run],
+            model->plan.observers[step.index]->is_optional))
       throw std::runtime_error(
           "'" + observers[step.index].name +
           "' holds NaN or infinity; check the data, or keep the ops "

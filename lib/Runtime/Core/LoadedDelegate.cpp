@@ -3,6 +3,7 @@
 #include "LoadedDelegate.h"
 #include "Runtime/Kernels/Generic/Gemm.h"
 #include "Runtime/Kernels/Generic/Mean.h"
+#include "Runtime/Xnnpack/FloatResult.h"
 #include "Runtime/Xnnpack/Subgraph.h"
 
 using namespace qopt_plan;
@@ -17,8 +18,7 @@ size_t SizedDelegate::getBuffer(uint32_t value) const {
 
 bool qopt_runtime::runsOwnKernel(const Model &model, const StepT &step) {
   if (step.action == Action::RunGemm)
-    return Gemm::hasKernel(model.instructionSet,
-                           *model.plan.delegates[step.index]->nodes.back());
+    return model.instructionSet != InstructionSet::None;
   if (step.action == Action::RunMean)
     return step.is_required || !hasInt8Mean();
   return step.action == Action::Attend;
@@ -52,7 +52,8 @@ LoadedDelegate::load(const StepT &step, const Sizes &sizes, Engine &engine) {
 
   std::scoped_lock lock(model.packedWeights.mutex);
   if (!runsOwnKernel(model, step))
-    return loadSubgraph(sized, engine);
+    return hasFloatResult(delegate) ? loadFloatResult(sized, engine)
+                                    : loadSubgraph(sized, engine);
   if (step.action == Action::RunGemm)
     return loadGemms(sized, engine);
   return std::make_unique<Mean>(sized);

@@ -202,7 +202,7 @@ static void takeCounts(uint64_t *histogram,
 }
 
 bool Observer::observe(const float *values, size_t count, size_t width,
-                       size_t run) {
+                       size_t run, bool skipsInfinity) {
   if (count == 0)
     return true;
   // Between calls it holds zeros.
@@ -229,7 +229,11 @@ bool Observer::observe(const float *values, size_t count, size_t width,
     seen.channels = measureChannels(values, count, width, run);
     seen.channelCount = count / width;
   }
-  return std::isfinite(seen.least) && std::isfinite(seen.greatest);
+  if (std::isfinite(seen.least) && std::isfinite(seen.greatest))
+    return true;
+  bool hasNaN = std::isnan(seen.least) || std::isnan(seen.greatest);
+  sightings.pop_back();
+  return skipsInfinity && !hasNaN;
 }
 
 void Observer::commitRun() {

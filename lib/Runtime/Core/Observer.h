@@ -17,9 +17,11 @@ struct Observer : Observation {
   /// Drops what a run that failed has seen, since its batch may come again.
   void beginRun() { sightings.clear(); }
 
-  /// Returns false if a value is NaN or infinite. The values take turns among
-  /// `width` channels, `run` of them at a time.
-  bool observe(const float *values, size_t count, size_t width, size_t run);
+  /// Returns false if a value is NaN or infinite, but with `skipsInfinity` only
+  /// leaves such a tensor out. The values take turns among `width` channels,
+  /// `run` of them at a time.
+  bool observe(const float *values, size_t count, size_t width, size_t run,
+               bool skipsInfinity);
 
   /// Adds what this run has seen to the observation.
   void commitRun();

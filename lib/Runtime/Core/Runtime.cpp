@@ -230,6 +230,14 @@ qopt_runtime::listLayersOnOwnKernels(const QoptModel *model) {
   return layers;
 }
 
+bool qopt_runtime::hasState(const QoptModel *model) {
+  const auto &buffers = model->shared->plan.buffers;
+  return std::any_of(buffers.begin(), buffers.end(), [](const auto &buffer) {
+    return buffer.space() == qopt_plan::Space::State ||
+           buffer.space() == qopt_plan::Space::ZeroState;
+  });
+}
+
 size_t qopt_runtime::countPackedWeights(const QoptModel *model) {
   std::scoped_lock lock(model->shared->packedWeights.mutex);
   return model->shared->packedWeights.getCount();

@@ -29,14 +29,16 @@ static bool canMultiply(Operator op, const Values &inputs,
     return false;
   const ValueT &input = *inputs[0], &filter = *inputs[1];
   bool isLinear = op == Operator::FullyConnected,
-       isStatic = input.type == ValueType::Int8;
+       isStatic = input.type == ValueType::Int8,
+       hasByteResult = result.type == ValueType::Int8;
   bool mayVary = isLinear && filter.type == ValueType::Float;
-  if (inputs.size() == 3 && (inputs[2]->type != (isStatic ? ValueType::BiasInt32
-                                                          : ValueType::Float) ||
-                             (inputs[2]->data < 0 && !mayVary)))
+  if (inputs.size() == 3 &&
+      (inputs[2]->type !=
+           (hasByteResult ? ValueType::BiasInt32 : ValueType::Float) ||
+       (inputs[2]->data < 0 && !mayVary)))
     return false;
   if ((filter.data < 0 && !mayVary) || !isActivation(result) ||
-      (result.type == ValueType::Int8) != isStatic)
+      (hasByteResult && !isStatic))
     return false;
 
   bool hasBytes = filter.type == ValueType::FilterInt8,

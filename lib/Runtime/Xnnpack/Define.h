@@ -8,6 +8,9 @@
 
 namespace qopt_runtime {
 
+/// Throws unless `status` is a success. `action` completes "failed to".
+void check(xnn_status status, const char *action);
+
 /// Defines values, and holds what XNNPACK reads of them until it has created
 /// its operators.
 class ValueDefiner {

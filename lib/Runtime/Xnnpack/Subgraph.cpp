@@ -20,7 +20,7 @@ static_assert(XNN_EXTRA_QUANTIZATION_PARAMS >= 15,
 /// flag.
 static constexpr uint32_t noOperatorFusion = 0x80000000;
 
-static void check(xnn_status status, const char *action) {
+void qopt_runtime::check(xnn_status status, const char *action) {
   if (status == xnn_status_out_of_memory)
     throw std::bad_alloc();
   if (status != xnn_status_success)

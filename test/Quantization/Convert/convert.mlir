@@ -12,7 +12,8 @@
 
 // G12: this order checks the limits again. An add whose scales are too far
 // apart runs in float.
-// RUN: qopt-opt %t/add.mlir --quant-prepare --xnn-partition --quant-convert=statistics={%t/far.json} \
+// RUN: qopt-opt %t/add.mlir --quant-prepare --xnn-partition \
+// RUN:   --quant-convert=statistics={%t/far.json}" guard=false" \
 // RUN:   --remarks-filter=xnn-partition -o /dev/null 2>&1 | FileCheck %s --check-prefix=AGAIN
 // AGAIN: [Passed] Delegated {{.*}} Precision=int8-static
 // AGAIN: [Missed] Delegated {{.*}} Precision=fp32, {{.*}} outside XNNPACK's [2^-10, 2^8)

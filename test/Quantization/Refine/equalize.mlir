@@ -9,11 +9,11 @@
 // BEFORE:      summary "act.out" {{.*}} channels [0.0{{.*}}, 1.562500e-02,
 // BEFORE:      dense<{{\[\[}}1.0{{.*}}, 6.400000e+01]]>
 
-// It is scaled up by 32 across the relu, which leaves a margin for other data.
+// It is scaled up by 64 / 1.5 across the relu, which leaves a margin for other data.
 // The weight that reads it is scaled down, and the summary follows.
-// CHECK: dense<{{\[\[}}1.0{{.*}}, 0.0{{.*}}], [0.0{{.*}}, {{0.49999[0-9]*|5.0+e-01}}]]>
-// CHECK: summary "act.out" {{.*}} channels [{{.*}}, {{4.99999.e-01|5.0+e-01}},
-// CHECK: dense<{{\[\[}}1.0{{.*}}, 2.00000{{.*}}]]>
+// CHECK: dense<{{\[\[}}1.0{{.*}}, 0.0{{.*}}], [0.0{{.*}}, {{0.66666[0-9]*}}]]>
+// CHECK: summary "act.out" {{.*}} channels [{{.*}}, {{6.6666..e-01|0.66666[0-9]*}},
+// CHECK: dense<{{\[\[}}1.0{{.*}}, 1.50000{{.*}}]]>
 
 //--- model.mlir
 !row = tensor<1x2xf32>

@@ -1,7 +1,9 @@
 """`qopt.analyze`, its page, and `qopt.tune`."""
 
+import html
 import json
 import os
+import re
 import subprocess
 from html.parser import HTMLParser
 
@@ -14,6 +16,8 @@ import qopt
 from harness import Net, column, draw
 from metrics import sqnr_db
 from qopt.cli.commands import main
+
+pytestmark = pytest.mark.usefixtures("one_thread")
 
 
 class Block(nn.Module):
@@ -126,7 +130,7 @@ def test_a_browser_shows_names_as_text(tmp_path):
     name = """</th></svg><b title="x">bold & 'ünï'</b><script>document = 1</script>"""
     model, batches = nn.Sequential(nn.Linear(8, 8)), draw(*[(4, 8)] * 4)
     model.add_module("last", nn.Linear(8, 2))
-    analysis = qopt.analyze(model, batches[0], calibration=batches)
+    analysis = qopt.analyze(model, batches[0], calibration=batches, guard=False)
     renamed = json.dumps(analysis.to_dict()).replace('"last"', json.dumps(name))
     qopt.Analysis(json.loads(renamed)).save(tmp_path / "page.html")
 
@@ -144,6 +148,16 @@ def test_a_browser_shows_names_as_text(tmp_path):
     assert (page.tags.count("figure"), page.tags.count("circle")) == (2, 2)
     assert not {"b", "script", "link", "img"} & set(page.tags)
     assert not {"src", "href"} & page.attributes
+
+
+def test_the_page_has_each_reason_whole(tmp_path):
+    model, batches = make_stream()
+    analysis = qopt.analyze(model, batches[0], calibration=batches)
+    analysis.save(tmp_path / "page.html")
+    reasons = {row["reason"] for row in analysis.to_dict()["layers"]} - {None}
+    listed = re.findall("<li [^>]*>(.*?)</li>", (tmp_path / "page.html").read_text())
+    assert reasons
+    assert sorted(map(html.unescape, listed)) == sorted(reasons)
 
 
 def test_the_page_calls_an_exact_result_so(tmp_path):
@@ -208,7 +222,7 @@ def test_a_budget_that_the_recipe_keeps_changes_nothing():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"min_sqnr_db": 300}, "the budget cannot be met: it needs 300, and even float gives"),
+        ({"min_sqnr_db": 300}, "the budget cannot be met: even float does not keep 300"),
         ({}, "give one budget"),
         ({"min_sqnr_db": 20, "max_drop": 1}, "give one budget"),
         ({"min_sqnr_db": "high"}, "must be a number"),

@@ -60,7 +60,7 @@ def fast(model, batches):
 )
 def test_report(model, batches, kernels, engine, lines, monkeypatch):
     monkeypatch.setenv("QOPT_KERNELS", kernels)
-    fast = qopt.compile(model, batches[0], calibration=batches)
+    fast = qopt.compile(model, batches[0], calibration=batches, guard=False)
     report = fast.report.to_dict()
     assert report["delegates"] == 1
     assert report["ops"][0] == {
@@ -82,7 +82,9 @@ def test_report(model, batches, kernels, engine, lines, monkeypatch):
         "  1 op, 0.0% of the MACs: 1",
         "In float: its input is not quantized",
         "  1 op, 0.0% of the MACs: 2",
-        f"SQNR against float: {report['outputs'][0]['sqnr_db']} dB",
+        "SQNR against float: {sqnr_db:.1f} dB (score {score_db:.1f} dB)".format(
+            **report["outputs"][0]
+        ),
     ]
 
 

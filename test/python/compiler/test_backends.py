@@ -148,7 +148,7 @@ def test_one_observer_sees_all_inputs_of_a_cat(order):
     model = Net(body, small=nn.Conv2d(4, 4, 1), large=nn.Conv2d(4, 4, 1))
     model.large.weight.mul_(4)
     batches = [draw(SHAPE) for _ in range(8)]
-    fast = qopt.compile(model, batches[0], calibration=batches)
+    fast = qopt.compile(model, batches[0], calibration=batches, guard=False)
     assert set(column(fast, "precision").values()) == {"int8-static"}
     assert_close_db(model(*batches[0]), fast(*batches[0]), 36)
 

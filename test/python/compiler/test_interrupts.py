@@ -37,7 +37,7 @@ def interrupted_within(caller):
 def test_while_weights_are_quantized():
     model, (x,) = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(64))), draw((1, 1024))
     prepared = qopt.prepare(model, (x,), "int4-dynamic")
-    with interrupted_within("bind"):
+    with interrupted_within("repair"):
         qopt.convert(prepared)
     assert torch.equal(qopt.convert(prepared)(x), qopt.compile(model, (x,), "int4-dynamic")(x))
 
@@ -48,7 +48,7 @@ def test_while_host_code_is_compiled():
             x = x.sin().cumsum(1)[:, 1:]
         return x
 
-    with interrupted_within("finish"):
+    with interrupted_within("repair"):
         qopt.compile(function(body), draw((4, 500)), "fp32")
 
 

@@ -21,7 +21,7 @@ WIDE = {
 def check(make, recipe, floor, reference_floor):
     model, shapes = make()
     inputs = draw(*shapes)
-    stages = Stages(model, [inputs], recipe)
+    stages = Stages(model, [inputs], recipe, guard=False)
     assert_close_db(model(*inputs), stages.delegated(*inputs), floor)
     assert_close_db(stages.reference(*inputs), stages.delegated(*inputs), reference_floor)
     return {(op["precision"], op["delegate"]) for op in stages.report["ops"]}

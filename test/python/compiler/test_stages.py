@@ -24,7 +24,11 @@ SOURCES = {
 def choose(activation, batches):
     """The scale and the zero point of the input, in i8."""
     stages = Stages(
-        function(lambda x: x + x), [(x,) for x in batches], qopt.Config(activation), plain=True
+        function(lambda x: x + x),
+        [(x,) for x in batches],
+        qopt.Config(activation),
+        guard=False,
+        refine=False,
     )
     return stages.activation_qparams()[0]
 
@@ -59,7 +63,7 @@ def test_range_observers_choose_as_torchs_do(size, source, factory, tolerance):
     batches = [SOURCES[source](size) * (1 + index % 3) for index in range(6)]
     if factory is ao.default_fixed_qparams_range_neg1to1_observer:
         config = qopt.Config(ao.QConfig(factory, ao.default_weight_observer))
-        stages = Stages(nn.Tanh(), [(x,) for x in batches], config, plain=True)
+        stages = Stages(nn.Tanh(), [(x,) for x in batches], config, guard=False, refine=False)
         scale, zero = stages.activation_qparams()[-1]
     else:
         scale, zero = choose(ao.QConfig(factory, ao.default_weight_observer), batches)
@@ -203,8 +207,8 @@ def test_what_convert_refuses(model, batches):
 @pytest.mark.parametrize("bad", [torch.nan, -torch.inf])
 def test_one_bad_value_among_many_is_found_and_loses_nothing(bad, tmp_path):
     """S4"""
-    (x,) = draw((300_000,))
-    prepared = qopt.prepare(function(lambda x: x * 2), (x,), calibration=[x, x])
+    (x,), config = draw((300_000,)), qopt.Config({"activation": {"type": "u8"}})
+    prepared = qopt.prepare(function(lambda x: x * 2), (x,), config, [x, x])
     with pytest.raises(qopt.Error, match="batch 2: 'input0' holds NaN or infinity"):
         prepared(x.index_fill(0, torch.tensor(123_457), bad))
     prepared.statistics.save(tmp_path / "statistics")

@@ -68,6 +68,40 @@ def test_a_conv_has_the_same_bits(compile_both, kind, arguments, shape, threads,
         assert torch.equal(theirs(given), ours(given))
 
 
+TRANSPOSED = [
+    (nn.ConvTranspose2d, (6, 9, 3, 2, 1, 1), (2, 6, 5, 4)),
+    (nn.ConvTranspose2d, (8, 12, (2, 3), 1, 0, 0, 2), (3, 8, 4, 4)),
+    (nn.ConvTranspose1d, (4, 4, 4, 2, 1, 0, 4), (2, 4, 9)),
+]
+
+
+@pytest.mark.parametrize("choice", ["xnnpack", "avx2", "avx512_vnni"])
+@pytest.mark.parametrize(
+    ("kind", "arguments", "shape"), [*CONVS, *TRANSPOSED, (nn.Linear, (70, 19), (2, 9, 70))]
+)
+def test_a_float_result_is_that_of_the_reference(monkeypatch, choice, kind, arguments, shape):
+    if choice not in ["xnnpack", *FLAGS]:
+        pytest.skip(f"the processor lacks {choice}")
+    monkeypatch.setenv("QOPT_KERNELS", choice)
+    model = nn.Sequential(kind(*arguments), nn.Hardtanh(-0.3, 2))
+    (x,) = draw(shape)
+    stages = Stages(model, [(x,)], threads=3)
+    assert stages.report["ops"][0]["precision"] == "int8-static"
+    assert_close_db(model(x), stages.reference(x)[0], 25)
+    # Where the two round a tie differently, one product changes.
+    for given in (x, 3 * x):
+        assert_close_db(stages.reference(given), stages.delegated(given), 70)
+
+
+@pytest.mark.parametrize(("kind", "shape"), [(nn.Conv1d, (2, 33, 7)), (nn.Conv2d, (3, 33, 5, 4))])
+def test_a_dynamic_pointwise_conv_quantizes_each_pixel(compile_both, kind, shape):
+    model, x = kind(33, 20, 1, bias=False), torch.randn(shape)
+    x[..., 0] *= 1000
+    for fast in compile_both(model, (x,), "int8-dynamic", refine=False):
+        assert fast.report.to_dict()["ops"][0]["precision"] == "int8-dynamic"
+        assert_close_db(model(x)[..., 1:], fast(x)[..., 1:], 35)
+
+
 @pytest.mark.parametrize("channels", [1824, 1856])
 def test_the_greatest_sums_do_not_overflow(compile_both, channels):
     model = nn.Conv2d(channels, 2, 3, bias=False)

@@ -108,7 +108,9 @@ def test_the_greatest_sums_do_not_wrap_around(extremes, processor, monkeypatch):
 def test_a_long_mean_after_a_conv_at_any_size(shape):
     model = Net(lambda m, x: m.conv(x).relu().flatten(2).mean(2), conv=nn.Conv2d(3, 5, 1))
     sizes, example = (({0: Dim.AUTO, 2: Dim.AUTO, 3: Dim.AUTO},),), draw((2, 3, 4, 4))
-    fast = qopt.compile(model, example, calibration=[example] * 2, dynamic_shapes=sizes)
+    fast = qopt.compile(
+        model, example, calibration=[example] * 2, dynamic_shapes=sizes, guard=False
+    )
     assert column(fast, "precision")["mean"] == "int8-static"
     x = example[0][:1, :, :1, :1].expand(shape) * 0.1 + draw(shape)[0] * 0.1 + example[0].mean()
     torch.testing.assert_close(fast(x), model(x), rtol=0, atol=0.03)

@@ -1,5 +1,6 @@
 """Ways to build small models, and to run each stage of them."""
 
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -11,8 +12,7 @@ from torch import nn
 import qopt
 from metrics import sqnr_db
 from qopt._native import Mode
-from qopt.compiler.accuracy import make_report
-from qopt.compiler.stages import Conversion
+from qopt.compiler.conversion import PARTITION_ALL, Conversion
 
 ROOT = Path(__file__).parents[3]
 BIN = Path(qopt.__file__).parents[2] / "bin"
@@ -57,20 +57,19 @@ def as_tuple(outputs):
 
 
 class Stages:
-    """A model compiled as `qopt.compile` does, with its reference graph beside it."""
+    """A model as `qopt.compile` has it before any repair, with its reference graph."""
 
     def __init__(
-        self, model, batches, recipe="int8-static", threads=2, backend="xnnpack", plain=False
+        self, model, batches, recipe="int8-static", threads=2, backend="xnnpack", **options
     ):
         prepared = qopt.prepare(model, batches[0], recipe, threads=threads, backend=backend)
         if prepared._graph.needs_calibration():
             prepared.calibrate(batches)
         self._threads, self._signature = threads, prepared._signature
-        self._graph = prepared._graph.copy()
-        conversion = Conversion(guard=not plain, refine=not plain)
-        conversion.bind(self._graph, prepared)
-        self._graph.partition(conversion.partition)
-        self.report = make_report(self._graph, {}).to_dict()
+        trials = Conversion(**options).start(prepared, threads)
+        self._graph, _ = trials.convert()
+        self._graph.partition(PARTITION_ALL)
+        self.report = json.loads(self._graph.report_json())
 
     def _run(self, mode, inputs):
         executable = self._graph.compile(mode, self._threads)

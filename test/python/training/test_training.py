@@ -13,7 +13,7 @@ import qopt
 from harness import Net, assert_close_db, column, draw, trained
 from metrics import sqnr_db
 from op_cases import ALL, INT8
-from qopt._native import Mode
+from qopt._native import Mode, PartitionOptions, Trials
 from qopt.training.trainable import import_trained
 
 COARSE = {"activation": {"range": [-16, 15]}, "weight": {"range": [-7, 7], "granularity": "tensor"}}
@@ -78,7 +78,8 @@ def test_trains_and_compiles_what_it_learnt(recipe):
     assert torch.equal(actual.argmax(1), labels)
 
     graph, signature, statistics = import_trained(module)
-    graph.convert(statistics, None, guard=False, refine=False)
+    trials = Trials(graph, statistics, False, False, PartitionOptions(), 1, lambda _: None)
+    graph, _ = trials.convert()
     reference = graph.compile(Mode.REFERENCE, 1)
     exact = torch.cat([signature.call(reference.run, [], (row[None],), {}) for row in x])
     assert torch.isclose(expected, exact, atol=1e-4).float().mean() > 0.98

@@ -1,8 +1,8 @@
 //===- BindBuilder.cpp - Building a graph from Python ---------------------===//
 
 #include "Bindings.h"
-#include "Graph.h"
 
+#include "qopt/Driver/Graph.h"
 #include "qopt/Import/ModelBuilder.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"

@@ -1,11 +1,11 @@
 //===- BindProbes.cpp - Looking inside a graph ----------------------------===//
 
 #include "Bindings.h"
-#include "Graph.h"
 #include "Probes.h"
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/NN/Transforms/Vocabulary.h"
+#include "qopt/Driver/Graph.h"
 #include "qopt/Quantization/LayerWeights.h"
 
 #include "llvm/Support/FormatVariadic.h"

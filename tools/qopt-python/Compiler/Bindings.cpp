@@ -1,10 +1,10 @@
 //===- Bindings.cpp - The private module qopt._native ---------------------===//
 
 #include "Bindings.h"
-#include "Graph.h"
 #include "InsertionPoints.h"
 
 #include "qopt/Driver/Executable.h"
+#include "qopt/Driver/Graph.h"
 #include "qopt/Quantization/Passes.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
@@ -19,10 +19,6 @@
 
 using namespace mlir;
 using namespace mlir::qopt;
-
-static std::string formatJSON(const llvm::json::Value &value) {
-  return llvm::formatv("{0}", value);
-}
 
 static void bindSettings(nb::module_ &module) {
   nb::class_<Config>(module, "Config")
@@ -125,25 +121,26 @@ static void bindPasses(nb::class_<Graph> &graph) {
     });
     return rows;
   });
-  graph.def("prepare",
-            [](Graph &self, const Config &config, const Backend &backend) {
-              runInterruptibly([&] { return self.prepare(config, backend); });
-            });
+  graph.def(
+      "prepare",
+      [](Graph &self, const Config &config, const Backend &backend,
+         bool forTraining) {
+        runInterruptibly(
+            [&] { return self.prepare(config, backend, forTraining); });
+      },
+      nb::arg("config"), nb::arg("backend"), nb::arg("for_training"));
   graph.def("needs_calibration", [](Graph &self) {
     return quant_pattern::needsCalibration(self.getModule());
   });
   graph.def("has_observers", [](Graph &self) {
     return quant_pattern::hasObservers(self.getModule());
   });
-  graph.def(
-      "convert",
-      [](Graph &self, const Statistics *statistics, const Config *config,
-         bool guard, bool refine) {
-        return runInterruptibly(
-            [&] { return self.convert(statistics, config, guard, refine); });
-      },
-      nb::arg("statistics").none(), nb::arg("config").none(), nb::arg("guard"),
-      nb::arg("refine"));
+  graph.def("uses_calibration", [](Graph &self) {
+    return quant_pattern::usesCalibration(self.getModule());
+  });
+  graph.def("narrow", [](Graph &self, const Config &config) {
+    runInterruptibly([&] { return self.narrow(config); });
+  });
   graph.def("partition", [](Graph &self, const PartitionOptions &options) {
     runInterruptibly([&] { return self.partition(options); });
   });
@@ -172,16 +169,6 @@ static void bindOutput(nb::class_<Graph> &graph) {
   graph.def("insertion_points_json", [](Graph &self) {
     return formatJSON(describeInsertionPoints(self.getModule()));
   });
-  graph.def("note_engines", [](Graph &self, const Executable &executable) {
-    self.getReport().setLayersOnOwnKernels(
-        qopt_runtime::listLayersOnOwnKernels(executable.getModel()));
-  });
-  graph.def("report_text", [](Graph &self) {
-    std::string text;
-    llvm::raw_string_ostream os(text);
-    self.getReport().print(os);
-    return text;
-  });
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
@@ -206,4 +193,5 @@ NB_MODULE(_native, module) {
   bindOutput(graph);
   bindProbes(graph);
   bindBuilder(module);
+  bindTrials(module);
 }

@@ -9,6 +9,8 @@
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 
 namespace mlir::qopt {
 
@@ -49,9 +51,14 @@ auto runInterruptibly(Work work) {
   return check(std::move(result));
 }
 
+inline std::string formatJSON(const llvm::json::Value &value) {
+  return llvm::formatv("{0}", value);
+}
+
 class Graph;
 
 void bindBuilder(nb::module_ &module);
+void bindTrials(nb::module_ &module);
 void bindProbes(nb::class_<Graph> &graph);
 
 } // namespace mlir::qopt

@@ -19,34 +19,10 @@
 
 using namespace mlir::qopt;
 using namespace qopt_runtime;
-namespace dlpack = nanobind::dlpack;
-
-/// Indexed by `QoptType`.
-static constexpr std::array<dlpack::dtype, 8> dtypes{
-    nb::dtype<float>(),
-    dlpack::dtype{uint8_t(dlpack::dtype_code::Float), 16, 1},
-    nb::dtype<double>(),
-    nb::dtype<bool>(),
-    nb::dtype<int8_t>(),
-    nb::dtype<int16_t>(),
-    nb::dtype<int32_t>(),
-    nb::dtype<int64_t>()};
 
 static void check(bool succeeded) {
   if (!succeeded)
     throw Refusal(qoptLastError());
-}
-
-static std::vector<QoptTensor> view(const std::vector<InputArray> &arrays) {
-  std::vector<QoptTensor> tensors;
-  for (const InputArray &array : arrays) {
-    const auto *type = std::find(dtypes.begin(), dtypes.end(), array.dtype());
-    if (type == dtypes.end())
-      throw Refusal("an input has a type that the runtime lacks");
-    tensors.push_back({nullptr, static_cast<QoptType>(type - dtypes.begin()),
-                       array.ndim(), array.shape_ptr(), array.data()});
-  }
-  return tensors;
 }
 
 namespace {
@@ -146,6 +122,8 @@ NB_MODULE(_native, module) {
            [](const Session &self) { return describe(self.getInputs()); })
       .def("outputs",
            [](const Session &self) { return describe(self.getOutputs()); })
+      .def("has_state",
+           [](const Session &self) { return hasState(self.getModel()); })
       .def("written_inputs", &Session::getWrittenInputs)
       .def("runs", &Session::getNumRuns, WithoutGIL())
       .def(

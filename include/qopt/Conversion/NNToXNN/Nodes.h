@@ -26,6 +26,8 @@ struct Node {
   Value getSource(Value dataOperand) const;
   /// What the node reads at run time.
   SmallVector<Value, 2> getInputs() const;
+  /// Whether it is a dynamic conv that runs as a linear on each pixel.
+  bool isPerPixel() const;
   /// As the report shows it.
   StringRef getPrecisionName() const;
 
@@ -33,7 +35,8 @@ struct Node {
   Operation *root;
   /// The activation after `root`, if it is folded in.
   Operation *clamp = nullptr;
-  /// The `quantize` of the result of a static layer.
+  /// The `quantize` of the result of a static layer. One with a weight may lack
+  /// it.
   Operation *quantize = nullptr;
   Precision precision = Precision::Float;
   bool weightIsInput = false;

@@ -6,88 +6,107 @@
 #include "qopt/Support/Permute.h"
 #include "qopt/Support/Verification.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
-namespace {
-/// The weight and the bias of a layer with the batch norm after it folded in.
-struct FoldedNorm {
-  static std::optional<FoldedNorm> compute(BatchNormOp norm);
+/// Returns whether all products are finite.
+static bool multiply(const float *from, int64_t count, double factor,
+                     float *to) {
+  bool areFinite = true;
+  for (int64_t i = 0; i < count; ++i) {
+    to[i] = static_cast<float>(from[i] * factor);
+    areFinite &= std::isfinite(to[i]);
+  }
+  return areFinite;
+}
 
-  BatchNormOp norm;
-  ElementsAttr weight;
-  std::vector<float> bias;
-};
-} // namespace
-
-std::optional<FoldedNorm> FoldedNorm::compute(BatchNormOp norm) {
-  auto layer = norm.getInput().getDefiningOp<WeightedOpInterface>();
-  if (!layer || !isa<ConvOp, LinearOp>(layer) || !layer->hasOneUse() ||
-      layer.getResultChannelAxis() != 1 ||
-      norm.getInput().getType() != norm.getType())
-    return std::nullopt;
-  llvm::Expected<ChannelAffine> affine = norm.getAffineForm();
-  if (llvm::errorToBool(affine.takeError()))
-    return std::nullopt;
+std::optional<FoldedConstants>
+FoldedConstants::compute(WeightedOpInterface layer,
+                         const ChannelAffine &affine) {
   ElementsAttr old = matchConstant(layer.getWeight());
   auto weight =
       old ? llvm::expectedToOptional(ConstantData::read(old)) : std::nullopt;
-  auto bias = layer.getBias()
-                  ? readFloats(layer.getBias(), getShape(layer.getBias()))
-                  : std::vector<float>(affine->factors.size());
-  if (!weight || !bias)
+  auto channels = static_cast<int64_t>(affine.factors.size());
+  if (!weight || !isa<AddmmOp, ConvOp, LinearOp>(layer) ||
+      layer.getFactors().second != 1 ||
+      (layer.getBias() && getShape(layer.getBias()).size() != 1))
+    return std::nullopt;
+  auto bias = layer.getBias() ? readFloats(layer.getBias(), channels)
+                              : std::vector<float>(channels);
+  if (!bias)
     return std::nullopt;
 
+  FoldedConstants folded{layer, nullptr, std::move(*bias)};
+  for (auto [factor, offset, value] :
+       llvm::zip(affine.factors, affine.offsets, folded.bias)) {
+    value = static_cast<float>(value * factor + offset);
+    folded.areFinite &= std::isfinite(value);
+  }
+  if (llvm::all_of(affine.factors, [](double x) { return x == 1; }))
+    return folded;
   auto type = cast<RankedTensorType>(old.getType());
   const float *from = weight->getValues<float>().data();
-  ElementsAttr scaled = generateElements<float>(type, [&](float *to) {
+  folded.weight = generateElements<float>(type, [&](float *to) {
     forEachRun(type.getShape(), layer.getChannelBlocks(),
                [&](int64_t channel, int64_t begin, int64_t end) {
-                 std::transform(from + begin, from + end, to + begin,
-                                [factor = affine->factors[channel]](float x) {
-                                  return static_cast<float>(x * factor);
-                                });
+                 folded.areFinite &=
+                     multiply(from + begin, end - begin,
+                              affine.factors[channel], to + begin);
                });
   });
-  for (auto [factor, offset, value] :
-       llvm::zip(affine->factors, affine->offsets, *bias))
-    value = static_cast<float>(value * factor + offset);
-  return FoldedNorm{norm, scaled, std::move(*bias)};
+  return folded;
+}
+
+void FoldedConstants::replace(RewriterBase &rewriter, Operation *last) {
+  rewriter.setInsertionPoint(layer);
+  Value newWeight = weight ? deriveConstant(rewriter, layer.getWeight(), weight)
+                           : layer.getWeight();
+  auto type = RankedTensorType::get(static_cast<int64_t>(bias.size()),
+                                    rewriter.getF32Type());
+  Value newBias =
+      createConstant(rewriter, layer.getLoc(), createElements(type, bias));
+  // A rule for the folded op can then still return the layer to float.
+  OriginAttr origin = getOrigin(last);
+  if (!origin || !origin.getCall()) {
+    StringAttr name = rewriter.getStringAttr(getLayerName(last));
+    origin = OriginAttr::get(name.getContext(), name, name, {},
+                             rewriter.getStringAttr(getKind(last)), 0);
+  }
+  setOrigin(newBias.getDefiningOp(), origin);
+  rewriter.modifyOpInPlace(layer, [&] {
+    if (isa<AddmmOp>(layer))
+      layer->setOperands({newBias, layer.getInput(), newWeight});
+    else
+      layer->setOperands({layer.getInput(), newWeight, newBias});
+  });
+  rewriter.replaceOp(last, layer->getResults());
+}
+
+static std::optional<FoldedConstants> computeFold(BatchNormOp norm) {
+  auto layer = norm.getInput().getDefiningOp<WeightedOpInterface>();
+  if (!layer || !layer->hasOneUse() || layer.getResultChannelAxis() != 1 ||
+      norm.getInput().getType() != norm.getType())
+    return std::nullopt;
+  auto affine = llvm::expectedToOptional(norm.getAffineForm());
+  return affine ? FoldedConstants::compute(layer, *affine) : std::nullopt;
 }
 
 LogicalResult nn::foldBatchNorms(RewriterBase &rewriter,
                                  SmallVectorImpl<Operation *> &ops) {
-  SmallVector<FoldedNorm, 1> folds;
+  SmallVector<std::pair<Operation *, FoldedConstants>, 1> folds;
   for (Operation *op :
        llvm::make_filter_range(ops, llvm::IsaPred<BatchNormOp>)) {
-    std::optional<FoldedNorm> folded =
-        FoldedNorm::compute(cast<BatchNormOp>(op));
+    std::optional<FoldedConstants> folded = computeFold(cast<BatchNormOp>(op));
     if (!folded || !llvm::is_contained(ops, op->getOperand(0).getDefiningOp()))
       return failure();
-    folds.push_back(std::move(*folded));
+    folds.emplace_back(op, std::move(*folded));
   }
-
-  for (auto &[norm, weight, bias] : folds) {
-    auto layer = norm.getInput().getDefiningOp<WeightedOpInterface>();
-    rewriter.setInsertionPoint(layer);
-    Value newWeight = deriveConstant(rewriter, layer.getWeight(), weight);
-    Value newBias = createConstant(
-        rewriter, layer.getLoc(),
-        createElements(cast<RankedTensorType>(norm.getBias().getType()), bias));
-    // A rule for the norm can then still return the layer to float.
-    OriginAttr origin = getOrigin(norm);
-    if (!origin || !origin.getCall()) {
-      StringAttr name = rewriter.getStringAttr(getLayerName(norm));
-      origin = OriginAttr::get(name.getContext(), name, name, {},
-                               rewriter.getStringAttr(getKind(norm)), 0);
-    }
-    setOrigin(newBias.getDefiningOp(), origin);
-    rewriter.modifyOpInPlace(layer, [&] {
-      layer->setOperands({layer.getInput(), newWeight, newBias});
-    });
+  for (auto &[norm, folded] : folds) {
     llvm::erase(ops, norm);
-    rewriter.replaceOp(norm, layer->getResults());
+    folded.replace(rewriter, norm);
   }
   return success();
 }

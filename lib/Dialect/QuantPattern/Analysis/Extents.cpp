@@ -230,10 +230,9 @@ Extent Extents::findForLayer(Operation *op) {
   if (nn::has<nn::DataMovement, nn::KeepsMagnitude>(op))
     return all;
   // Each of qopt's other layers makes finite results of finite inputs.
-  bool isKnown =
-      nn::has<nn::PlainArithmetic>(op) ||
-      (isa<nn::NNDialect>(op->getDialect()) && !nn::has<nn::Primitive>(op) &&
-       !isa<nn::SingularityOpInterface>(op));
+  bool isKnown = nn::has<nn::PlainArithmetic>(op) ||
+                 (isa<nn::NNDialect>(op->getDialect()) &&
+                  !nn::has<nn::Primitive, nn::Singular>(op));
   return isKnown ? mayCancel(all) : Extent::NaN;
 }
 

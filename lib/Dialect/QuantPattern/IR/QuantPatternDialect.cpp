@@ -36,7 +36,8 @@ QuantPatternDialect::verifyOperationAttribute(Operation *op,
   if (attr.getName() == getEncodingsAttrHelper().getName() ||
       attr.getName() == getRequantizeAttrHelper().getName())
     return verifyAnnotation(op, attr, op->getResultTypes());
-  if (attr.getName() == getKeepFloatAttrHelper().getName())
+  if (attr.getName() == getKeepFloatAttrHelper().getName() ||
+      attr.getName() == getFloatResultAttrHelper().getName())
     return isa<UnitAttr>(attr.getValue())
                ? success()
                : op->emitError() << attr.getName() << " takes no value";

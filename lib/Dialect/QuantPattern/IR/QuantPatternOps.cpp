@@ -113,3 +113,10 @@ Value quant_pattern::getUnrounded(Value value) {
   }
   return value;
 }
+
+StringRef quant_pattern::getValueName(QuantizeOp op) {
+  if (auto params = op.getScale().getDefiningOp<QParamsOp>())
+    return params.getValueName();
+  auto choose = op.getScale().getDefiningOp<ChooseQParamsOp>();
+  return choose ? choose.getKey().value_or("") : "";
+}

@@ -81,6 +81,8 @@ static Error checkStatic(Operation *op, Value filter, ConstantOp bias,
   if (scales.groups != 1)
     return makeError("XNNPACK takes weights in groups only with dynamic "
                      "activations");
+  if (!isQuantized(op->getResult(0)))
+    return checkAccumulator(filter, nullptr);
   for (float scale : scales.scales)
     if (Error error = checkRatio("input scale x weight scale / result scale",
                                  getScale(op->getOperand(0)) * scale /
@@ -97,10 +99,11 @@ static Error checkWeighted(WeightedOp op) {
   bool isStatic = isQuantized(op.getInput());
   if (isStatic && op.getDynamic())
     return makeError("a dynamic layer needs a float input");
-  if (bias && isStatic && !getElementTypeOrSelf(bias).isSignlessInteger(32))
-    return makeError("a quantized input needs an i32 bias");
-  if (bias && !isStatic && !getElementTypeOrSelf(bias).isF32())
-    return makeError("a float input needs a float bias");
+  bool isRounded = isQuantized(op.getResult());
+  if (bias && isRounded && !getElementTypeOrSelf(bias).isSignlessInteger(32))
+    return makeError("a quantized result needs an i32 bias");
+  if (bias && !isRounded && !getElementTypeOrSelf(bias).isF32())
+    return makeError("a float result needs a float bias");
 
   bool computesInFloat = !isStatic && !op.getDynamic();
   auto biasOp = bias ? bias.getDefiningOp<ConstantOp>() : ConstantOp();

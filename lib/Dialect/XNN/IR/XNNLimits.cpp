@@ -71,12 +71,14 @@ Error NodeOpInterface::checkLimits() {
       return error;
 
   // A filter and a bias have limits of their own.
-  if (isa<ConvolutionOp, DeconvolutionOp, FullyConnectedOp>(op))
+  bool hasFilter = isa<ConvolutionOp, DeconvolutionOp, FullyConnectedOp>(op);
+  if (hasFilter)
     values = {values.front(), result};
+  bool mayMix = isa<ConvertOp>(op) || (hasFilter && !isQuantized(result));
   for (Value value : values) {
     if (Error error = checkActivation(value))
       return error;
-    if (isQuantized(value) != isQuantized(result) && !isa<ConvertOp>(op))
+    if (isQuantized(value) != isQuantized(result) && !mayMix)
       return makeError("XNNPACK cannot mix float and quantized values here");
   }
   if (Error error = checkClamp(op))

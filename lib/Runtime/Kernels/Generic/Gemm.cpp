@@ -16,11 +16,6 @@ static constexpr size_t minRowsOfBlock = 24, maxRowsOfBlock = 132;
 /// More tasks than threads let a thread that is done help a slower one.
 static constexpr size_t tasksOfThread = 8;
 
-bool Gemm::hasKernel(InstructionSet instructions, const NodeT &node) {
-  return instructions == InstructionSet::Avx512Vnni ||
-         (instructions == InstructionSet::Avx2 && node.groups == 1);
-}
-
 static GemmAxis describeAxis(const Window &window, size_t input,
                              size_t output) {
   return {input,
@@ -52,6 +47,8 @@ static const GemmKernel *selectKernel(InstructionSet instructions,
 #ifdef __x86_64__
   if (instructions == InstructionSet::Avx512Vnni)
     return node.groups == 1 ? &vnniDirect : &vnniDepthwise;
+  if (node.groups != 1)
+    return &avx2Depthwise;
   return suitsWinograd(problem) ? &avx2Winograd : &avx2Direct;
 #else
   throw std::logic_error("the runtime has no GEMM kernels for this processor");
@@ -70,14 +67,16 @@ Gemm::Gemm(const SizedDelegate &sized, const NodeT &node, Engine &engine)
                &output = *delegate.values[node.output];
   GemmProblem &p = problem;
   p.isDynamic = input.type == ValueType::DynamicRows;
+  p.hasFloatResult = output.type == ValueType::Float;
+  p.inputScale = input.scale;
   p.inputZero = input.zero_point;
   p.outputZero = output.zero_point;
   auto toLimit = [&](float limit) {
     auto zero = static_cast<float>(output.zero_point);
-    return p.isDynamic ? limit
-                       : std::rint(std::clamp(limit / output.scale + zero,
-                                              -128.0f, 127.0f)) -
-                             zero;
+    return p.hasFloatResult ? limit
+                            : std::rint(std::clamp(limit / output.scale + zero,
+                                                   -128.0f, 127.0f)) -
+                                  zero;
   };
   p.min = toLimit(node.min);
   p.max = toLimit(node.max);
@@ -121,7 +120,7 @@ void Gemm::pack(const SizedDelegate &sized) {
     auto *ownScales = reinterpret_cast<float *>(panel);
     std::fill_n(ownScales, 2 * panelWidth, 0);
     for (size_t i = 0; i < count; ++i)
-      ownScales[i] = p.isDynamic
+      ownScales[i] = p.hasFloatResult
                          ? scales[first + i]
                          : input.scale * scales[first + i] / output.scale;
     if (biases)

@@ -15,9 +15,6 @@ namespace qopt_runtime {
 
 class Gemm {
 public:
-  static bool hasKernel(InstructionSet instructions,
-                        const qopt_plan::NodeT &node);
-
   Gemm(const SizedDelegate &sized, const qopt_plan::NodeT &node,
        Engine &engine);
 

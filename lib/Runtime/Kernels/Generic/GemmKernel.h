@@ -22,10 +22,16 @@ struct GemmAxis {
   size_t input, output, size, stride, dilation, padding;
 };
 
+/// Of a line with its padding.
+static inline size_t countColumns(const GemmAxis &x) {
+  size_t reach = (x.output - 1) * x.stride + (x.size - 1) * x.dilation + 1;
+  return reach > x.padding + x.input ? reach : x.padding + x.input;
+}
+
 /// How a kernel divides its work.
 struct GemmLayout {
   /// A *panel* has the weights of `panelWidth` output channels. It starts with
-  /// a scale for each, and then a bias: a float if the GEMM is dynamic, else
+  /// a scale for each, and then a bias: a float if the result is one, else
   /// an integer. These two sizes must not depend on those of the input.
   size_t panelWidth, panelBytes;
   /// A *row* is the unit of work on the result: one pixel, for most kernels.
@@ -42,9 +48,11 @@ struct GemmLayout {
 struct GemmProblem {
   size_t batch, inChannels, outChannels;
   GemmAxis y, x;
-  /// The input and the result are floats, and each row is quantized as it is
-  /// read.
+  /// The input is in float, and each row is quantized as it is read.
   bool isDynamic;
+  /// That of a dynamic GEMM always is.
+  bool hasFloatResult;
+  float inputScale;
   int32_t inputZero, outputZero;
   /// Of the result; for an integer one, less its zero point.
   float min, max;
@@ -74,7 +82,8 @@ struct GemmKernel {
                    size_t panel);
 };
 
-extern const GemmKernel avx2Direct, avx2Winograd, vnniDirect, vnniDepthwise;
+extern const GemmKernel avx2Depthwise, avx2Direct, avx2Winograd, vnniDirect,
+    vnniDepthwise;
 
 /// Whether `avx2Winograd` can take the place of `avx2Direct`, and is faster.
 bool suitsWinograd(const GemmProblem &problem);

@@ -112,13 +112,13 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
                   p.layout.panelBytes, finish);
   };
   size_t first = block.firstRow;
-  if (!p.isDynamic)
+  if (!p.hasFloatResult)
     return run([=](size_t row, Sums low, Sums high) {
       panel.storeBytes(first + row, low, high);
     });
   run([&](size_t row, Sums low, Sums high) {
     panel.storeFloats(first + row, low, high,
-                      locateParameters(p, block, row).scale);
+                      getParameters(p, block, row).scale);
   });
 }
 

@@ -164,6 +164,15 @@ public:
     }
   }
 
+  /// Either of the two, for an input that is not dynamic.
+  void storeResults(const GemmProblem &problem, size_t pixel, Sums low,
+                    Sums high) const {
+    if (problem.hasFloatResult)
+      storeFloats(pixel, low, high, problem.inputScale);
+    else
+      storeBytes(pixel, low, high);
+  }
+
 private:
   __m256 getScale(size_t half) const {
     return reinterpret_cast<const __m256 *>(header->scales)[half];

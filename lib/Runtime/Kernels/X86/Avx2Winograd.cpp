@@ -187,8 +187,8 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
     for (size_t i = 0; i < 4; ++i)
       if (size_t y = place.y + i / 2, x = place.x + i % 2;
           y < p.y.output && x < p.x.output)
-        panel.storeBytes((place.image * p.y.output + y) * p.x.output + x,
-                         results[i / 2][i % 2][0], results[i / 2][i % 2][1]);
+        panel.storeResults(p, (place.image * p.y.output + y) * p.x.output + x,
+                           results[i / 2][i % 2][0], results[i / 2][i % 2][1]);
   }
 }
 

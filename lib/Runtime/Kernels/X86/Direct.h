@@ -75,7 +75,7 @@ static void gatherWindows(const GemmProblem &p, const GemmBlock &block,
   }
 }
 
-/// Of a row that is quantized dynamically.
+/// How a row of the input is quantized.
 struct RowParameters {
   float scale, zero;
 };
@@ -90,11 +90,18 @@ static inline RowParameters chooseParameters(float low, float high) {
           __builtin_rintf(zero > -128 ? (zero < 127 ? zero : 127) : -128)};
 }
 
-/// They are kept at the end of the gathered row.
+/// Those of a dynamic input are kept at the end of the gathered row.
 static inline RowParameters &
 locateParameters(const GemmProblem &p, const GemmBlock &block, size_t row) {
   return reinterpret_cast<RowParameters *>(block.scratch +
                                            (row + 1) * p.layout.rowStride)[-1];
+}
+
+static inline RowParameters getParameters(const GemmProblem &p,
+                                          const GemmBlock &block, size_t row) {
+  return p.isDynamic
+             ? locateParameters(p, block, row)
+             : RowParameters{p.inputScale, static_cast<float>(p.inputZero)};
 }
 
 /// Calls `quantize` with each row of floats, its length and its place.

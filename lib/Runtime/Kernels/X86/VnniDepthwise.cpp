@@ -11,12 +11,6 @@ using namespace qopt_runtime::vnni;
 /// A *band* is four lines of the window.
 static size_t countBands(const GemmProblem &p) { return divideUp(p.y.size, 4); }
 
-/// Of a line with its padding.
-static size_t countColumns(const GemmAxis &x) {
-  size_t reach = (x.output - 1) * x.stride + (x.size - 1) * x.dilation + 1;
-  return reach > x.padding + x.input ? reach : x.padding + x.input;
-}
-
 /// With room for whole vectors at its end.
 static size_t getBandBytes(const GemmProblem &p) {
   return 4 * (roundUp(countColumns(p.x) * p.inChannels, lanes) + panelWidth);
@@ -95,6 +89,7 @@ static void gather(const GemmProblem &p, const GemmBlock &block) {
   }
 }
 
+template <bool HasFloatResult>
 static void multiply(const GemmProblem &p, const GemmBlock &block,
                      size_t index) {
   const Panel panel(p, block.output, index);
@@ -104,7 +99,12 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
   size_t first = block.firstRow * p.x.output;
   const char *scratch = block.scratch + 4 * index * panelWidth;
   forEachTile(p.x.output, panel.countVectors(), [&](auto tile, size_t left) {
-    tile.forEachRow([&](size_t, auto &sums) { panel.startBytes(sums); });
+    tile.forEachRow([&](size_t, auto &sums) {
+      if constexpr (HasFloatResult)
+        panel.startFloats(sums, p.inputZero);
+      else
+        panel.startBytes(sums);
+    });
     const __m512i *weights = panel.getWeights();
     for (size_t band = 0; band < bands; ++band) {
       const char *quads = scratch + band * bandBytes + left * stride;
@@ -115,10 +115,18 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
         });
     }
     tile.forEachRow([&](size_t pixel, auto &sums) {
-      panel.storeBytes(first + left + pixel, sums);
+      if constexpr (HasFloatResult)
+        panel.storeFloats(first + left + pixel, sums, p.inputScale);
+      else
+        panel.storeBytes(first + left + pixel, sums);
     });
   });
 }
 
+static void multiplyEither(const GemmProblem &p, const GemmBlock &block,
+                           size_t index) {
+  (p.hasFloatResult ? multiply<true> : multiply<false>)(p, block, index);
+}
+
 const GemmKernel qopt_runtime::vnniDepthwise{"vnniDepthwise", layOut, pack,
-                                             gather, multiply};
+                                             gather, multiplyEither};

@@ -106,7 +106,7 @@ static void gather(const GemmProblem &p, const GemmBlock &block) {
     gatherChunks<Bytes64>(p, block);
 }
 
-template <bool IsDynamic>
+template <bool HasFloatResult>
 static void multiply(const GemmProblem &p, const GemmBlock &block,
                      size_t index) {
   const Panel panel(p, block.output, index);
@@ -120,8 +120,8 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
   size_t step = tiles == 1 ? 0 : divideUp(2 * panelWidth, tiles);
   forEachTile(block.rows, panel.countVectors(), [&](auto tile, size_t top) {
     tile.forEachRow([&]([[maybe_unused]] size_t row, auto &sums) {
-      if constexpr (IsDynamic)
-        panel.startFloats(sums, locateParameters(p, block, top + row).zero);
+      if constexpr (HasFloatResult)
+        panel.startFloats(sums, getParameters(p, block, top + row).zero);
       else
         panel.startBytes(sums);
     });
@@ -138,9 +138,9 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
       });
     }
     tile.forEachRow([&](size_t row, auto &sums) {
-      if constexpr (IsDynamic)
+      if constexpr (HasFloatResult)
         panel.storeFloats(first + top + row, sums,
-                          locateParameters(p, block, top + row).scale);
+                          getParameters(p, block, top + row).scale);
       else
         panel.storeBytes(first + top + row, sums);
     });
@@ -149,7 +149,7 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
 
 static void multiplyEither(const GemmProblem &p, const GemmBlock &block,
                            size_t index) {
-  (p.isDynamic ? multiply<true> : multiply<false>)(p, block, index);
+  (p.hasFloatResult ? multiply<true> : multiply<false>)(p, block, index);
 }
 
 const GemmKernel qopt_runtime::vnniDirect{"vnniDirect", layOut, pack, gather,

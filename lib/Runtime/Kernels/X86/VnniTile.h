@@ -80,7 +80,7 @@ static void packQuads(const GemmProblem &p, size_t count, size_t quads,
       addProducts(total, _mm512_set1_epi8(1), __m512i(vector));
     }
     header->totals[j] = total;
-    if (!p.isDynamic)
+    if (!p.hasFloatResult)
       header->biases[j] -= total * static_cast<uint32_t>(p.inputZero + 128);
   }
 }
@@ -124,7 +124,8 @@ public:
         mask(getMask(stride - first)), min(p.min), max(p.max),
         zero(static_cast<int16_t>(p.outputZero)),
         least(static_cast<int8_t>(
-            p.isDynamic ? 0 : static_cast<int32_t>(p.min) + p.outputZero)) {}
+            p.hasFloatResult ? 0
+                             : static_cast<int32_t>(p.min) + p.outputZero)) {}
 
   size_t countVectors() const {
     return divideUp(__builtin_popcountll(mask), lanes);

@@ -59,10 +59,10 @@ func.func @clamp_to_nothing(%x: tensor<2xf32>) {
 
 !one = !quant.uniform<i8:f32, 1.0>
 !filter = !quant.uniform<i8:f32:0, {1.0}>
-func.func @float_result(%x: tensor<2x!one>) {
+func.func @float_input(%x: tensor<2xf32>) {
   %y = xnn.constant dense<1> : tensor<1x2xi8> -> tensor<1x2x!filter>
   // expected-error @below {{XNNPACK cannot mix float and quantized values here}}
-  %0 = xnn.fully_connected %x, %y : (tensor<2x!one>, tensor<1x2x!filter>) -> tensor<1xf32>
+  %0 = xnn.fully_connected %x, %y : (tensor<2xf32>, tensor<1x2x!filter>) -> tensor<1x!one>
   return
 }
 

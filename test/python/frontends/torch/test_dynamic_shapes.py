@@ -90,7 +90,10 @@ def test_any_order_of_sizes_gives_what_a_compile_for_each_does(recipe):
     for shape in [(1, 3, 12, 12), (8, 3, 33, 17), (3, 3, 12, 40), (1, 3, 12, 12)]:
         inputs = draw(shape)
         fixed = qopt.convert(
-            qopt.prepare(model, inputs, recipe), statistics=prepared.statistics, refine=False
+            qopt.prepare(model, inputs, recipe),
+            statistics=prepared.statistics,
+            refine=False,
+            min_sqnr_db=-200,
         )
         assert_close_db(fixed(*inputs), fast(*inputs), FLOAT_DB)
     if recipe == "int8-static":

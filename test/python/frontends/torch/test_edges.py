@@ -81,7 +81,7 @@ def test_the_smallest_sizes_in_int8(name):
     model, shapes = INT8[name]()
     shapes = find_smallest_shapes(model, shapes)
     batches = [tuple(map(fenced, draw(*shapes))) for _ in range(32)]
-    stages = Stages(model, batches, plain=True)
+    stages = Stages(model, batches, guard=False, refine=False)
     (reference,), (delegated,) = stages.reference(*batches[0]), stages.delegated(*batches[0])
     # A pool that changes nothing is folded away.
     step, _ = [(0, 0), *stages.activation_qparams()][-1]

@@ -122,17 +122,21 @@ def test_random_op(pick, seed):
     assert_close_db(expected, stages.reference(*inputs), FLOAT_DB)
     assert_close_db(expected, stages.delegated(*inputs), FLOAT_DB)
 
-    stages = Stages(model, [inputs, *(draw(*shapes) for _ in range(4))])
+    stages = Stages(model, [inputs, *(draw(*shapes) for _ in range(4))], guard=False)
     (reference,), (delegated,) = stages.reference(*inputs), stages.delegated(*inputs)
     assert count_steps(reference, delegated, stages.activation_qparams()[-1][0]) <= 1
     assert (delegated - expected).abs().max() < 0.1
+
+    # With the guard, a layer gives floats.
+    stages = Stages(model, [inputs])
+    assert_close_db(stages.reference(*inputs), stages.delegated(*inputs), 45)
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_dynamic_convolution(seed):
     model, shapes = pick_windowed(random.Random(seed), (pick_conv, pick_transposed))
     inputs = draw(*shapes)
-    stages = Stages(model, [inputs], "int8-dynamic")
+    stages = Stages(model, [inputs], "int8-dynamic", guard=False)
     assert stages.report["ops"][0]["precision"] == "int8-dynamic"
     assert_close_db(stages.reference(*inputs), stages.delegated(*inputs), 50)
 

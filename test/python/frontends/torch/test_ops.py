@@ -30,7 +30,7 @@ def test_float_matches_pytorch(name):
 def test_int8_is_within_one_step_of_the_reference(name):
     """B3"""
     model, shapes = INT8[name]()
-    stages = Stages(model, [draw(*shapes) for _ in range(32)])
+    stages = Stages(model, [draw(*shapes) for _ in range(32)], guard=False)
     assert {(op["precision"], op["delegate"]) for op in stages.report["ops"]} == {
         ("int8-static", 0)
     }
@@ -46,7 +46,7 @@ def test_int8_is_within_one_step_of_the_reference(name):
 @pytest.mark.parametrize("name", ["conv_uneven", "conv_depthwise", "conv_1d", "linear"])
 def test_reference_matches_pytorchs_fake_quantization(name):
     model, shapes = INT8[name]()
-    stages = Stages(model, [draw(*shapes) for _ in range(8)], plain=True)
+    stages = Stages(model, [draw(*shapes) for _ in range(8)], guard=False, refine=False)
     before, after = stages.activation_qparams()
 
     scales = model.weight.abs().flatten(1).amax(1) / 127
@@ -71,7 +71,7 @@ def test_ops_that_xnnpack_lacks_in_int8_are_right_and_explained(name):
         model = inner
     if name == "norm_of_inputs":  # A variance near zero would magnify the rounding.
         model = Net(lambda m, x, mean: m.inner(x * 1, mean + 2), inner=inner)
-    stages = Stages(model, [draw(*shapes) for _ in range(16)])
+    stages = Stages(model, [draw(*shapes) for _ in range(16)], guard=False)
     inputs = draw(*shapes)
     assert_close_db(model(*inputs), stages.delegated(*inputs), 30)
     for op in stages.report["ops"]:

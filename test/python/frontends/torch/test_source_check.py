@@ -48,7 +48,7 @@ def test_a_fault_of_the_importer_is_named_by_its_op(is_exported):
 @pytest.mark.usefixtures("gelu_for_silu")
 def test_calibration_data_shows_what_an_example_of_zeros_hides():
     model = nn.Sequential(nn.SiLU(), nn.Linear(8, 4)).eval()
-    with pytest.raises(qopt.Error, match=r"on the first batches of data: .* begins at aten\.silu"):
+    with pytest.raises(qopt.Error, match=r"on its data: .* begins at aten\.silu"):
         qopt.compile(model, (torch.zeros(2, 8),), calibration=[draw((2, 8))])
 
 

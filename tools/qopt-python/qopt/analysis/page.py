@@ -6,7 +6,7 @@ from importlib import resources
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
-from qopt.compiler.accuracy import EXACT_DB
+from qopt.analysis.values import EXACT_DB
 
 Row = dict[str, Any]
 
@@ -43,20 +43,21 @@ def _format_sqnr(decibels: float | None) -> str:
     return "exact" if decibels == EXACT_DB else _format(decibels, ".1f")
 
 
-def _draw_gains(title: str, rows: Sequence[Row], greatest: float) -> Element:
+def _draw_harm(title: str, rows: Sequence[Row], worst_db: float) -> Element:
     def draw(row: Row) -> Element:
-        bar = _make("div", class_="bar", style=f"width: {max(row['gain_db'], 0) / greatest:.1%}")
-        return _make(
-            "tr",
-            [
-                _make("th", row["name"]),
-                _make("td", f"{row['gain_db']:+.1f} dB"),
-                _make("td", [bar]),
-            ],
-        )
+        # The size of the error, as a share of the greatest.
+        share = 10 ** ((worst_db - row["alone_db"]) / 20)
+        cells = [
+            _make("th", row["name"]),
+            _make("td", _format_sqnr(row["alone_db"])),
+            _make("td", f"{row['gain_db']:+.1f}"),
+            _make("td", [_make("div", class_="bar", style=f"width: {share:.1%}")]),
+        ]
+        return _make("tr", cells)
 
-    best = sorted(rows, key=lambda row: -row["gain_db"])[:_BARS_SHOWN]
-    return _make("table", [_make("caption", title), *map(draw, best)], class_="gains")
+    head = _make("tr", [_make("th", x) for x in (title, "Alone dB", "Gain dB")], class_="head")
+    worst = sorted(rows, key=lambda row: row["alone_db"])[:_BARS_SHOWN]
+    return _make("table", [head, *map(draw, worst)], class_="gains")
 
 
 def _draw_edges(layers: Sequence[Row]) -> Element:
@@ -74,8 +75,8 @@ def _draw_edges(layers: Sequence[Row]) -> Element:
     return _make("svg", arcs + dots, width=_EDGE_ROOM, height=(len(layers) + 1) * _ROW_HEIGHT)
 
 
-def _draw_row(layer: Row) -> Element:
-    delegate = layer["delegate"]
+def _draw_row(layer: Row, notes: dict[str, int]) -> Element:
+    delegate, note = layer["delegate"], notes.get(layer["reason"])
     # The golden angle keeps the hues of neighbours apart.
     tint = "" if delegate is None else f"background: hsl({(210 + delegate * 137.5) % 360} 60% 86%)"
     figures = [
@@ -91,7 +92,7 @@ def _draw_row(layer: Row) -> Element:
         _make("td", layer["precision"], style=f"background: {_colour(layer['precision'])}"),
         _make("td", "host" if delegate is None else f"delegate {delegate}", style=tint),
         *(_make("td", figure, class_="number") for figure in figures),
-        _make("td", layer["reason"] or ""),
+        _make("td", [_make("a", f"note {note}", href=f"#note-{note}")] if note else ""),
     ]
     return _make("tr", cells)
 
@@ -100,11 +101,13 @@ def _draw_graph(layers: Sequence[Row]) -> Element:
     titles = ["Layer", "Kind", "Precision", "Runs in"]
     titles += ["Gain dB", "Local dB", "Accumulated", "Clipped", "ms", "Reason"]
     head = _make("tr", [_make("th", title) for title in titles], class_="head")
-    return _make(
-        "div",
-        [_draw_edges(layers), _make("table", [head, *map(_draw_row, layers)])],
-        class_="graph",
-    )
+    # The arcs count on rows of one line, in which a reason would be cut off.
+    reasons = dict.fromkeys(filter(None, (layer["reason"] for layer in layers)))
+    notes = {reason: number for number, reason in enumerate(reasons, 1)}
+    table = _make("table", [head, *(_draw_row(layer, notes) for layer in layers)])
+    items = [_make("li", reason, id=f"note-{number}") for reason, number in notes.items()]
+    graph = _make("div", [_draw_edges(layers), table], class_="graph")
+    return _make("div", [graph, _make("ol", items, class_="reasons")])
 
 
 def _draw_histogram(layer: Row) -> Element:
@@ -122,7 +125,7 @@ def write_page(data: dict[str, Any]) -> str:
     layers = data["layers"]
     tried = [layer for layer in layers if layer["gain_db"] is not None]
     charts = {"Classes of ops": data["classes"], "Blocks": data["blocks"], "Layers": tried}
-    greatest = max([1, *(row["gain_db"] for rows in charts.values() for row in rows)])
+    worst_db = min((row["alone_db"] for rows in charts.values() for row in rows), default=0)
     head = [
         _make("meta", charset="utf-8"),
         _make("meta", name="viewport", content="width=device-width"),
@@ -132,8 +135,10 @@ def write_page(data: dict[str, Any]) -> str:
     body = [
         _make("h1", f"SQNR against float: {data['sqnr_db']:.1f} dB"),
         _make("h2", "Sensitivity"),
-        _make("p", "What the worst output gains when these return to float."),
-        _make("div", [_draw_gains(*chart, greatest) for chart in charts.items()], class_="charts"),
+        _make(
+            "p", "Alone is the score with only these quantized, and gain what float wins for them."
+        ),
+        _make("div", [_draw_harm(*chart, worst_db) for chart in charts.items()], class_="charts"),
         _make("h2", "Graph"),
         _make(
             "p",

@@ -1,31 +1,28 @@
 """Finds where a quantized model loses its accuracy."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch.export import ExportedProgram
 from tqdm.auto import tqdm
 
-from qopt._native import Mode, write_file
+from qopt._native import write_file
 from qopt.analysis.page import write_page
-from qopt.analysis.trials import Place, Trials, get_worst_db, is_quantized
-from qopt.compiler.accuracy import Powers
-from qopt.compiler.stages import Conversion
-from qopt.frontends.samples import run_next
+from qopt.analysis.study import Study
+from qopt.analysis.values import Layer, measure_values
+from qopt.compiler.conversion import Conversion, Goal, repair
 from qopt.runtime import Error
 from qopt.runtime.arguments import Path, encode_path, get_suffix
 
-_BINS, _ROWS_SHOWN = 64, 10
+_ROWS_SHOWN = 10
 _KEYS = ("name", "kind", "precision", "delegate", "reason", "inputs", "range")
-_FIGURES = ("local_db", "accumulated_db", "clipped", "histogram", "ms", "gain_db")
-
-Layer = dict[str, Any]
+_FIGURES = ("local_db", "accumulated_db", "clipped", "histogram", "ms", "gain_db", "alone_db")
 
 
 class Analysis:
@@ -44,20 +41,31 @@ class Analysis:
         write_file(encode_path(path), write(self._data))
 
     def __repr__(self) -> str:
-        total = self._data["sqnr_db"]
-        lines = [f"SQNR against float: {total:.1f} dB. Returning these to float gains most:"]
+        data = self._data
+        lines = [
+            f"SQNR against float: {data['sqnr_db']:.1f} dB (score {data['score_db']:.1f} dB).",
+            "Alone is the score with only these quantized, and gain what float wins for them.",
+        ]
         for key, title in (("classes", "class"), ("blocks", "block")):
-            lines += ["", f"gain dB  {title}"]
-            lines += [f"{row['gain_db']:7.1f}  {row['name']}" for row in self._data[key][:3]]
-        lines += ["", "gain dB  local dB  accumulated  clipped       ms  layer"]
-        tried = [row for row in self._data["layers"] if row["gain_db"] is not None]
-        for row in sorted(tried, key=lambda row: (-row["gain_db"], row["local_db"]))[:_ROWS_SHOWN]:
+            lines += ["", f"alone dB  gain dB  {title}"]
+            lines += [
+                f"{x['alone_db']:8.1f}{x['gain_db']:9.1f}  {x['name']}" for x in data[key][:3]
+            ]
+        lines += ["", "alone dB  gain dB  local dB  accumulated  clipped       ms  layer"]
+        tried = [row for row in data["layers"] if row["alone_db"] is not None]
+        for row in sorted(tried, key=_rank)[:_ROWS_SHOWN]:
             clipped = "" if row["clipped"] is None else f"{row['clipped']:.2%}"
             lines.append(
-                f"{row['gain_db']:7.1f}{row['local_db']:10.1f}{row['accumulated_db']:13.1f}"
-                f"{clipped:>9}{row['ms']:9.3f}  {row['name']} ({row['precision']})"
+                f"{row['alone_db']:8.1f}{row['gain_db']:9.1f}{row['local_db']:10.1f}"
+                f"{row['accumulated_db']:13.1f}{clipped:>9}{row['ms']:9.3f}"
+                f"  {row['name']} ({row['precision']})"
             )
         return "\n".join(lines)
+
+
+def _rank(row: dict[str, Any]) -> tuple[float, float]:
+    """The most harmful comes first."""
+    return row["alone_db"], -row["gain_db"]
 
 
 def find_writer(path: Path) -> Callable[[dict[str, Any]], str]:
@@ -67,60 +75,14 @@ def find_writer(path: Path) -> Callable[[dict[str, Any]], str]:
     return (lambda data: json.dumps(data, indent=1) + "\n") if suffix == ".json" else write_page
 
 
-def _measure_values(trials: Trials, layers: list[Layer]) -> None:
-    """Adds to each layer its errors, and the histogram of its exact result."""
-    with trials.convert({}) as (isolated, in_float):
-        whole, vocabulary_sizes = isolated.copy(), isolated.vocabulary_sizes()
-        for graph in (isolated, whole, in_float):
-            graph.return_results([layer["name"] for layer in layers], graph is isolated)
-        for graph in (isolated, whole):
-            graph.partition(trials.conversion.partition)
-        exact, *rounded = (
-            x.compile(Mode.AS_IT_STANDS, trials.threads) for x in (in_float, isolated, whole)
-        )
-
-    probes = slice(first := len(trials.in_float._executable.outputs()), first + len(layers))
-    powers = [(Powers(vocabulary_sizes), Powers(vocabulary_sizes)) for _ in layers]
-    limits = [list(layer["range"] or (0, 0)) for layer in layers]
-    for inputs, _ in tqdm(trials.samples, desc="Comparing", unit="batch", leave=False):
-        values = run_next(exact, inputs)[probes]
-        for which, given in enumerate((inputs + values, inputs)):
-            for pair, x, y in zip(
-                powers, values, run_next(rounded[which], given)[probes], strict=True
-            ):
-                pair[which].add(x, y)
-        for ends, x in zip(limits, values, strict=True):
-            finite = np.isfinite(x)
-            ends[:] = (
-                float(x.min(initial=ends[0], where=finite)),
-                float(x.max(initial=ends[1], where=finite)),
-            )
-
-    exact.reset()
-    counts, clipped = np.zeros((len(layers), _BINS), np.int64), np.zeros(len(layers))
-    for inputs, _ in trials.samples:
-        for i, x in enumerate(run_next(exact, inputs)[probes]):
-            counts[i] += (
-                torch.from_numpy(x[np.isfinite(x)]).double().histc(_BINS, *limits[i]).long().numpy()
-            )
-            low, high = layers[i]["range"] or (-np.inf, np.inf)
-            # Half a step beyond the range still rounds into it.
-            slack = (high - low) / 510
-            clipped[i] += np.count_nonzero((x < low - slack) | (x > high + slack))
-    for i, layer in enumerate(layers):
-        layer["local_db"], layer["accumulated_db"] = (round(x.decibels, 1) for x in powers[i])
-        layer["histogram"] = {"limits": limits[i], "counts": counts[i].tolist()}
-        layer["clipped"] = float(clipped[i] / max(counts[i].sum(), 1)) if layer["range"] else None
-
-
 def _get_block(layer: Layer) -> str:
     """The module's path up to its first number, such as `encoder.layer.3`, else its first part."""
     parts: list[str] = (layer["origin"][0] or layer["name"]).split(".")
     return ".".join(parts[: next((i + 1 for i, part in enumerate(parts) if part.isdigit()), 1)])
 
 
-def _measure_gains(trials: Trials, layers: list[Layer], base_db: float) -> dict[str, Any]:
-    """Adds to each layer the gain of returning it to float, and gives those of its groups."""
+def _measure_harm(study: Study, layers: list[Layer], base_db: float) -> dict[str, Any]:
+    """Adds to each of the quantized `layers` its figures, and gives those of their groups."""
     groups: dict[tuple[str, str], list[Layer]] = defaultdict(list)
     for layer in layers:
         for key in (
@@ -131,19 +93,22 @@ def _measure_gains(trials: Trials, layers: list[Layer], base_db: float) -> dict[
             groups[key].append(layer)
 
     @cache
-    def measure(places: frozenset[Place]) -> float:
-        return round(get_worst_db(trials.compile(dict.fromkeys(places))) - base_db, 1)
+    def score(in_float: frozenset[str]) -> float:
+        return study.judge.score(study.trials.compile(dict.fromkeys(in_float, "none")))
 
+    everything = frozenset(layer["name"] for layer in layers)
     rows: dict[str, list[dict[str, Any]]] = {"classes": [], "blocks": []}
     for (level, name), members in tqdm(groups.items(), desc="Analyzing", unit="trial", leave=False):
-        gain = measure(frozenset(map(Place.of_layer, members)))
+        names = [layer["name"] for layer in members]
+        figures = {
+            "gain_db": round(score(frozenset(names)) - base_db, 1),
+            "alone_db": round(score(everything.difference(names)), 1),
+        }
         if level == "layers":
-            members[0]["gain_db"] = gain
+            members[0] |= figures
         else:
-            rows[level].append(
-                {"name": name, "gain_db": gain, "layers": [x["name"] for x in members]}
-            )
-    return {level: sorted(some, key=lambda row: -row["gain_db"]) for level, some in rows.items()}
+            rows[level].append({"name": name, **figures, "layers": names})
+    return {level: sorted(some, key=_rank) for level, some in rows.items()}
 
 
 def analyze(
@@ -159,18 +124,18 @@ def analyze(
     guard: bool = True,
     refine: bool = True,
 ) -> Analysis:
-    """Measures the error of each layer, and what returning it to float would gain.
+    """Measures the error of each layer, and what that does to the model before any repair.
 
-    It compiles the model once for each quantized layer, block and class of ops.
+    It compiles the model twice for each quantized layer, block and class of ops.
 
     Args:
-        data: A few batches to measure on. Without it, the first of `calibration` serve, or else
+        data: A few batches to measure on. Without it, some of `calibration` serve, or else
             the example inputs.
 
     The other arguments are those of `compile`.
     """
     conversion = Conversion.of_flags(guard, refine)
-    trials = Trials(
+    study = Study(
         model,
         example_inputs,
         recipe,
@@ -181,15 +146,23 @@ def analyze(
         backend,
         conversion,
     )
-    fast = trials.compile({})
-    base_db, layers, times = (
-        get_worst_db(fast),
-        trials.describe_layers(fast),
-        trials.time_layers(fast),
-    )
-    for layer in layers:
-        layer["ms"] = times[layer["name"]]
-    _measure_values(trials, [layer for layer in layers if layer["computes"]])
-    groups = _measure_gains(trials, list(filter(is_quantized, layers)), base_db)
+    plain = repair(study.trials, study.judge, Goal(-math.inf))
+    report, times = json.loads(plain.json()), defaultdict[str, float](float)
+    # A kernel of several ops counts for its last.
+    for name, *_, microseconds in plain.executable.profile(study.samples.get(0)[0], 5):
+        times[name] += microseconds / 1000
+    converted, exact = study.trials.convert()
+    try:
+        ops = {row["name"]: row | {"ms": times[row["name"]]} for row in report["ops"]}
+        layers = [
+            ops[x["name"]] | x for x in json.loads(converted.layers_json()) if x["name"] in ops
+        ]
+        measure_values(study, converted, exact, [layer for layer in layers if layer["computes"]])
+    finally:
+        converted.free_new_constants()
+
+    quantized = [layer for layer in layers if layer["computes"] and layer["precision"] != "fp32"]
+    groups = _measure_harm(study, quantized, study.judge.score(plain.executable))
+    totals = {key: min(row[key] for row in report["outputs"]) for key in ("sqnr_db", "score_db")}
     rows = [{key: layer.get(key) for key in _KEYS + _FIGURES} for layer in layers]
-    return Analysis({"sqnr_db": base_db, "layers": rows} | groups)
+    return Analysis(totals | {"layers": rows} | groups)

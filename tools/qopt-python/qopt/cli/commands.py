@@ -21,6 +21,7 @@ _EXAMPLES = {
     "export": "qopt export model.pt2 -o model.mlirbc",
     "compile": "qopt compile model.pt2 --calibration batches/ -o saved/\n"
     "  qopt compile model.pt2 --recipe int8-dynamic -o saved/",
+    "tune": "qopt tune model.pt2 --calibration batches/ --min-sqnr-db 30 -o saved/",
     "analyze": "qopt analyze model.pt2 --calibration batches/ -o analysis.html",
 }
 
@@ -63,10 +64,25 @@ def _quantize(
         raise
 
 
-def _compile(arguments: argparse.Namespace) -> None:
-    fast = _quantize(qopt.compile, _load_program(arguments.model), arguments)
+def _save(fast: qopt.CompiledModel, arguments: argparse.Namespace) -> None:
     fast.save(arguments.output, arguments.cpu)
+    if arguments.save_config:
+        fast.report.save_config(arguments.save_config)
     print(fast.report)
+
+
+def _compile(arguments: argparse.Namespace) -> None:
+    job = partial(qopt.compile, min_sqnr_db=arguments.min_sqnr_db)
+    _save(_quantize(job, _load_program(arguments.model), arguments), arguments)
+
+
+def _tune(arguments: argparse.Namespace) -> None:
+    program = _load_program(arguments.model)
+    data = _read_batches(program, arguments.data)
+    job = partial(
+        qopt.tune, min_sqnr_db=arguments.min_sqnr_db, data=data, max_trials=arguments.max_trials
+    )
+    _save(_quantize(job, program, arguments)[0], arguments)
 
 
 def _analyze(arguments: argparse.Namespace) -> None:
@@ -89,11 +105,17 @@ def _add_quantizing_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--backend", default="xnnpack", help="a name or a backend file")
     command.add_argument("--threads", type=int, help="how many to calibrate on")
     command.add_argument(
-        "--no-guard", dest="guard", action="store_false", help="also quantize fragile values"
+        "--no-guard", dest="guard", action="store_false", help="round all, and repair nothing"
     )
     command.add_argument(
         "--no-refine", dest="refine", action="store_false", help="round weights as they are"
     )
+
+
+def _add_saving_options(command: argparse.ArgumentParser, **floor: Any) -> None:
+    command.add_argument("--min-sqnr-db", type=float, metavar="DB", **floor)
+    command.add_argument("--save-config", type=Path, metavar="FILE", help="with any repair")
+    command.add_argument("--cpu", default="x86-64-v3", help="the oldest processor to run on")
 
 
 def _make_parser() -> argparse.ArgumentParser:
@@ -120,13 +142,17 @@ def _make_parser() -> argparse.ArgumentParser:
     add_command("export", "write a model as MLIR", _export, help="a .mlir or .mlirbc file")
     command = add_command("compile", "quantize a model and save it", _compile, help="a folder")
     _add_quantizing_options(command)
-    command.add_argument("--cpu", default="x86-64-v3", help="the oldest processor to run on")
+    _add_saving_options(command, help="the score below which the model is repaired")
+    data: dict[str, Any] = _FILES | {"help": "what to measure on; by default some of calibration"}
+    command = add_command("tune", "quantize a model within a budget", _tune, help="a folder")
+    _add_quantizing_options(command)
+    _add_saving_options(command, required=True, help="the least score of any output")
+    command.add_argument("--data", **data)
+    command.add_argument("--max-trials", type=int, default=48, help="how many mixes to try")
     output = {"action": "append", "default": [], "help": "an .html or .json file; may be repeated"}
     command = add_command("analyze", "find where a model loses accuracy", _analyze, **output)
     _add_quantizing_options(command)
-    command.add_argument(
-        "--data", **_FILES, help="what to measure on; by default the first calibration batches"
-    )
+    command.add_argument("--data", **data)
     return parser
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from qopt._native import Config, Graph
+from qopt._native import Graph
 
 _LEAST, _GREATEST = -8, 7
 # How many steps the greatest magnitude of a group may take.
@@ -98,13 +98,11 @@ class Compensation:
             gram, count = self._grams.get(name) or (torch.zeros(2 * rows.shape[1:]), 0)
             self._grams[name] = gram.addmm_(rows.T, rows), count + len(rows)
 
-    def apply(self, graph: Graph, config: Config | None) -> None:
-        """`graph` is of the same model. It, or `config`, may have fewer layers in 4 bits."""
+    def apply(self, graph: Graph) -> None:
+        """`graph` is of the same model, and may have fewer layers in 4 bits."""
         if not self._grams:
             return
         wanted = {layer["name"] for layer in _find_layers(graph)}
-        if config is not None:
-            wanted -= {name for name, qconfig, _ in graph.resolve(config) if qconfig == '"none"'}
         missing = [
             key
             for key, (names, _) in self._siblings.items()

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
@@ -12,7 +12,7 @@ from typing import Any, Self
 from tqdm.auto import tqdm
 
 from qopt import _native
-from qopt._native import Executable, Graph, Mode
+from qopt._native import Executable, Graph, Mode, Samples
 from qopt.compiler.compensation import Compensation
 from qopt.compiler.imported import ImportedModel
 from qopt.frontends.samples import Sample, run_next
@@ -21,8 +21,11 @@ from qopt.runtime import Error
 from qopt.runtime.arguments import Path, encode_path
 from qopt.runtime.signature import Signature
 
-# On how many batches a compile compares its result with the float model.
-_SAMPLES = 4
+# The user's own model answers so many samples. The float model, which it has then checked, is
+# faster, and answers the rest.
+_SAMPLES_OF_SOURCE = 4
+# A recipe that needs no calibration reads no more batches.
+_MAX_OPTIONAL_BATCHES = 256
 
 
 class Statistics:
@@ -60,6 +63,17 @@ def _check_iterable(batches: Any) -> None:
         )
 
 
+def ask_source(
+    source: CheckedImport, samples: Samples, written: Sequence[int], threads: int
+) -> None:
+    """Checks some of the samples against the user's model, and gives them its results."""
+    stride = 1 if samples.is_sequence else max(len(samples) // _SAMPLES_OF_SOURCE, 1)
+    chosen = range(0, len(samples), stride)[:_SAMPLES_OF_SOURCE]
+    answered = source.answer([Sample(*samples.get(i)) for i in chosen], written, threads)
+    for index, sample in zip(chosen, answered, strict=True):
+        samples.set_results(index, sample.results)
+
+
 _locks: "weakref.WeakSet[Any]" = weakref.WeakSet()
 _held = threading.local()
 
@@ -94,7 +108,9 @@ class PreparedModel(ImportedModel):
         self._executable: Executable | None = None
         self._final: Statistics | None = None
         self._compensation = Compensation(graph)
-        self._samples: list[Sample] = []
+        self._of_example: Statistics | None = None
+        self._samples: Samples | None = None
+        self._takes_samples = True
         # The graph and its copies share an MLIR context.
         self._lock = threading.RLock()
         _locks.add(self._lock)
@@ -118,11 +134,14 @@ class PreparedModel(ImportedModel):
 
     def _check_against(self, source: CheckedImport) -> None:
         """The model that will calibrate serves for this too, which saves a compile."""
-        if self._graph.needs_calibration() and not self._compensation.layers:
+        if not self._compensation.layers:
             # Observers refuse NaN, so only the plain float model can tell what is wrong.
             with suppress(Error), self._observing() as executable:
                 try:
-                    return source.check(executable, self._threads)
+                    source.check(executable, self._threads)
+                    if executable.runs() and not self._graph.needs_calibration():
+                        self._of_example = Statistics(executable.statistics())
+                    return None
                 finally:
                     executable.restart()
         return source.check_graph(self._threads)
@@ -135,12 +154,19 @@ class PreparedModel(ImportedModel):
         probes = slice(end - len(self._compensation.layers), end)
         self._compensation.observe(results[probes])
         del results[probes]
+        if self._samples is None:
+            self._samples = Samples(self._executable.has_state())
+        if self._takes_samples:
+            self._samples.offer(inputs, results)
         return results
 
     def reset(self) -> None:
         """Returns the state, such as a KV cache, to what it was. The statistics stay."""
         if self._executable is not None:
             self._executable.reset()
+        # The samples of a model with state are one sequence.
+        if self._samples is not None and self._samples.is_sequence:
+            self._takes_samples = False
 
     def _calibrate_once(self, batches: Any) -> None:
         """Reads as many batches as the recipe has a use for, and frees the float model."""
@@ -148,24 +174,41 @@ class PreparedModel(ImportedModel):
             self._final = self.calibrate(batches).statistics
         elif batches is not None and self._graph.has_observers():
             _check_iterable(batches)
-            self._read(batches if self._compensation.layers else islice(batches, _SAMPLES))
+            compensates = bool(self._compensation.layers)
+            self._read(batches if compensates else islice(batches, _MAX_OPTIONAL_BATCHES))
+            self._final = self._find_statistics()
         self._executable = None
 
     def _read(self, batches: Iterable[Any]) -> int:
-        count, samples = 0, list[Sample]()
+        count, is_first = 0, self._samples is None
         self.reset()
         with tqdm(batches, desc="Calibrating", unit="batch", leave=False) as progress:
             for batch in progress:
                 with self._observing() as executable:
                     inputs = self._signature.accept(*self._signature.unpack(batch))
-                    results = self._observe(partial(run_next, executable), inputs)
-                if not self._samples and count < _SAMPLES:
-                    samples.append(Sample([x.copy() for x in inputs], results))
+                    self._observe(partial(run_next, executable), inputs)
                 count += 1
-        if samples and self._source:
-            samples = self._source.answer(samples, executable.written_inputs(), self._threads)
-        self._samples = self._samples or samples
+        if is_first and self._source and self._samples and self._executable:
+            written = self._executable.written_inputs()
+            ask_source(self._source, self._samples, written, self._threads)
         return count
+
+    def _find_samples(self) -> Samples:
+        """Of the calibration data, or else of the example inputs."""
+        if self._samples is not None:
+            return self._samples
+        examples = self._source.example_samples if self._source else []
+        samples = Samples(len(examples) > 1)
+        for sample in examples:
+            samples.offer(*sample)
+        return samples
+
+    def _find_statistics(self) -> Statistics | None:
+        """A dynamic conv makes do with those of the example inputs, or with none."""
+        has_data = self._final is not None or (self._executable and self._executable.runs())
+        if self._graph.needs_calibration() or (has_data and self._graph.uses_calibration()):
+            return self.statistics
+        return self._of_example if self._graph.uses_calibration() else None
 
     def calibrate(self, batches: Iterable[Any]) -> Self:
         """Runs `batches`, which are like the example inputs, in order from the first state."""

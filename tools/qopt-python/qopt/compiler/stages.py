@@ -2,26 +2,27 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 
-from qopt._native import Backend, Graph, Mode, PartitionOptions
-from qopt.compiler.accuracy import make_report, measure_outputs
+from qopt._native import Backend, PartitionOptions
 from qopt.compiler.config import read_recipe
+from qopt.compiler.conversion import Conversion, Goal, make_judge, make_model, repair
 from qopt.compiler.prepared import PreparedModel, Statistics
-from qopt.frontends.samples import Sample
 from qopt.frontends.torch.checked_import import CheckedImport
 from qopt.runtime import CompiledModel, Error
-from qopt.runtime.arguments import Path, encode_path, read_flag, read_text, read_threads
-from qopt.runtime.signature import Signature
+from qopt.runtime.arguments import (
+    Path,
+    encode_path,
+    read_flag,
+    read_number,
+    read_text,
+    read_threads,
+)
 from qopt.training.trainable import import_trained, make_trainable
-
-# Below this SQNR, an output's error is more than a sixth of its size.
-_POOR_DB = 15
 
 
 def compile(
@@ -39,6 +40,7 @@ def compile(
     force_fp32_dynamic_linear: bool = False,
     guard: bool = True,
     refine: bool = True,
+    min_sqnr_db: float | None = None,
 ) -> CompiledModel:
     """Quantizes `model`, and compiles it for this processor. The model is left as it is.
 
@@ -49,7 +51,7 @@ def compile(
         recipe: A name such as "int8-static", "int8-dynamic" or "fp32"; a `qopt.Config`; the path
             of a config file; or a `torch.ao.quantization.QConfigMapping`.
         calibration: Typical inputs, each like `example_inputs`. A static recipe needs some.
-            Given some, 4-bit weights round better, and the result is compared with float.
+            The result is compared with the model on some of them, or else on the example.
         dynamic_shapes: Which sizes may vary, as in `torch.export.export`. All others are fixed.
         threads: How many to run on; by default as many as PyTorch uses.
         backend: What can be fused and quantized: "xnnpack", "executorch" or the path of a file.
@@ -58,15 +60,18 @@ def compile(
             "weight-only" or "fp16".
         per_op: Makes a delegate of each layer.
         force_fp32_dynamic_linear: A float linear takes its weight as an input, which may vary.
-        guard: Leaves in float the activations that 8 bits would flatten.
+        guard: Rounds only where that saves time and does no harm, and repairs a poor result.
         refine: Adjusts weights, biases and scales so that they round better.
+        min_sqnr_db: The score below which the result is repaired: 15 dB by default, and 5 dB with
+            4-bit weights.
 
     Raises:
         qopt.Error: With the cause, for anything that qopt refuses.
     """
     options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
+    conversion, goal = Conversion.of_flags(guard, refine, options), _read_goal(min_sqnr_db)
     # The weights are read only until this call returns, so they need no copy.
-    prepared, source = _prepare(
+    prepared, source = import_and_prepare(
         model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=True
     )
     # Where nothing is left to round, the result itself is the float model.
@@ -74,7 +79,7 @@ def compile(
     if rounds:
         prepared._check_against(source)
     prepared._calibrate_once(calibration)
-    fast = _convert(prepared, None, None, threads, Conversion.of_flags(guard, refine, options))
+    fast = _convert(prepared, None, None, threads, conversion, goal)
     if not rounds:
         source.check(fast._executable, prepared._threads)
     return fast
@@ -91,14 +96,14 @@ def prepare(
     backend: Path = "xnnpack",
 ) -> PreparedModel:
     """Fuses `model` and places its observers. The arguments are those of `compile`."""
-    prepared, source = _prepare(
+    prepared, source = import_and_prepare(
         model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=False
     )
     prepared._check_against(source)
     return prepared if calibration is None else prepared.calibrate(calibration)
 
 
-def _prepare(
+def import_and_prepare(
     model: torch.nn.Module | ExportedProgram,
     example_inputs: Any,
     recipe: Any,
@@ -109,7 +114,7 @@ def _prepare(
 ) -> tuple[PreparedModel, CheckedImport]:
     config, patterns, threads = read_recipe(recipe), read_backend(backend), read_threads(threads)
     source = CheckedImport(model, example_inputs, dynamic_shapes, borrows)
-    source.graph.prepare(config, patterns)
+    source.graph.prepare(config, patterns, for_training=False)
     return PreparedModel(source.graph, source.signature, threads, source), source
 
 
@@ -139,6 +144,7 @@ def convert(
     force_fp32_dynamic_linear: bool = False,
     guard: bool = True,
     refine: bool = True,
+    min_sqnr_db: float | None = None,
 ) -> CompiledModel:
     """Compiles the result of `prepare` or `prepare_qat`, which is left as it is.
 
@@ -157,60 +163,8 @@ def convert(
         given = given or Statistics(trained)
         # Training has fitted the weights to the plain rounding.
         guard = refine = False
-    return _convert(prepared, recipe, given, threads, Conversion.of_flags(guard, refine, options))
-
-
-# The defaults of `scope` and the options beside it.
-PARTITION_ALL = PartitionOptions()
-
-
-class Conversion(NamedTuple):
-    """The options of converting and partitioning."""
-
-    partition: PartitionOptions = PARTITION_ALL
-    guard: bool = True
-    refine: bool = True
-
-    @classmethod
-    def of_flags(
-        cls, guard: Any, refine: Any, partition: PartitionOptions = PARTITION_ALL
-    ) -> "Conversion":
-        return cls(partition, read_flag("guard", guard), read_flag("refine", refine))
-
-    def bind(
-        self,
-        graph: Graph,
-        source: PreparedModel,
-        recipe: Any = None,
-        statistics: Statistics | None = None,
-    ) -> Graph:
-        """Converts `graph` with what `source` has seen, and returns its exact form."""
-        if statistics is None and graph.needs_calibration():
-            statistics = source.statistics
-        config = None if recipe is None else read_recipe(recipe)
-        if self.refine:
-            source._compensation.apply(graph, config)
-        return graph.convert(
-            statistics._data if statistics else None, config, self.guard, self.refine
-        )
-
-    def finish(
-        self, graph: Graph, signature: Signature, samples: Sequence[Sample], threads: int
-    ) -> CompiledModel:
-        graph.partition(self.partition)
-        executable = graph.compile(Mode.AS_IT_STANDS, threads)
-        graph.note_engines(executable)
-        decibels = measure_outputs(executable, samples, graph.vocabulary_sizes()) if samples else {}
-        return CompiledModel(executable, signature, make_report(graph, decibels))
-
-
-@contextmanager
-def scratch_copy(graph: Graph) -> Iterator[Graph]:
-    copy = graph.copy()
-    try:
-        yield copy
-    finally:
-        copy.free_new_constants()
+    conversion = Conversion.of_flags(guard, refine, options)
+    return _convert(prepared, recipe, given, threads, conversion, _read_goal(min_sqnr_db))
 
 
 def _convert(
@@ -219,20 +173,19 @@ def _convert(
     statistics: Statistics | None,
     threads: int | None,
     conversion: Conversion,
+    goal: Goal,
 ) -> CompiledModel:
     threads = prepared._threads if threads is None else read_threads(threads)
-    with prepared._lock, scratch_copy(prepared._graph) as graph:
-        conversion.bind(graph, prepared, recipe, statistics)
-        fast = conversion.finish(graph, prepared._signature, prepared._samples, threads)
-    worst = min(fast.report.to_dict()["outputs"], key=lambda row: row["sqnr_db"], default=None)
-    if worst and worst["sqnr_db"] < _POOR_DB:
-        warnings.warn(
-            f"the quantized model is far from the float one: '{worst['name']}' has an SQNR of "
-            f"{worst['sqnr_db']} dB. Try a more precise recipe, such as 'int8-dynamic'. "
-            "qopt.analyze finds the layers that do the harm, and qopt.tune repairs the model.",
-            stacklevel=3,
-        )
-    return fast
+    with prepared._lock:
+        trials = conversion.start(prepared, threads, recipe, statistics)
+        outcome = repair(trials, make_judge(prepared), goal)
+    if shortfall := outcome.describe_shortfall():
+        warnings.warn(shortfall, stacklevel=3)
+    return make_model(outcome, prepared._signature)
+
+
+def _read_goal(min_sqnr_db: Any) -> Goal:
+    return Goal(None if min_sqnr_db is None else read_number("min_sqnr_db", min_sqnr_db))
 
 
 def read_backend(backend: Path) -> Backend:

@@ -1,8 +1,10 @@
 """Turns the paths, text and flags that users give into what C++ takes."""
 
+import math
 import os
 import pathlib
 import sys
+from numbers import Real
 from typing import Any
 
 from qopt.runtime._native import Error
@@ -35,6 +37,15 @@ def read_flag(name: str, value: Any) -> bool:
         return bool(value)
     except (RuntimeError, ValueError):
         raise Error(f"{name} must be True or False, not {type(value).__name__}") from None
+
+
+def read_number(name: str, value: Any, allows_nan: bool = False) -> float:
+    """Also takes a tensor of one element."""
+    if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:
+        value = value.item()
+    if not isinstance(value, Real) or (math.isnan(value) and not allows_nan):
+        raise Error(f"{name} must be a number, not {value!r}")
+    return float(value)
 
 
 def as_arguments(inputs: Any) -> tuple[Any, ...]:

@@ -50,7 +50,7 @@ class _Source:
 
     def prepare(self, tensors: Mapping[str, torch.Tensor] | None = None) -> Importer:
         importer = Importer(self.program, self.module_types, self.sizes, tensors)
-        importer.graph.prepare(self.config, self.backend)
+        importer.graph.prepare(self.config, self.backend, for_training=True)
         return importer
 
 

@@ -86,16 +86,4 @@ def NN_ChannelScaleOpInterface : OpInterface<"ChannelScaleOpInterface"> {
   ];
 }
 
-def NN_SingularityOpInterface : OpInterface<"SingularityOpInterface"> {
-  let cppNamespace = "::mlir::qopt::nn";
-  let description = [{
-    An op whose result is not finite where its one or its last operand is zero,
-    so that rounding must keep that operand away from zero.
-  }];
-  let methods = [
-    InterfaceMethod<"", "::mlir::Value", "getSingularOperand", (ins), "",
-      "return $_op->getOperands().back();">,
-  ];
-}
-
 #endif // QOPT_DIALECT_NN_IR_NNINTERFACES_TD

@@ -112,7 +112,7 @@ def NN_AddmmOp : NN_Op<"addmm",
 }
 
 def NN_MatmulOp : NN_Op<"matmul", (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs),
-    "$lhs `,` $rhs", [NN_Contraction, NN_IndexArithmetic, NN_InfersType]> {
+    "$lhs `,` $rhs", [NN_Contraction, NN_InfersType]> {
   let summary = "Batched matrix multiplication";
   let description = [{
     The operands are `... x M x K` and `... x K x N`. Their leading dimensions

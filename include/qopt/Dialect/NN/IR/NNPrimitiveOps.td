@@ -60,16 +60,16 @@ def NN_ExpOp : NN_MathOp<"exp">;
 def NN_Exp2Op : NN_MathOp<"exp2">;
 def NN_Expm1Op : NN_MathOp<"expm1">;
 def NN_FloorOp : NN_MathOp<"floor", [NN_KeepsMagnitude]>;
-def NN_LogOp : NN_MathOp<"log", [NN_SingularityOpInterface]>;
-def NN_Log10Op : NN_MathOp<"log10", [NN_SingularityOpInterface]>;
+def NN_LogOp : NN_MathOp<"log", [NN_Singular]>;
+def NN_Log10Op : NN_MathOp<"log10", [NN_Singular]>;
 def NN_Log1pOp : NN_MathOp<"log1p">;
-def NN_Log2Op : NN_MathOp<"log2", [NN_SingularityOpInterface]>;
-def NN_ReciprocalOp : NN_MathOp<"reciprocal", [NN_SingularityOpInterface], "`1 / x`">;
+def NN_Log2Op : NN_MathOp<"log2", [NN_Singular]>;
+def NN_ReciprocalOp : NN_MathOp<"reciprocal", [NN_Singular], "`1 / x`">;
 def NN_RoundOp : NN_MathOp<"round", [NN_KeepsMagnitude],
     "rounding to a whole number, with ties to even">;
 def NN_SinOp : NN_MathOp<"sin", [NN_Normalizing]>;
 def NN_SinhOp : NN_MathOp<"sinh">;
-def NN_SqrtOp : NN_MathOp<"sqrt", [NN_PreservesZeros]>;
+def NN_SqrtOp : NN_MathOp<"sqrt">;
 def NN_TanOp : NN_MathOp<"tan">;
 def NN_TruncOp : NN_MathOp<"trunc", [NN_KeepsMagnitude]>;
 
@@ -118,13 +118,13 @@ def NN_OrOp : NN_ZipOp<"or", "bitwise or", NN_Integers>;
 def NN_XorOp : NN_ZipOp<"xor", "bitwise exclusive or", NN_Integers>;
 def NN_Atan2Op : NN_ZipOp<"atan2", "`atan2`, as in C", NN_FloatTensor>;
 def NN_PowOp : NN_ZipOp<"pow", "`pow`, as in C", NN_FloatTensor,
-    [NN_SingularityOpInterface]> {
+    [NN_Singular]> {
   let extraClassDeclaration = "Value getSingularOperand() { return getLhs(); }";
 }
 
 class NN_DivisionOp<string mnemonic> : NN_ZipOp<mnemonic,
     mnemonic # " of a division to a whole number", NN_Tensor,
-    [NN_SingularityOpInterface], (ins UnitAttr:$floor), "(`floor` $floor^)?"> {
+    [NN_Singular], (ins UnitAttr:$floor), "(`floor` $floor^)?"> {
   let description = [{
     The quotient is rounded towards zero, or with `floor` downwards. The operands
     broadcast as in NumPy. An integer divisor of 0 counts as 1.

@@ -118,7 +118,7 @@ class NN_ReductionOp<string mnemonic, list<Trait> traits, Type type> : NN_Op<mne
 }
 
 def NN_MeanOp : NN_ReductionOp<"mean", [NN_PassesSomeChannelScales], NN_FloatTensor>;
-def NN_SumOp : NN_ReductionOp<"sum", [NN_IndexArithmetic], NN_Tensor>;
+def NN_SumOp : NN_ReductionOp<"sum", [], NN_Tensor>;
 
 def NN_SoftmaxOp : NN_Op<"softmax", (ins NN_FloatTensor:$input, I64Attr:$axis),
     "$input `axis` $axis",
@@ -131,8 +131,7 @@ def NN_SoftmaxOp : NN_Op<"softmax", (ins NN_FloatTensor:$input, I64Attr:$axis),
 def NN_ResizeBilinearOp : NN_SpatialOp<"resize_bilinear",
     (ins NN_FloatTensor:$input, UnitAttr:$align_corners,
          OptionalAttr<DenseF32ArrayAttr>:$steps),
-    "$input (`align_corners` $align_corners^)? (`steps` $steps^)?",
-    [NN_IndexArithmetic]> {
+    "$input (`align_corners` $align_corners^)? (`steps` $steps^)?", []> {
   let summary = "Interpolates an image to the result's size";
   let description = [{
     The input is `N x C x H x W`. Along a dimension of size `m` in the input and

@@ -18,6 +18,7 @@ namespace mlir::qopt::nn {
 // NOLINTEND(bugprone-macro-parentheses)
 
 QOPT_DEFINE_TRAIT(AbsorbsClamp);
+QOPT_DEFINE_TRAIT(Activation);
 QOPT_DEFINE_TRAIT(Additive);
 QOPT_DEFINE_TRAIT(Comparing);
 QOPT_DEFINE_TRAIT(ContainsOperands);
@@ -26,19 +27,18 @@ QOPT_DEFINE_TRAIT(DataMovement);
 QOPT_DEFINE_TRAIT(FusedOnHost);
 QOPT_DEFINE_TRAIT(Gating);
 QOPT_DEFINE_TRAIT(HidesNaN);
-QOPT_DEFINE_TRAIT(IndexArithmetic);
 QOPT_DEFINE_TRAIT(InfersSizes);
 QOPT_DEFINE_TRAIT(KeepsMagnitude);
 QOPT_DEFINE_TRAIT(KeepsSubrange);
 QOPT_DEFINE_TRAIT(Normalizing);
 QOPT_DEFINE_TRAIT(PassesInfinity);
 QOPT_DEFINE_TRAIT(PlainArithmetic);
-QOPT_DEFINE_TRAIT(PreservesZeros);
 QOPT_DEFINE_TRAIT(Primitive);
 QOPT_DEFINE_TRAIT(Rectifying);
 QOPT_DEFINE_TRAIT(Relayout);
 QOPT_DEFINE_TRAIT(RowNorm);
 QOPT_DEFINE_TRAIT(Saturating);
+QOPT_DEFINE_TRAIT(Singular);
 QOPT_DEFINE_TRAIT(StaysInRange);
 
 #undef QOPT_DEFINE_TRAIT

@@ -62,12 +62,9 @@ def NN_ContainsOperands : NN_Trait<"ContainsOperands">;
 // The op is meant to take many elements to nearly zero.
 def NN_Gating : NN_Trait<"Gating">;
 
-// The result is zero exactly where the operand is.
-def NN_PreservesZeros : NN_Trait<"PreservesZeros">;
-
-// Models compute indices with this op, which an error in its operands would
-// move.
-def NN_IndexArithmetic : NN_Trait<"IndexArithmetic">;
+// An activation function, which would magnify the error of a rounded input
+// where it bends. Rounding commutes with a clamp, so that needs no such trait.
+def NN_Activation : NN_Trait<"Activation">;
 
 //===----------------------------------------------------------------------===//
 // NaN and infinity
@@ -76,6 +73,9 @@ def NN_IndexArithmetic : NN_Trait<"IndexArithmetic">;
 // Infinity in an operand comes out, as that of a mask does on its way to a
 // softmax.
 def NN_PassesInfinity : NN_Trait<"PassesInfinity">;
+
+// The result is not finite for some finite operands, such as zero.
+def NN_Singular : NN_Trait<"Singular">;
 
 // NaN in an operand may leave no trace in the result.
 def NN_HidesNaN : NN_Trait<"HidesNaN">;

@@ -3,13 +3,13 @@
 #ifndef QOPT_DIALECT_NN_TRANSFORMS_SIMPLIFY_H
 #define QOPT_DIALECT_NN_TRANSFORMS_SIMPLIFY_H
 
+#include "qopt/Dialect/NN/IR/NNOps.h"
+
 #include "mlir/IR/BuiltinAttributeInterfaces.h"
 #include "mlir/IR/PatternMatch.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace mlir::qopt::nn {
-
-class AttentionOp;
 
 /// Whether `op` has symbols of its own within `root`, as a `gpu.module` does.
 /// Its ops cannot name observers or delegates, so the passes leave them alone.
@@ -39,6 +39,22 @@ void recomposeTransformerOp(RewriterBase &rewriter, Operation *last);
 /// Makes attention read and write its tensors where they lie, without the
 /// transposes of heads, and the repeats of keys, values and masks around it.
 void absorbDataMovement(RewriterBase &rewriter, AttentionOp op);
+
+/// The weight and the bias with which a layer applies a factor and an offset to
+/// each output channel.
+struct FoldedConstants {
+  /// Nothing unless the layer's own are constants.
+  static std::optional<FoldedConstants> compute(WeightedOpInterface layer,
+                                                const ChannelAffine &affine);
+  /// Gives them to the layer, which then takes the place of `last`.
+  void replace(RewriterBase &rewriter, Operation *last);
+
+  WeightedOpInterface layer;
+  /// Null if all factors are 1.
+  ElementsAttr weight;
+  std::vector<float> bias;
+  bool areFinite = true;
+};
 
 /// Folds each batch norm of `ops` into the layer before it, and takes it off
 /// the list. Fails, and changes nothing, unless all can be folded. The layer

@@ -194,9 +194,10 @@ def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
     ```
   }];
   let arguments = (ins StrAttr:$observer, OptionalAttr<F32Attr>:$rate, OptionalAttr<I64Attr>:$axis,
-      Arg<Plan_Floats, "", [MemRead]>:$buffer);
+      UnitAttr:$is_optional, Arg<Plan_Floats, "", [MemRead]>:$buffer);
   let assemblyFormat = [{
-    $observer $buffer (`rate` $rate^)? (`axis` $axis^)? attr-dict `:` type($buffer)
+    $observer $buffer (`rate` $rate^)? (`axis` $axis^)? (`optional` $is_optional^)?
+    attr-dict `:` type($buffer)
   }];
   let hasVerifier = 1;
 }

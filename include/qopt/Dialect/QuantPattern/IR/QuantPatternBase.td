@@ -16,7 +16,8 @@ def QuantPattern_Dialect : Dialect {
     graph runs as it stands, and is the reference that delegates are held to.
     A `quantize` and `dequantize` pair never folds away. An op with the unit
     attribute `quant_pattern.keep_float` is only between its neighbours' pairs,
-    and runs in float.
+    and runs in float. A static layer with `quant_pattern.float_result` is meant to
+    have no `quantize` after it.
 
     The scale (`f32`) and the zero point (`i32`) are operands of one shape, and
     that shape is the granularity. It has rank 0, or the rank of the data and
@@ -48,6 +49,7 @@ def QuantPattern_Dialect : Dialect {
                               "::mlir::StringAttr":$narrowed_config,
                               "::mlir::StringAttr":$backend,
                               "::mlir::UnitAttr":$keep_float,
+                              "::mlir::UnitAttr":$float_result,
                               "::mlir::FloatAttr":$min_scale,
                               "::mlir::ArrayAttr":$encodings,
                               "::mlir::ArrayAttr":$requantize,

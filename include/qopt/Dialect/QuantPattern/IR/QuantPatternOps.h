@@ -28,6 +28,9 @@ namespace mlir::qopt::quant_pattern {
 /// The float value that `value` is a rounded form of, or else `value`.
 Value getUnrounded(Value value);
 
+/// What statistics call the input of `op`; empty if they lack it.
+StringRef getValueName(QuantizeOp op);
+
 /// Says what `method` takes instead of `given`; empty if it takes those.
 StringRef checkObserverArguments(ObserverMethod method, ArrayRef<float> given);
 

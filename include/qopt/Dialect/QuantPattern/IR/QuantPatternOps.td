@@ -75,7 +75,8 @@ def QuantPattern_ChooseQParamsOp : QuantPattern_Op<"choose_qparams",
     zero. An affine result maps that range onto the storage's. A `symmetric` one
     puts the zero point in the middle of the storage's range, and maps the
     greater magnitude onto the nearer end. The scale is never below `2^-126`, and
-    is `2^-23` for a block of zeros.
+    is `2^-23` for a block of zeros. Until `--quant-convert`, a `key` names the input
+    in the statistics, by which its channels are evened out.
 
     ```mlir
     // Per token.
@@ -84,11 +85,12 @@ def QuantPattern_ChooseQParamsOp : QuantPattern_Op<"choose_qparams",
     ```
   }];
   let arguments = (ins QuantPattern_Floats:$input,
-                       QuantPattern_StorageAttr:$storage, UnitAttr:$symmetric);
+                       QuantPattern_StorageAttr:$storage, UnitAttr:$symmetric,
+                       OptionalAttr<StrAttr>:$key);
   let results = (outs QuantPattern_Floats:$scale,
                       QuantPattern_ZeroPoints:$zero_point);
   let assemblyFormat = [{
-    $input `storage` `` $storage (`symmetric` $symmetric^)? attr-dict
+    $input `storage` `` $storage (`symmetric` $symmetric^)? (`for` $key^)? attr-dict
     `:` type($input) `->` type($scale)
   }];
   let hasVerifier = 1;
@@ -159,7 +161,8 @@ def QuantPattern_ObserveOp : QuantPattern_Op<"observe",
   let description = [{
     With a `rate`, the statistics
     also hold a moving average of the range. With an `axis`, they also describe
-    each channel along that dimension. `--quant-instrument` makes this op,
+    each channel along that dimension. NaN or infinity is an error, but an `optional`
+    observer only leaves that tensor out. `--quant-instrument` makes this op,
     and `--convert-linalg-to-plan` removes it.
 
     ```mlir
@@ -167,9 +170,11 @@ def QuantPattern_ObserveOp : QuantPattern_Op<"observe",
     ```
   }];
   let arguments = (ins StrAttr:$observer, QuantPattern_Floats:$input,
-                       OptionalAttr<F32Attr>:$rate, OptionalAttr<I64Attr>:$axis);
+                       OptionalAttr<F32Attr>:$rate, OptionalAttr<I64Attr>:$axis,
+                       UnitAttr:$is_optional);
   let assemblyFormat = [{
-    $observer $input (`rate` $rate^)? (`axis` $axis^)? attr-dict `:` type($input)
+    $observer $input (`rate` $rate^)? (`axis` $axis^)? (`optional` $is_optional^)?
+    attr-dict `:` type($input)
   }];
   let hasVerifier = 1;
 }
@@ -217,7 +222,7 @@ def QuantPattern_SummaryOp : QuantPattern_Op<"summary", [MemoryEffects<[MemWrite
   let summary = "What calibration saw of a value";
   let description = [{
     The passes within `--quant-convert` hand on in this op what they know of each
-    value that has a static q/dq pair. `--quant-summarize` makes it, and
+    value that has a static q/dq pair, or a dynamic one with a `key`. `--quant-summarize` makes it, and
     `--quant-fold-weights` removes it.
 
     | Attribute | Meaning |
@@ -225,20 +230,19 @@ def QuantPattern_SummaryOp : QuantPattern_Op<"summary", [MemoryEffects<[MemWrite
     | `key` | the value's name in the statistics |
     | `range` | its range, if it shared no observer |
     | `typical` | the median magnitude of the elements that are not next to zero; 0 if only the name is known |
-    | `least` | the least magnitude of all |
     | `channels` | the minimum, maximum, mean and mean square of one channel after the other |
     | `sensitive` | why the value must not be rounded with static parameters |
 
     ```mlir
-    quant_pattern.summary "fc.out" %y range [-1.0, 3.0] typical 0.5 least 0.0 : tensor<1x4xf32>
+    quant_pattern.summary "fc.out" %y range [-1.0, 3.0] typical 0.5 : tensor<1x4xf32>
     ```
   }];
   let arguments = (ins StrAttr:$key, QuantPattern_Floats:$input,
-                       DenseF32ArrayAttr:$range, F32Attr:$typical, F32Attr:$least,
+                       DenseF32ArrayAttr:$range, F32Attr:$typical,
                        DefaultValuedOptionalAttr<DenseF32ArrayAttr, "{}">:$channels,
                        OptionalAttr<StrAttr>:$sensitive);
   let assemblyFormat = [{
-    $key $input `range` $range `typical` $typical `least` $least
+    $key $input `range` $range `typical` $typical
     (`channels` $channels^)? (`sensitive` $sensitive^)? attr-dict `:` type($input)
   }];
   let hasVerifier = 1;

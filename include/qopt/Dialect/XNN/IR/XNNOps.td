@@ -131,6 +131,7 @@ def XNN_FullyConnectedOp : XNN_ClampedOp<"fully_connected",
     | `f32` | `f32`; or `f16` or quantized, and widened | `f32` |
     | `f32`, `dynamic` | a scale for each output channel, or 4 bits in groups | `f32` |
     | quantized | a scale for each output channel | `i32`, in units of input scale x filter scale |
+    | quantized, and `f32` | a scale for each output channel | `f32` |
 
     `dynamic` quantizes each row of the input in every run. Its groups hold a
     multiple of 32 weights, and their scales are bfloat16 values.
@@ -331,7 +332,7 @@ def XNN_MatchOp : Op<XNN_Dialect, "match",
   let summary = "Ops that XNNPACK runs as one";
   let description = [{
     The region holds a layer, then maybe a clamp, and for a `static` layer the
-    `quantize` of the result. Or it holds a `quantize` or a `dequantize` alone. The
+    `quantize` of the result, which one with a weight may lack. Or it holds a `quantize` or a `dequantize` alone. The
     ops that dequantize the operands stay outside, since other matches may read
     them too. `remark` says why the match does not run as the graph quantizes it.
 

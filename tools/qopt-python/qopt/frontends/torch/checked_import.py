@@ -32,6 +32,12 @@ from qopt.runtime.torch_tensors import TENSORS, to_array
 _MAX_NAMES_SHOWN = 3
 
 
+def _adopt(sample: Sample, answer: Answer, written: Sequence[int]) -> Sample:
+    """`sample` with the results of `answer`, in the runtime's types."""
+    pairs = zip(answer.select(written), sample.results, strict=True)
+    return Sample(sample.inputs, [to_array(x, widens=True).astype(own.dtype) for x, own in pairs])
+
+
 class CheckedImport:
     """The arguments are those of `qopt.compile`.
 
@@ -63,6 +69,8 @@ class CheckedImport:
         if importer.symbols.declarations:
             example = self._example or Symbols(program).make_inputs()
             importer.set_conditions(*find_needed_guards(program, module, example, self._noise))
+        # The example inputs with the model's own results, once `check` has passed.
+        self.example_samples: list[Sample] = []
         self._snapshot = Snapshot(self._source.owner)
         self._versions = self._get_versions()
 
@@ -116,6 +124,10 @@ class CheckedImport:
         finally:
             executable.reset()
         self._compare(batches, self._answers, got, written, "the example inputs", threads)
+        self.example_samples = [
+            _adopt(Sample([x.copy() for x in arrays], results), answer, written)
+            for results, answer in zip(got, self._answers, strict=True)
+        ][: None if executable.has_state() else 1]
 
     def answer(self, samples: list[Sample], written: Sequence[int], threads: int) -> list[Sample]:
         """Checks the float model's `samples`, and puts the user's model's results in their place.
@@ -130,12 +142,11 @@ class CheckedImport:
         try:
             answers = self._source.run(batches)
         except ModelError as error:
-            raise Error(f"the model fails on its first batches of data: {error}") from error
+            raise Error(f"the model fails on its data: {error}") from error
         got = [sample.results for sample in samples]
-        self._compare(batches, answers, got, written, "the first batches of data", threads)
+        self._compare(batches, answers, got, written, "its data", threads)
         return [
-            Sample(sample.inputs, [to_array(x, widens=True) for x in answer.select(written)])
-            for sample, answer in zip(samples, answers, strict=True)
+            _adopt(sample, answer, written) for sample, answer in zip(samples, answers, strict=True)
         ]
 
     def _compare(

@@ -1,6 +1,6 @@
-//===- Graph.cpp - A model that Python transforms -------------------------===//
+//===- Graph.cpp - A model on its way through the stages ------------------===//
 
-#include "Graph.h"
+#include "qopt/Driver/Graph.h"
 
 #include "qopt/Quantization/Passes.h"
 
@@ -53,13 +53,34 @@ Graph::Graph()
   module = ModuleOp::create(UnknownLoc::get(context.get()));
 }
 
-llvm::Error Graph::prepare(const Config &config, const Backend &backend) {
-  return report.record(*context, [&] {
-    return runPasses(*module, [&](OpPassManager &pm) {
-      buildPreparePipeline(
-          pm, quant_pattern::createQuantConfigure(config, backend));
-    });
+Graph::Graph(OwningOpRef<ModuleOp> given)
+    : context(given->getContext(), [](MLIRContext *) {}),
+      module(std::move(given)) {}
+
+llvm::Error Graph::run(function_ref<void(OpPassManager &)> build) {
+  return report.record(*context, [&] { return runPasses(*module, build); });
+}
+
+llvm::Error Graph::prepare(const Config &config, const Backend &backend,
+                           bool forTraining) {
+  return run([&](OpPassManager &pm) {
+    buildPreparePipeline(
+        pm, quant_pattern::createQuantConfigure(config, backend), forTraining);
   });
+}
+
+llvm::Error Graph::narrow(const Config &config) {
+  return run([&](OpPassManager &pm) {
+    pm.addPass(quant_pattern::createQuantNarrowConfig(config));
+    buildPlaceAgainPipeline(pm, /*spare=*/false);
+  });
+}
+
+llvm::Error Graph::addRules(ArrayRef<Rule> added) {
+  if (llvm::Error error = quant_pattern::addRules(*module, added))
+    return error;
+  return run(
+      [](OpPassManager &pm) { buildPlaceAgainPipeline(pm, /*spare=*/false); });
 }
 
 namespace {
@@ -73,36 +94,26 @@ struct Callback : PassWrapper<Callback, OperationPass<>> {
 };
 } // namespace
 
-llvm::Expected<std::unique_ptr<Graph>>
-Graph::convert(const Statistics *statistics, const Config *config, bool guard,
-               bool refine) {
-  using namespace quant_pattern;
-  auto shared =
-      statistics ? std::make_shared<Statistics>(*statistics) : nullptr;
-  std::unique_ptr<Graph> exact;
+llvm::Error Graph::convert(std::shared_ptr<const Statistics> statistics,
+                           ConvertOptions options,
+                           std::unique_ptr<Graph> *exact) {
   auto keepExact = [&] {
-    exact = std::make_unique<Graph>(*this);
-    eraseSummaries(exact->getModule());
+    *exact = std::make_unique<Graph>(*this);
+    quant_pattern::eraseSummaries((*exact)->getModule());
   };
-  if (llvm::Error error = report.record(*context, [&] {
-        return runPasses(*module, [&](OpPassManager &pm) {
-          buildRefinePipeline(
-              pm, {guard, refine}, createQuantLoadStatistics(shared),
-              config ? createQuantNarrowConfig(*config) : nullptr);
-          pm.addPass(std::make_unique<Callback>(keepExact));
-          buildBindPipeline(pm, {guard, refine});
-        });
-      }))
-    return error;
-  return exact;
+  return run([&](OpPassManager &pm) {
+    buildRefinePipeline(
+        pm, options,
+        quant_pattern::createQuantLoadStatistics(std::move(statistics)),
+        /*narrow=*/nullptr);
+    if (exact)
+      pm.addPass(std::make_unique<Callback>(keepExact));
+    buildBindPipeline(pm, options);
+  });
 }
 
 llvm::Error Graph::partition(const PartitionOptions &options) {
-  return report.record(*context, [&] {
-    return runPasses(*module, [&](OpPassManager &pm) {
-      buildPartitionPipeline(pm, options);
-    });
-  });
+  return run([&](OpPassManager &pm) { buildPartitionPipeline(pm, options); });
 }
 
 llvm::Error Graph::save(StringRef path, bool asBytecode) {

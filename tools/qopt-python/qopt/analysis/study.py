@@ -1,0 +1,64 @@
+"""A calibrated model with its data, which `analyze` and `tune` compile again and again."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+from qopt._native import Mode, Samples
+from qopt.compiler.conversion import Conversion, make_judge
+from qopt.compiler.prepared import ask_source
+from qopt.compiler.stages import import_and_prepare
+from qopt.frontends.samples import run_next
+from qopt.runtime import Error
+from qopt.runtime.arguments import Path
+
+
+class Study:
+    """The arguments are those of `qopt.analyze`."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module | ExportedProgram,
+        example_inputs: Any,
+        recipe: Any,
+        calibration: Iterable[Any] | None,
+        dynamic_shapes: Any,
+        threads: int | None,
+        data: Iterable[Any] | None,
+        backend: Path,
+        conversion: Conversion,
+    ) -> None:
+        prepared, self._source = import_and_prepare(
+            model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=True
+        )
+        if not prepared._graph.has_observers():
+            raise Error(
+                "the recipe quantizes nothing in this model, or the model is already quantized"
+            )
+        self.signature, self.threads = prepared._signature, prepared._threads
+        self.partition = conversion.partition
+        prepared._check_against(self._source)
+        prepared._calibrate_once(calibration)
+        self.in_float = prepared._graph.compile(Mode.AS_IT_STANDS, self.threads)
+        self.samples = prepared._find_samples() if data is None else self._run_in_float(data)
+        if not self.samples:
+            raise Error("there is nothing to measure on; pass data=, an iterable of inputs")
+        self.trials = conversion.start(prepared, self.threads)
+        self.judge = make_judge(prepared, self.samples)
+
+    def _run_in_float(self, data: Iterable[Any]) -> Samples:
+        if isinstance(data, str | bytes) or not isinstance(
+            data, Iterable | torch.utils.data.Dataset
+        ):
+            raise Error("data must be an iterable of inputs, each like example_inputs")
+        samples = Samples(self.in_float.has_state(), keeps_all=True)
+        for batch in iter(data):
+            inputs = self.signature.accept(*self.signature.unpack(batch))
+            samples.offer(inputs, run_next(self.in_float, inputs))
+        self.in_float.reset()
+        if not samples:
+            raise Error("data is empty; is it an iterator that has been used up?")
+        ask_source(self._source, samples, self.in_float.written_inputs(), self.threads)
+        return samples

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from html import escape
 
-COLOURS = ("#1f6feb", "#8c959f", "#c9d1d9")
+COLOURS = ("#1f6feb", "#6e7781", "#a0a9b3", "#d0d7de")
 LEFT, WIDTH, BAR, GAP, TOP = 100, 420, 14, 12, 56
 
 
@@ -11,7 +11,7 @@ def draw_chart(title: str, models: Mapping[str, Mapping[str, float]]) -> str:
     """`models` has each contender's milliseconds. A model's slowest takes the whole width."""
     parts = [f'<text x="12" y="22" font-weight="bold">{escape(title)}</text>']
     for index, name in enumerate(next(iter(models.values()))):
-        x = LEFT + 130 * index
+        x = LEFT + 115 * index
         parts.append(f'<rect x="{x}" y="33" width="12" height="12" fill="{COLOURS[index]}"/>')
         parts.append(f'<text x="{x + 17}" y="44">{escape(name)}</text>')
     y = TOP

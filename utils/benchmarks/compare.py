@@ -1,4 +1,4 @@
-"""Measures qopt beside ExecuTorch, ONNX Runtime and float PyTorch, in one run."""
+"""Measures qopt beside ExecuTorch, ONNX Runtime, OpenVINO and float PyTorch, in one run."""
 
 import argparse
 import statistics

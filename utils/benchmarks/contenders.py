@@ -1,6 +1,7 @@
 """qopt and its peers, each set up as its own documentation advises."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -35,6 +36,11 @@ class Saved:
     def megabytes(self) -> float:
         files = self.path.iterdir() if self.path.is_dir() else [self.path]
         return sum(file.stat().st_size for file in files) / 1e6
+
+
+def _saturates() -> bool:
+    """Without VNNI the peers' sums of bytes do, unless their weights have 7 bits."""
+    return "vnni" not in Path("/proc/cpuinfo").read_text()
 
 
 # Each takes calibration data for a static recipe, and none for a dynamic one.
@@ -97,8 +103,7 @@ def save_onnxruntime(
     logging.disable(logging.WARNING)
     torch.onnx.export(program, f=source, external_data=False, verbose=False)
     quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
-    # Without VNNI its sums of bytes saturate, unless the weights have 7 bits.
-    options = {"per_channel": True, "reduce_range": "vnni" not in Path("/proc/cpuinfo").read_text()}
+    options = {"per_channel": True, "reduce_range": _saturates()}
     if calibration:
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_static(source, path, Reader(), activation_type=unsigned, **options)
@@ -115,4 +120,46 @@ def save_onnxruntime(
     return Saved(path, load, time.perf_counter() - start)
 
 
-CONTENDERS = {"qopt": save_qopt, "ExecuTorch": save_executorch, "ONNX Runtime": save_onnxruntime}
+def save_openvino(program: ExportedProgram, calibration: Sequence[Inputs], folder: Path) -> Saved:
+    # Without these, importing them reports to Intel.
+    os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1")
+    import nncf
+    import openvino
+
+    nncf.disable_logging()
+    path, start = folder / "openvino" / "model.xml", time.perf_counter()
+    model = openvino.convert_model(program)
+    if calibration:
+        attends = {"Softmax", "ScaledDotProductAttention"} & {
+            op.get_type_name() for op in model.get_ops()
+        }
+        overflow = nncf.OverflowFix.ENABLE if _saturates() else nncf.OverflowFix.DISABLE
+        model = nncf.quantize(
+            model,
+            nncf.Dataset(calibration, lambda inputs: [x.numpy() for x in inputs]),
+            subset_size=len(calibration),
+            model_type=nncf.ModelType.TRANSFORMER if attends else None,
+            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=overflow),
+        )
+    else:
+        model = nncf.compress_weights(model)
+    openvino.save_model(model, path, compress_to_fp16=False)
+
+    def load(threads: int) -> Model:
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+        return lambda *inputs: torch.from_numpy(request.infer([x.numpy() for x in inputs])[0])
+
+    return Saved(path.parent, load, time.perf_counter() - start)
+
+
+CONTENDERS = {
+    "qopt": save_qopt,
+    "ExecuTorch": save_executorch,
+    "ONNX Runtime": save_onnxruntime,
+    "OpenVINO": save_openvino,
+}

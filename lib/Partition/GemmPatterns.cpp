@@ -56,10 +56,6 @@ static bool mayVary(nn::MmOp, const NodeOptions &options) {
   return !options.onlyGemms;
 }
 
-static bool isMeantToGiveFloats(Operation *op) {
-  return op->hasAttr(QuantPatternDialect::FloatResultAttrHelper::getNameStr());
-}
-
 /// How many of the input's last dimensions XNNPACK quantizes together.
 static size_t getTokenRank(Operation *) { return 1; }
 

@@ -16,10 +16,6 @@ Node xnn::withClamp(Operation *root) {
   return node;
 }
 
-bool xnn::isKeptInFloat(Operation *op) {
-  return op->hasAttr(QuantPatternDialect::KeepFloatAttrHelper::getNameStr());
-}
-
 llvm::Error xnn::takeQuantize(Node &node) {
   if (isKeptInFloat(node.root))
     return makeError("it is to stay in float");

@@ -78,9 +78,6 @@ void populatePlainPatterns(RewritePatternSet &patterns, Matcher &matcher);
 /// A float node of `root` and the clamp that it can absorb.
 Node withClamp(Operation *root);
 
-/// Whether `op` only lies between its neighbours' q/dq pairs.
-bool isKeptInFloat(Operation *op);
-
 /// Makes `node` static, or says which of the ops around it is missing.
 llvm::Error takeQuantize(Node &node);
 

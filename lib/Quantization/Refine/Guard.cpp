@@ -65,13 +65,11 @@ static Operation *findStaticProducer(Value value) {
     if (Operation *before = op->getOperand(0).getDefiningOp();
         before && nn::getAbsorbedClamp(before) == op)
       op = before;
-  bool isStatic =
-      op && op->getNumOperands() != 0 &&
-      !op->hasAttr(QuantPatternDialect::FloatResultAttrHelper::getNameStr()) &&
-      !op->hasAttr(QuantPatternDialect::KeepFloatAttrHelper::getNameStr()) &&
-      llvm::all_of(nn::getDataUses(op), [](OpOperand &use) {
-        return use.get().getDefiningOp<DequantizeOp>() != nullptr;
-      });
+  bool isStatic = op && op->getNumOperands() != 0 && !isMeantToGiveFloats(op) &&
+                  !isKeptInFloat(op) &&
+                  llvm::all_of(nn::getDataUses(op), [](OpOperand &use) {
+                    return use.get().getDefiningOp<DequantizeOp>() != nullptr;
+                  });
   return isStatic ? op : nullptr;
 }
 

@@ -18,8 +18,8 @@ struct Observer : Observation {
   void beginRun() { sightings.clear(); }
 
   /// Returns false if a value is NaN or infinite, but with `skipsInfinity` only
-  /// leaves such a tensor out. The values take turns among `width` channels,
-  /// `run` of them at a time.
+  /// leaves out a tensor with infinity. The values take turns among `width`
+  /// channels, `run` of them at a time.
   bool observe(const float *values, size_t count, size_t width, size_t run,
                bool skipsInfinity);
 

@@ -114,6 +114,14 @@ Value quant_pattern::getUnrounded(Value value) {
   return value;
 }
 
+bool quant_pattern::isKeptInFloat(Operation *op) {
+  return op->hasAttr(QuantPatternDialect::KeepFloatAttrHelper::getNameStr());
+}
+
+bool quant_pattern::isMeantToGiveFloats(Operation *op) {
+  return op->hasAttr(QuantPatternDialect::FloatResultAttrHelper::getNameStr());
+}
+
 StringRef quant_pattern::getValueName(QuantizeOp op) {
   if (auto params = op.getScale().getDefiningOp<QParamsOp>())
     return params.getValueName();

@@ -101,8 +101,7 @@ Value quant_pattern::moveBeforeDequantize(OpBuilder &builder, Operation *op) {
 static constexpr size_t maxPathLength = 16;
 
 static bool rearranges(Operation *op) {
-  return nn::has<nn::Relayout>(op) &&
-         !op->hasAttr(QuantPatternDialect::KeepFloatAttrHelper::getNameStr());
+  return nn::has<nn::Relayout>(op) && !isKeptInFloat(op);
 }
 
 template <typename QDQOp>

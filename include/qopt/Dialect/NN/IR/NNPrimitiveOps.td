@@ -117,10 +117,7 @@ def NN_AndOp : NN_ZipOp<"and", "bitwise and", NN_Integers>;
 def NN_OrOp : NN_ZipOp<"or", "bitwise or", NN_Integers>;
 def NN_XorOp : NN_ZipOp<"xor", "bitwise exclusive or", NN_Integers>;
 def NN_Atan2Op : NN_ZipOp<"atan2", "`atan2`, as in C", NN_FloatTensor>;
-def NN_PowOp : NN_ZipOp<"pow", "`pow`, as in C", NN_FloatTensor,
-    [NN_Singular]> {
-  let extraClassDeclaration = "Value getSingularOperand() { return getLhs(); }";
-}
+def NN_PowOp : NN_ZipOp<"pow", "`pow`, as in C", NN_FloatTensor, [NN_Singular]>;
 
 class NN_DivisionOp<string mnemonic> : NN_ZipOp<mnemonic,
     mnemonic # " of a division to a whole number", NN_Tensor,

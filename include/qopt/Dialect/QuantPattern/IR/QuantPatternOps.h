@@ -28,6 +28,12 @@ namespace mlir::qopt::quant_pattern {
 /// The float value that `value` is a rounded form of, or else `value`.
 Value getUnrounded(Value value);
 
+/// Whether `op` only lies between its neighbours' q/dq pairs.
+bool isKeptInFloat(Operation *op);
+
+/// Whether `op` is a static layer that should have no `quantize` after it.
+bool isMeantToGiveFloats(Operation *op);
+
 /// What statistics call the input of `op`; empty if they lack it.
 StringRef getValueName(QuantizeOp op);
 

@@ -162,7 +162,7 @@ def QuantPattern_ObserveOp : QuantPattern_Op<"observe",
     With a `rate`, the statistics
     also hold a moving average of the range. With an `axis`, they also describe
     each channel along that dimension. NaN or infinity is an error, but an `optional`
-    observer only leaves that tensor out. `--quant-instrument` makes this op,
+    observer leaves out a tensor with infinity. `--quant-instrument` makes this op,
     and `--convert-linalg-to-plan` removes it.
 
     ```mlir

@@ -18,7 +18,7 @@ _BASE = ["mlir", "llvm", "Support"]
 _QUANTIZED = [*_BASE, "Dialect/NN", "Dialect/QuantPattern"]
 _DIALECTS = [*_BASE, "Dialect", "Target"]
 _PASSES = [*_DIALECTS, "Import", "Config", "Quantization", "Conversion", "Partition", "InitAll.h"]
-_RUNTIME = ["Runtime", "Support/Memory.h", "Target/Quirks.h"]
+_RUNTIME = ["Runtime", "Support/Chains.h", "Support/Memory.h", "Target/Quirks.h"]
 
 # What each folder of `lib` and `include/qopt` may include, besides itself. The longest match holds.
 _INCLUDES = {
@@ -35,13 +35,14 @@ _INCLUDES = {
     "Partition": [*_DIALECTS, "Conversion"],
     "Pipeline": _PASSES,
     "Runtime": _RUNTIME,
-    "Runtime/Format": ["Runtime/Runtime.h", "Target/Quirks.h"],
+    "Runtime/Format": ["Runtime/Runtime.h", "Support/Chains.h", "Target/Quirks.h"],
     "Runtime/Xnnpack": [*_RUNTIME, "xnnpack.h"],
     "CodeGen": [*_DIALECTS, "Runtime/Format"],
     "Driver": [*_PASSES, "Pipeline", "CodeGen", "Runtime"],
     "InitAll.h": _BASE,
     "PrecompiledHeaders.h": _BASE,
-    # The runtime builds without LLVM, and reads these two.
+    # The runtime builds without LLVM, and reads these.
+    "Support/Chains.h": [],
     "Support/Memory.h": [],
     "Target/Quirks.h": [],
 }

@@ -31,7 +31,8 @@ if(QOPT_ENABLE_RUNTIME)
       Quantization/Config/BackendTest.cpp Dialect/QuantPattern/IR/AnnotationsTest.cpp)
     target_link_libraries(qopt-compiler-tests PRIVATE Qopt GTest::gtest_main)
     add_executable(qopt-runtime-tests Runtime/RuntimeTest.cpp
-      Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Core/ArenaLayout.cpp)
+      Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Core/ArenaLayout.cpp
+      Runtime/ThreadPoolTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Core/ThreadPool.cpp)
     target_include_directories(qopt-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
     target_link_libraries(qopt-runtime-tests PRIVATE QoptRuntime GTest::gtest_main)
     list(APPEND commands

@@ -33,9 +33,7 @@ qopt_tablegen(Dialect/XNN/IR/XNNInterfaces.td
 set(stem Dialect/Plan/IR/Plan)
 qopt_dialect(${stem} plan
   ${stem}Attrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=plan"
-  ${stem}Attrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=plan"
-  ${stem}Enums.h.inc -gen-enum-decls
-  ${stem}Enums.cpp.inc -gen-enum-defs)
+  ${stem}Attrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=plan")
 
 qopt_passes(Dialect/NN/Transforms NN nn)
 qopt_passes(Dialect/XNN/Transforms XNN xnn)

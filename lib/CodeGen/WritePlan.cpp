@@ -58,7 +58,9 @@ private:
     return writeCall(step, Action::RunDelegate, op.getCallee());
   }
   Error write(StepT &step, plan::GemmOp op) {
-    step.weights = static_cast<qopt_plan::WeightFormat>(op.getWeights());
+    llvm::append_range(step.chains,
+                       op.getChains().value_or(ArrayRef<int64_t>()));
+    step.has_epilogue = op.getEpilogue();
     return writeCall(step, Action::RunGemm, op.getCallee());
   }
   Error write(StepT &step, plan::MeanOp op) {
@@ -259,6 +261,9 @@ Error PlanWriter::write(StepT &step, plan::KernelOp op) {
   step.index = kernels.try_emplace(kernel, kernels.size()).first->second;
   step.count = sizes.insert(nn::matchSize(op.getTasks()));
   step.grain = op.getGrain();
+  if (ArrayAttr layers = op.getLayersAttr())
+    for (StringRef layer : layers.getAsValueRange<StringAttr>())
+      step.fused_layers.emplace_back(layer);
   return Error::success();
 }
 
@@ -274,6 +279,7 @@ Error PlanWriter::write(StepT &step, plan::AttentionOp op) {
   attention.mask_is_float =
       op.getMask() && getElementTypeOrSelf(op.getMask()).isF32();
   attention.causal = op.getCausal();
+  attention.in_int16 = op.getInInt16();
   attention.scale = op.getScale().convertToFloat();
   return Error::success();
 }

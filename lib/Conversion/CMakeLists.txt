@@ -16,6 +16,7 @@ qopt_layer(Qopt QoptConversion
   NNToLinalg/Reductions.cpp
   NNToLinalg/Scalars.cpp
   NNToLinalg/Scans.cpp
+  NNToLinalg/Sort.cpp
   NNToLinalg/Transformers.cpp
   NNToLinalg/Windows.cpp
   NNToXNN/EmitActivations.cpp
@@ -23,8 +24,11 @@ qopt_layer(Qopt QoptConversion
   NNToXNN/NNToXNN.cpp
   NNToXNN/NodeLowering.cpp
   NNToXNN/Nodes.cpp
+  NNToXNN/StackPlanes.cpp
   NNToXNN/WeightLowering.cpp
   QuantPatternToLinalg/QuantPatternToLinalg.cpp
   QuantPatternToLinalg/Tables.cpp
   RestToUpstream/RestToUpstream.cpp
+  XNNToVector/Formulas.cpp
+  XNNToVector/XNNToVector.cpp
 )

@@ -19,6 +19,7 @@ qopt_layer(Qopt QoptDialect
   NN/Transforms/Transformers.cpp
   Plan/Buffers.cpp
   Plan/IR/PlanOps.cpp
+  Plan/KernelTable.cpp
   QuantPattern/Analysis/Extents.cpp
   QuantPattern/Analysis/MissingValues.cpp
   QuantPattern/IR/Annotations.cpp

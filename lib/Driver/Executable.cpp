@@ -76,9 +76,12 @@ Statistics Executable::getStatistics() const {
                           {},       getChannels(seen), seen.channelCount};
     if (seen.rate != 0)
       value.average = {seen.rate, seen.averageMin, seen.averageMax};
-    for (auto [bin, count] : llvm::enumerate(seen.histogram))
-      if (count != 0)
-        value.histogram.emplace_hint(value.histogram.end(), bin, count);
+    for (auto [octave, counts] : llvm::enumerate(seen.histogram))
+      for (auto [bin, count] : llvm::enumerate(counts))
+        if (count != 0)
+          value.histogram.emplace_hint(
+              value.histogram.end(), octave * qopt_runtime::binsOfOctave + bin,
+              count);
     if (!value.histogram.empty())
       statistics.values[seen.name] = std::move(value);
   }

@@ -64,16 +64,16 @@ private:
 };
 } // namespace
 
-static void apply(const Step &step, const Step::Unit &unit, Changes &changes) {
+static void apply(const Step::Unit &unit, Changes &changes) {
   for (const std::string &layer : unit.layers)
-    changes[layer] = step.recipe;
+    changes[layer] = unit.recipe;
 }
 
 static Changes applyAll(ArrayRef<Step> steps) {
   Changes changes;
   for (const Step &step : steps)
     for (const Step::Unit &unit : step.units)
-      apply(step, unit, changes);
+      apply(unit, changes);
   return changes;
 }
 
@@ -166,7 +166,7 @@ Error Repairer::takeBack(ArrayRef<Step> steps, int allowed) {
     Changes changes = settled;
     for (auto [index, unit] : llvm::enumerate(units))
       if (llvm::is_contained(listed, index) == areRaised)
-        apply(step, *unit, changes);
+        apply(*unit, changes);
     return changes;
   };
   auto withEarlier = [&](Changes changes) {

@@ -76,7 +76,8 @@ static llvm::Expected<Artifact> writeAlone(func::FuncOp delegate) {
   func::ReturnOp::create(b, outputs);
   entry.setType(b.getFunctionType(entry.getArgumentTypes(),
                                   ValueRange(outputs).getTypes()));
-  xnn::selectKernels(*alone);
+  // The plan travels without machine code.
+  xnn::selectKernels(*alone, /*generates=*/false);
   return Artifact::generate(*alone);
 }
 

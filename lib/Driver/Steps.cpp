@@ -43,33 +43,38 @@ static SmallVector<std::string, 2> getTraits(Operation *op, StringRef name) {
 std::vector<Step>
 qopt::listSteps(const Trials &trials, const Report &plain,
                 function_ref<bool(const nn::Decision &)> mayChange) {
-  std::vector<Step> steps{{"none", {}}, {"int8-dynamic", {}}, {"none", {}}};
-  std::array<llvm::StringMap<size_t>, 3> unitOfRule;
+  std::vector<Step> steps(4);
+  std::array<llvm::StringMap<size_t>, 4> unitOfRule;
   for (const nn::Decision &decision : plain.getDecisions()) {
     Operation *op = trials.findLayer(decision.name);
     StringRef precision = decision.execution.precision;
     if (!op || !decision.quantization.isQuantized || !mayChange(decision) ||
         !decision.execution.fusedInto.empty())
       continue;
-    auto addTo = [&](size_t step) {
+    auto addTo = [&](size_t step, const char *recipe) {
       std::vector<Step::Unit> &units = steps[step].units;
       auto [entry, isNew] =
           unitOfRule[step].try_emplace(makeRuleFor(op, {}).str(), units.size());
       if (isNew)
-        units.push_back({{}, {0, getTraits(op, decision.name)}});
+        units.push_back({recipe, {}, {0, getTraits(op, decision.name)}});
       units[entry->second].layers.push_back(decision.name);
       units[entry->second].item.cost += estimateWork(op, decision);
     };
     if (!isa<nn::EmbeddingOp, nn::WeightedOpInterface>(op)) {
       // A clamp or a reshape rounds nothing that its neighbours would not.
       if (!nn::has<nn::Relayout>(op) && !isa<nn::ClampOpInterface>(op))
-        addTo(0);
+        addTo(0, "none");
       continue;
     }
     if (nn::worksByToken(op) &&
         llvm::is_contained({"int8-static", "int4-dynamic"}, precision))
-      addTo(1);
-    addTo(2);
+      addTo(1, "int8-dynamic");
+    bool staysNarrow =
+        !isa<nn::ConvOp, nn::EmbeddingOp>(op) &&
+        !llvm::is_contained({"int8-weight-only", "fp16-dynamic"}, precision);
+    addTo(2, staysNarrow ? "int8-weight-only" : "none");
+    if (staysNarrow)
+      addTo(3, "none");
   }
   llvm::erase_if(steps, [](const Step &step) { return step.units.empty(); });
   return steps;

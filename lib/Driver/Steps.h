@@ -9,20 +9,21 @@
 
 namespace mlir::qopt {
 
-/// A more precise recipe, and the layers that it suits.
+/// More precise recipes, and the layers that they suit.
 struct Step {
   /// The layers that one rule picks.
   struct Unit {
+    std::string recipe;
     std::vector<std::string> layers;
     CulpritSearch::Item item;
   };
 
-  std::string recipe;
   std::vector<Unit> units;
 };
 
 /// From the cheapest to the dearest: cheap ops to float, linears to dynamic
-/// int8, and then all layers to float. `plain` is the report without changes.
+/// int8, all layers to float arithmetic, in which linears keep narrow weights,
+/// and then those weights to float too. `plain` is the report without changes.
 std::vector<Step> listSteps(const Trials &trials, const Report &plain,
                             function_ref<bool(const nn::Decision &)> mayChange);
 

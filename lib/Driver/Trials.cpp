@@ -73,7 +73,8 @@ Expected<Trial> Trials::compile(const Changes &changes) const {
       graph.getModule(), CompileMode::AsItStands, options.threads);
   if (!executable)
     return executable.takeError();
-  graph.getReport().setLayersOnOwnKernels(
-      qopt_runtime::listLayersOnOwnKernels((*executable)->getModel()));
+  for (const auto &[layer, engine] :
+       qopt_runtime::listEngines((*executable)->getModel()))
+    graph.getReport().setEngine(layer, engine);
   return Trial{std::move(*executable), std::move(graph.getReport())};
 }

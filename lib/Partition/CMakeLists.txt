@@ -9,5 +9,6 @@ qopt_layer(Qopt QoptPartition
   NormalizeQDQ.cpp
   Outline.cpp
   Outlining.cpp
+  Segments.cpp
   SelectKernels.cpp
 )

@@ -31,6 +31,9 @@ using Weights = NodeOptions::Weights;
 static Error checkGemmScope(Operation *, Precision) { return Error::success(); }
 
 static Error checkGemmScope(nn::ConvOp op, Precision precision) {
+  if (op.getWindows().size() == 3)
+    return makeError(
+        "scope=gemm takes no conv in 3 dimensions; scope=all does");
   Node node(op);
   node.precision = precision;
   if (!op.getTransposed() &&

@@ -1,23 +1,31 @@
 //===- SelectKernels.cpp - The --xnn-select-kernels pass ------------------===//
 //
-//                                       plan.delegate @d.0 { convert }
-//   plan.delegate @d {             =>   plan.gemm     @d.1 { convolution }
-//     convert, convolution, add }       plan.delegate @d.2 { add }
+//                               plan.delegate @d.0 { convert }
+//   plan.delegate @d {     =>   plan.gemm     @d.1 { convolution } epilogue
+//     convert, convolution,     plan.kernel   @fused_0 (add, sigmoid)
+//     add, sigmoid }
 //
-// Each segment is a delegate too, so XNNPACK can run any of them.
+// The callee of a GEMM or a mean is a delegate too, so XNNPACK can run it.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Segments.h"
+
+#include "qopt/Conversion/XNNToVector.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
+#include "qopt/Dialect/Plan/KernelTable.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Partition/Passes.h"
-#include "qopt/Support/Verification.h"
+#include "qopt/Support/Constants.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Remarks.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -31,126 +39,73 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::xnn;
 
-namespace {
-enum class Kernel : uint8_t { Xnnpack, Gemm, Mean, RequiredMean };
+/// Waking the other threads costs about as much as this many elements.
+static constexpr int64_t minParallelElements = 1 << 13;
 
-/// Nodes that become one step.
-struct Segment {
-  Kernel kernel;
-  SmallVector<Operation *> nodes = {};
-  /// The values of the whole delegate that its arguments and results stand for.
-  SmallVector<Value> inputs = {}, outputs = {};
-  func::FuncOp function = nullptr;
-};
-} // namespace
-
-//===----------------------------------------------------------------------===//
-// Choosing
-//===----------------------------------------------------------------------===//
-
-static bool isInt8(Value value) {
-  return isa<quant::UniformQuantizedType>(getElementTypeOrSelf(value));
-}
-
-/// Static or dynamic int8, with a scale for each channel, in one group or
-/// depthwise.
-static bool suitsGemm(Operation *op) {
-  if (!isa<ConvolutionOp, FullyConnectedOp>(op) ||
-      op->getOperand(0).getDefiningOp<ConstantOp>())
-    return false;
-  Value filter = op->getOperand(1);
-  if (auto conv = dyn_cast<ConvolutionOp>(op)) {
-    auto groups = static_cast<int64_t>(conv.getGroups());
-    ArrayRef<int64_t> shape = getShape(filter);
-    return isInt8(conv.getInput()) &&
-           (groups == 1 || (shape.front() == groups && shape.back() == 1));
-  }
-  if (!cast<FullyConnectedOp>(op).getDynamic())
-    return isInt8(op->getOperand(0));
-  auto scales = llvm::expectedToOptional(FilterScales::read(filter));
-  return scales && scales->groups == 1 && !scales->fitsFourBits;
-}
-
-/// XNNPACK has no such node, so the runtime needs it in a step of its own.
-static bool isStaticWithFloatResult(Operation *op) {
-  return !isa<ConvertOp>(op) && isInt8(op->getOperand(0)) &&
-         !isInt8(op->getResult(0));
-}
-
-static Kernel chooseKernel(Operation *op, const Quirks &quirks) {
-  if (quirks.hasSlowGemm && suitsGemm(op))
-    return Kernel::Gemm;
-  auto mean = dyn_cast<MeanOp>(op);
-  if (!mean || !isInt8(mean))
-    return Kernel::Xnnpack;
-  if (quirks.mayWrapInMean(getShape(mean.getInput()).vec(),
-                           getShape(mean).vec()))
-    return Kernel::RequiredMean;
-  return quirks.mayLackMean ? Kernel::Mean : Kernel::Xnnpack;
-}
-
-static void explain(Operation *op, Kernel kernel) {
-  if (!op->getContext()->getRemarkEngine())
+static void explain(const Segment &segment) {
+  if (segment.kernel == Kernel::Xnnpack ||
+      !segment.nodes[0]->getContext()->getRemarkEngine())
     return;
-  remark::passed(op->getLoc(), remark::RemarkOpts::name(
-                                   kernel == Kernel::Gemm ? "Gemm" : "Mean")
-                                   .category("xnn-select-kernels"))
-      << remark::metric("Layer", nn::getLayerName(op))
-      << remark::metric("Fallback",
-                        kernel == Kernel::RequiredMean ? "none" : "xnnpack");
-}
-
-static std::vector<Segment> findSegments(func::FuncOp delegate,
-                                         const Quirks &quirks) {
-  std::vector<Segment> segments;
-  // Dynamic linears that read one input share a step, which quantizes it once.
-  DenseMap<Value, size_t> segmentOfInput;
-  for (Operation *op : delegate.getOps<NodeOpInterface>()) {
-    Kernel kernel = chooseKernel(op, quirks);
-    if (kernel != Kernel::Xnnpack)
-      explain(op, kernel);
-    if (kernel == Kernel::Gemm && !isInt8(op->getOperand(0))) {
-      auto [entry, isNew] =
-          segmentOfInput.try_emplace(op->getOperand(0), segments.size());
-      if (!isNew) {
-        segments[entry->second].nodes.push_back(op);
-        continue;
-      }
-    }
-    if (kernel != Kernel::Xnnpack || segments.empty() ||
-        segments.back().kernel != kernel || isStaticWithFloatResult(op) ||
-        isStaticWithFloatResult(segments.back().nodes.back()))
-      segments.push_back({kernel});
-    segments.back().nodes.push_back(op);
-  }
-  return segments;
-}
-
-//===----------------------------------------------------------------------===//
-// Cutting
-//===----------------------------------------------------------------------===//
-
-/// A buffer holds the same bytes, with or without quantization parameters.
-static Value skipStorageCasts(Value value) {
-  while (auto cast = value.getDefiningOp<quant::StorageCastOp>())
-    value = cast.getInput();
-  return value;
+  StringRef name = segment.kernel == Kernel::Gemm        ? "Gemm"
+                   : segment.kernel == Kernel::Generated ? "Kernel"
+                                                         : "Mean";
+  bool fallsBack =
+      segment.kernel == Kernel::Gemm || segment.kernel == Kernel::Mean;
+  for (Operation *op : segment.nodes)
+    remark::passed(op->getLoc(), remark::RemarkOpts::name(name).category(
+                                     "xnn-select-kernels"))
+        << remark::metric("Layer", nn::getLayerName(op))
+        << remark::metric("Fallback", fallsBack ? "xnnpack" : "none");
 }
 
 static RankedTensorType getStorageType(Value value) {
   auto type = cast<RankedTensorType>(value.getType());
-  return isInt8(value) ? type.clone(IntegerType::get(type.getContext(), 8))
-                       : type;
+  return isa<quant::UniformQuantizedType>(type.getElementType())
+             ? type.clone(IntegerType::get(type.getContext(), 8))
+             : type;
 }
 
-/// Gives `segment` a function with copies of its nodes, which returns
-/// `results`.
-static void outline(Segment &segment, ArrayRef<Value> results,
-                    func::FuncOp whole) {
-  segment.function = whole.cloneWithoutRegions();
-  segment.function.removeArgAttrsAttr();
-  segment.function.removeResAttrsAttr();
-  Block &body = segment.function.getBody().emplaceBlock();
+namespace {
+/// A segment with the function that holds it.
+struct Step : Segment {
+  /// The values of the whole delegate that its buffers hold.
+  SmallVector<Value> inputs = {}, outputs = {};
+  func::FuncOp function = nullptr;
+  /// Of a generated kernel.
+  memref::GlobalOp numbers = nullptr;
+  Size tasks = 0;
+  int64_t grain = 1;
+};
+
+/// A delegate in steps.
+class Cut {
+public:
+  Cut(func::FuncOp whole, ArrayRef<Segment> segments,
+      plan::KernelTable &kernels);
+  void replace(plan::DelegateOp call) const;
+
+private:
+  void outline(Step &step, ArrayRef<Value> returned);
+  void generate(Step &step, Value first);
+  memref::GlobalOp createGlobal(ElementsAttr value);
+
+  func::FuncOp whole;
+  plan::KernelTable &kernels;
+  std::vector<Step> steps;
+  /// The node that writes each of the delegate's results, or null for a copy.
+  SmallVector<Value> results;
+  /// The constants that generated kernels read.
+  DenseMap<Value, memref::GlobalOp> globals;
+  unsigned numGlobals = 0;
+};
+} // namespace
+
+/// Gives `step` a delegate with copies of its nodes.
+void Cut::outline(Step &step, ArrayRef<Value> returned) {
+  step.function = whole.cloneWithoutRegions();
+  step.function.removeArgAttrsAttr();
+  step.function.removeResAttrsAttr();
+  Block &body = step.function.getBody().emplaceBlock();
   auto b = ImplicitLocOpBuilder::atBlockEnd(whole.getLoc(), &body);
   auto castTo = [&](Value value, Type type) -> Value {
     return value.getType() == type
@@ -159,147 +114,248 @@ static void outline(Segment &segment, ArrayRef<Value> results,
   };
   IRMapping copies;
   auto get = [&](Value value) {
-    if (!copies.contains(value) && value.getDefiningOp<ConstantOp>()) {
-      b.clone(*value.getDefiningOp(), copies);
-    } else if (!copies.contains(value)) {
-      segment.inputs.push_back(skipStorageCasts(value));
-      Value argument = body.addArgument(getStorageType(value), value.getLoc());
-      copies.map(value, castTo(argument, value.getType()));
+    Value source = getViewSource(value);
+    if (!source.getDefiningOp<ConstantOp>() &&
+        !llvm::is_contained(step.nodes, source.getDefiningOp())) {
+      if (!copies.contains(value)) {
+        step.inputs.push_back(value);
+        copies.map(value, castTo(body.addArgument(getStorageType(value),
+                                                  value.getLoc()),
+                                 value.getType()));
+      }
+      return copies.lookup(value);
     }
+    SmallVector<Operation *> missing;
+    for (Value view = value; !copies.contains(view);
+         view = missing.back()->getOperand(0))
+      if (isa<ConstantOp>(missing.emplace_back(view.getDefiningOp())))
+        break;
+    for (Operation *op : llvm::reverse(missing))
+      b.clone(*op, copies);
     return copies.lookup(value);
   };
 
-  for (Operation *node : segment.nodes) {
+  for (Operation *node : step.nodes) {
     llvm::for_each(node->getOperands(), get);
     b.clone(*node, copies);
   }
-  SmallVector<Value> returned;
-  for (Value result : results)
-    returned.push_back(castTo(get(result), getStorageType(result)));
-  func::ReturnOp::create(b, returned);
-  segment.function.setType(b.getFunctionType(body.getArgumentTypes(),
-                                             ValueRange(returned).getTypes()));
+  auto stored = llvm::map_to_vector(returned, [&](Value result) {
+    return castTo(get(result), getStorageType(result));
+  });
+  func::ReturnOp::create(b, stored);
+  step.function.setType(b.getFunctionType(body.getArgumentTypes(),
+                                          ValueRange(stored).getTypes()));
+  step.function.setName(
+      (whole.getName() + "." + Twine(&step - steps.data())).str());
+  kernels.symbols.insert(step.function, whole->getIterator());
 }
 
-namespace {
-/// A delegate in segments.
-struct Cut {
-  Cut(func::FuncOp whole, std::vector<Segment> given, SymbolTable &symbols);
-  void replace(plan::DelegateOp step) const;
+memref::GlobalOp Cut::createGlobal(ElementsAttr value) {
+  OpBuilder b(whole.getContext());
+  auto global = memref::GlobalOp::create(
+      b, whole.getLoc(),
+      (whole.getName() + ".constant." + Twine(numGlobals++)).str(),
+      b.getStringAttr("private"),
+      MemRefType::get(value.getShapedType().getShape(), value.getElementType()),
+      value,
+      /*constant=*/true, /*alignment=*/nullptr);
+  kernels.symbols.insert(global, whole->getIterator());
+  return global;
+}
 
-  func::FuncOp whole;
-  std::vector<Segment> segments;
-  /// The value whose buffer is each of the delegate's results.
-  SmallVector<Value> results;
-};
-} // namespace
+void Cut::generate(Step &step, Value first) {
+  VectorKernel kernel(step.nodes, step.outputs, first);
+  step.function =
+      kernels.insert(kernel.function->getBody(), kernel.function->getLoc());
+  step.inputs = kernel.inputs.takeVector();
+  for (Value input : step.inputs)
+    if (auto constant = input.getDefiningOp<ConstantOp>();
+        constant && !globals.contains(input))
+      globals[input] = createGlobal(constant.getValue());
+  // A buffer cannot be empty.
+  kernel.numbers.resize(std::max<size_t>(kernel.numbers.size(), 1));
+  step.numbers = createGlobal(createElements(
+      RankedTensorType::get(static_cast<int64_t>(kernel.numbers.size()),
+                            Float32Type::get(whole.getContext())),
+      kernel.numbers));
+  step.tasks = kernel.tasks;
+  step.grain =
+      llvm::divideCeilSigned(minParallelElements, kernel.elementsOfTask);
+}
 
-Cut::Cut(func::FuncOp whole, std::vector<Segment> given, SymbolTable &symbols)
-    : whole(whole), segments(std::move(given)) {
-  // A result that no node makes for it alone is copied by a last segment.
-  Segment copier{Kernel::Xnnpack};
+Cut::Cut(func::FuncOp whole, ArrayRef<Segment> segments,
+         plan::KernelTable &kernels)
+    : whole(whole), kernels(kernels) {
+  steps.reserve(segments.size() + 1);
+  for (const Segment &segment : segments) {
+    explain(segment);
+    Value epilogueOf = !steps.empty() && steps.back().hasEpilogue
+                           ? steps.back().outputs[0]
+                           : nullptr;
+    Step &step = steps.emplace_back(Step{segment});
+    DenseSet<Operation *> members(llvm::from_range, step.nodes);
+    for (Operation *node : step.nodes)
+      if (llvm::any_of(
+              findReaders(node->getResult(0)),
+              [&](Operation *reader) { return !members.contains(reader); }) ||
+          node == step.nodes.back() || step.kernel == Kernel::Gemm)
+        step.outputs.push_back(node->getResult(0));
+    if (step.kernel == Kernel::Generated)
+      generate(step, epilogueOf);
+    else
+      outline(step, step.outputs);
+  }
+
+  // A result that no node makes for it alone is copied by a last step.
   SmallVector<Value> copied;
   DenseSet<Value> returned;
-  for (OpOperand &use : whole.front().back().getOpOperands()) {
-    Value value = skipStorageCasts(use.get());
-    if (value.getDefiningOp<NodeOpInterface>() &&
-        returned.insert(value).second) {
-      results.push_back(value);
-      continue;
-    }
-    auto cast = use.get().getDefiningOp<quant::StorageCastOp>();
-    copied.push_back(cast ? cast.getInput() : use.get());
-    results.push_back(nullptr);
+  for (Value result : whole.front().back().getOperands()) {
+    Value source = getViewSource(result);
+    bool isOwn = source.getDefiningOp<NodeOpInterface>() &&
+                 returned.insert(source).second;
+    results.push_back(isOwn ? source : nullptr);
+    auto cast = result.getDefiningOp<quant::StorageCastOp>();
+    if (!isOwn)
+      copied.push_back(cast ? cast.getInput() : result);
   }
-
-  for (Segment &segment : segments) {
-    DenseSet<Operation *> members(llvm::from_range, segment.nodes);
-    for (Operation *node : segment.nodes)
-      if (llvm::any_of(
-              node->getUsers(),
-              [&](Operation *user) { return !members.contains(user); }) ||
-          node == segment.nodes.back() || segment.kernel != Kernel::Xnnpack)
-        segment.outputs.push_back(node->getResult(0));
-    outline(segment, segment.outputs, whole);
-  }
-  if (!copied.empty()) {
-    outline(copier, copied, whole);
-    segments.push_back(std::move(copier));
-  }
-  for (auto [index, segment] : llvm::enumerate(segments)) {
-    segment.function.setName((whole.getName() + "." + Twine(index)).str());
-    symbols.insert(segment.function, whole->getIterator());
-  }
+  if (!copied.empty())
+    outline(steps.emplace_back(Step{{Kernel::Xnnpack}}), copied);
 }
 
-static Value allocate(ImplicitLocOpBuilder &b, Value value) {
-  RankedTensorType type = getStorageType(value);
-  SmallVector<Value> dynamic;
-  for (Size size : getSizes(type))
-    if (!size.isStatic())
-      dynamic.push_back(nn::createSize(b, b.getLoc(), size));
-  return memref::AllocOp::create(
-      b, MemRefType::get(type.getShape(), type.getElementType()), dynamic);
+static SmallVector<OpFoldResult> createIndices(ImplicitLocOpBuilder &b,
+                                               ArrayRef<Size> sizes) {
+  return llvm::map_to_vector(sizes, [&](Size size) -> OpFoldResult {
+    if (size.isStatic())
+      return b.getIndexAttr(size.getDim());
+    return nn::createSize(b, b.getLoc(), size);
+  });
 }
 
-void Cut::replace(plan::DelegateOp step) const {
+/// The bytes of `buffer` in other sizes.
+static Value createView(ImplicitLocOpBuilder &b, Value buffer,
+                        const Sizes &sizes) {
+  auto type =
+      MemRefType::get(llvm::map_to_vector(sizes, std::mem_fn(&Size::getDim)),
+                      getElementTypeOrSelf(buffer));
+  if (type == buffer.getType())
+    return buffer;
+  Sizes strides;
+  for (size_t dim = 1; dim <= sizes.size(); ++dim)
+    strides.push_back(countElements(ArrayRef(sizes).drop_front(dim)));
+  return memref::ReinterpretCastOp::create(
+      b, type, buffer, OpFoldResult(b.getIndexAttr(0)), createIndices(b, sizes),
+      createIndices(b, strides));
+}
+
+static void createGemm(ImplicitLocOpBuilder &b, Step step, ValueRange inputs,
+                       ValueRange outputs) {
+  auto chains = llvm::map_to_vector(step.nodes, findChainLength);
+  plan::GemmOp::create(b, step.function.getName(), inputs, outputs,
+                       llvm::all_of(chains, std::logical_not<>())
+                           ? nullptr
+                           : b.getDenseI64ArrayAttr(chains),
+                       step.hasEpilogue);
+}
+
+void Cut::replace(plan::DelegateOp call) const {
   DenseMap<Value, Value> buffers;
   SmallVector<Value> ofCopies;
   for (auto [argument, buffer] :
-       llvm::zip(func::FuncOp(whole).getArguments(), step.getInputs()))
+       llvm::zip(func::FuncOp(whole).getArguments(), call.getInputs()))
     buffers[argument] = buffer;
-  for (auto [result, buffer] : llvm::zip(results, step.getOutputs()))
+  for (auto [result, buffer] : llvm::zip(results, call.getOutputs()))
     (result ? buffers[result] : ofCopies.emplace_back()) = buffer;
 
-  ImplicitLocOpBuilder b(step.getLoc(), step);
-  for (const Segment &segment : segments) {
-    b.setLoc(segment.nodes.empty() ? step.getLoc()
-                                   : segment.nodes[0]->getLoc());
+  ImplicitLocOpBuilder b(call.getLoc(), call);
+  auto load = [&](memref::GlobalOp global) -> Value {
+    return memref::GetGlobalOp::create(b, global.getType(), global.getName());
+  };
+  for (Step step : steps) {
+    b.setLoc(step.nodes.empty() ? call.getLoc() : step.nodes[0]->getLoc());
+    bool isGenerated = step.kernel == Kernel::Generated;
     auto getBuffer = [&](Value value) {
-      Value &buffer = buffers[value];
-      return buffer ? buffer : buffer = allocate(b, value);
+      Value source = getViewSource(value);
+      Value &buffer = buffers[source];
+      if (!buffer)
+        buffer = globals.contains(source)
+                     ? load(globals.at(source))
+                     : memref::AllocOp::create(
+                           b, createIndices(b, getSizes(source)),
+                           getStorageType(source).getElementType());
+      return createView(b, buffer, isGenerated ? Sizes() : getSizes(value));
     };
-    auto inputs = llvm::map_to_vector(segment.inputs, getBuffer);
-    auto outputs = segment.nodes.empty()
+    auto inputs = llvm::map_to_vector(step.inputs, getBuffer);
+    auto outputs = step.nodes.empty()
                        ? ofCopies
-                       : llvm::map_to_vector(segment.outputs, getBuffer);
-    StringRef callee = func::FuncOp(segment.function).getName();
-    if (segment.kernel == Kernel::Xnnpack)
+                       : llvm::map_to_vector(step.outputs, getBuffer);
+    StringRef callee = step.function.getName();
+    if (isGenerated) {
+      inputs.push_back(createView(b, load(step.numbers), {}));
+      llvm::append_range(inputs, outputs);
+      SetVector<StringRef> layers(
+          llvm::from_range, llvm::map_range(step.nodes, nn::getLayerName));
+      plan::KernelOp::create(
+          b, callee, inputs, nn::createSize(b, b.getLoc(), step.tasks),
+          step.grain, b.getStrArrayAttr(layers.getArrayRef()));
+    } else if (step.kernel == Kernel::Xnnpack) {
       plan::DelegateOp::create(b, callee, inputs, outputs);
-    else if (segment.kernel == Kernel::Gemm)
-      plan::GemmOp::create(b, callee, inputs, outputs,
-                           plan::WeightFormat::Int8ByChannel);
-    else
+    } else if (step.kernel == Kernel::Gemm) {
+      createGemm(b, step, inputs, outputs);
+    } else {
       plan::MeanOp::create(b, callee, inputs, outputs,
-                           segment.kernel == Kernel::RequiredMean);
+                           step.kernel == Kernel::RequiredMean);
+    }
   }
-  step.erase();
+  call.erase();
 }
 
-void xnn::selectKernels(ModuleOp module) {
+/// Whether all that reads the result of `op` rounds it to 8 bits.
+static bool isRoundedAfter(plan::AttentionOp op, const SymbolTable &symbols) {
+  SmallVector<OpOperand *> uses(
+      llvm::make_pointer_range(op.getOutput().getUses()));
+  while (!uses.empty()) {
+    OpOperand *use = uses.pop_back_val();
+    Operation *user = use->getOwner();
+    if (isa<ViewLikeOpInterface>(user)) {
+      llvm::append_range(uses, llvm::make_pointer_range(user->getUses()));
+    } else if (auto call = dyn_cast<plan::DelegateOp>(user)) {
+      auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+      if (use->getOperandNumber() >= callee.getNumArguments() ||
+          !llvm::all_of(
+              findReaders(callee.getArgument(use->getOperandNumber())),
+              quantizesInput))
+        return false;
+    } else if (user != op && !isa<plan::CheckRangeOp>(user)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void xnn::selectKernels(ModuleOp module, bool generates) {
   Quirks quirks = plan::getTarget(module).getQuirks();
-  SymbolTable symbols(module);
+  plan::KernelTable kernels(module, "fused_");
+  SymbolTable &symbols = kernels.symbols;
   llvm::MapVector<func::FuncOp, SmallVector<plan::DelegateOp, 1>> calls;
-  module.walk([&](plan::DelegateOp step) {
-    if (auto callee = symbols.lookup<func::FuncOp>(step.getCallee());
-        callee && step->getParentOfType<ModuleOp>() == module)
-      calls[callee].push_back(step);
-  });
   DenseSet<StringRef> selected;
   module.walk([&](Operation *op) {
-    if (isa<plan::GemmOp, plan::MeanOp>(op))
+    if (op->getParentOfType<ModuleOp>() != module)
+      return;
+    if (auto call = dyn_cast<plan::DelegateOp>(op))
+      calls[symbols.lookup<func::FuncOp>(call.getCallee())].push_back(call);
+    else if (isa<plan::GemmOp, plan::MeanOp>(op))
       selected.insert(
           op->getAttrOfType<FlatSymbolRefAttr>("callee").getValue());
+    else if (auto attention = dyn_cast<plan::AttentionOp>(op);
+             attention && isRoundedAfter(attention, symbols))
+      attention.setInInt16(true);
   });
 
   for (auto &[delegate, steps] : calls) {
-    std::vector<Segment> segments = findSegments(delegate, quirks);
-    if (llvm::all_of(segments, [](const Segment &segment) {
-          return segment.kernel == Kernel::Xnnpack &&
-                 !isStaticWithFloatResult(segment.nodes.front());
-        }))
+    std::vector<Segment> segments = findSegments(delegate, quirks, generates);
+    if (segments.empty())
       continue;
-    Cut cut(delegate, std::move(segments), symbols);
+    Cut cut(delegate, segments, kernels);
     for (plan::DelegateOp step : steps)
       cut.replace(step);
     if (!selected.contains(delegate.getName()))
@@ -310,6 +366,8 @@ void xnn::selectKernels(ModuleOp module) {
 namespace {
 struct XNNSelectKernelsPass
     : xnn::impl::XNNSelectKernelsBase<XNNSelectKernelsPass> {
-  void runOnOperation() override { selectKernels(getOperation()); }
+  void runOnOperation() override {
+    selectKernels(getOperation(), /*generates=*/true);
+  }
 };
 } // namespace

@@ -89,7 +89,9 @@ void qopt::buildRefinePipeline(OpPassManager &pm, ConvertOptions options,
 
 void qopt::buildBindPipeline(OpPassManager &pm, ConvertOptions options) {
   pm.addPass(createQuantBind({/*searchScales=*/options.refine}));
-  pm.addPass(createQuantFoldWeights({/*correctsBias=*/options.refine}));
+  if (options.refine)
+    pm.addPass(createQuantRoundWeights());
+  pm.addPass(createQuantFoldWeights());
   pm.addPass(createQoptPartitionAgain());
 }
 

@@ -77,11 +77,6 @@ llvm::Error Report::record(MLIRContext &context,
   return result;
 }
 
-void Report::setLayersOnOwnKernels(ArrayRef<std::string> layers) {
-  onOwnKernels.clear();
-  onOwnKernels.insert_range(layers);
-}
-
 void Report::setReason(StringRef layer, StringRef reason) {
   if (auto found = indexOf.find(layer); found != indexOf.end())
     decisions[found->second].quantization.reason = reason;
@@ -89,9 +84,10 @@ void Report::setReason(StringRef layer, StringRef reason) {
 
 StringRef Report::getEngine(const Decision &decision) const {
   const nn::Execution &execution = decision.execution;
-  if (onOwnKernels.contains(execution.fusedInto.empty() ? decision.name
-                                                        : execution.fusedInto))
-    return "qopt";
+  auto found = engines.find(execution.fusedInto.empty() ? decision.name
+                                                        : execution.fusedInto);
+  if (found != engines.end())
+    return found->second;
   return execution.delegate ? "xnnpack" : "llvm";
 }
 
@@ -195,6 +191,10 @@ void Report::print(raw_ostream &os) const {
     byEngine[getEngine(decision)].add(decision);
   if (byEngine.contains("qopt"))
     printShare("on qopt's kernels", byEngine["qopt"]);
+  if (llvm::any_of(decisions, [&](const Decision &decision) {
+        return decision.execution.delegate && getEngine(decision) == "llvm";
+      }))
+    printShare("in generated code", byEngine["llvm"]);
   printShare("on XNNPACK", byEngine["xnnpack"]);
   printLeftBehind(os, decisions, totals.all);
 }

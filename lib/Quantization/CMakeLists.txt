@@ -33,12 +33,13 @@ qopt_layer(Qopt QoptQuantization
   Prepare/RemoveQDQ.cpp
   Prepare/Rules.cpp
   Prepare/ShareObservers.cpp
-  Refine/BalanceKernels.cpp
   Refine/CorrectBias.cpp
   Refine/Equalize.cpp
   Refine/EqualizeInputs.cpp
   Refine/Guard.cpp
   Refine/Noise.cpp
+  Refine/RoundRows.cpp
+  Refine/RoundWeights.cpp
   Refine/ScaleSearch.cpp
   Statistics/Calibration.cpp
   Statistics/Fingerprint.cpp

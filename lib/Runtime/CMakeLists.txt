@@ -8,6 +8,7 @@ add_library(QoptRuntime SHARED
   Core/ArenaLayout.cpp
   Core/CheckValues.cpp
   Core/Context.cpp
+  Core/CountProcessors.cpp
   Core/ForkDelay.cpp
   Core/Layout.cpp
   Core/LoadedDelegate.cpp
@@ -20,7 +21,6 @@ add_library(QoptRuntime SHARED
   Core/SavedModel.cpp
   Core/Session.cpp
   Core/Sizes.cpp
-  Core/StartThreads.cpp
   Core/ThreadPool.cpp
   Format/CheckDataFlow.cpp
   Format/CheckShapes.cpp
@@ -28,10 +28,12 @@ add_library(QoptRuntime SHARED
   Format/Verify.cpp
   Kernels/Generic/Attention.cpp
   Kernels/Generic/Gemm.cpp
+  Kernels/Generic/GemmLayer.cpp
   Kernels/Generic/Mean.cpp
   Xnnpack/DefineNodes.cpp
   Xnnpack/DefineValues.cpp
   Xnnpack/FloatResult.cpp
+  Xnnpack/Pthreadpool.cpp
   Xnnpack/Subgraph.cpp
   Xnnpack/WeightsCache.cpp
 )
@@ -47,29 +49,34 @@ target_link_libraries(QoptRuntime PRIVATE XNNPACK::XNNPACK ${CMAKE_DL_LIBS})
 # Other libraries in the process export their own XNNPACK and pthreadpool.
 target_link_options(QoptRuntime PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:--gc-sections)
-# See Core/StartThreads.cpp.
-target_link_options(QoptRuntime PRIVATE LINKER:--wrap=pthread_create)
 
-function(qopt_attention_kernel lanes)
-  set(target QoptAttention${lanes})
-  add_library(${target} OBJECT Kernels/Generic/AttentionKernel.cpp)
+# Compiles sources in Kernels/Generic for vectors of so many floats.
+function(qopt_vector_kernels lanes)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS")
+  set(target QoptKernels${lanes})
+  list(TRANSFORM arg_SOURCES PREPEND Kernels/Generic/)
+  add_library(${target} OBJECT ${arg_SOURCES})
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
-  target_compile_definitions(${target} PRIVATE
-    QOPT_LANES=${lanes} QOPT_KERNEL_NAME=attentionKernel${lanes})
-  target_compile_options(${target} PRIVATE -ffp-contract=fast ${ARGN})
+  target_compile_definitions(${target} PRIVATE QOPT_LANES=${lanes})
+  target_compile_options(${target} PRIVATE -ffp-contract=fast ${arg_OPTIONS})
   target_link_libraries(QoptRuntime PRIVATE ${target})
 endfunction()
 
-qopt_attention_kernel(4)
+qopt_vector_kernels(4 SOURCES AttentionKernel.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 Kernels/X86/Avx2Depthwise.cpp Kernels/X86/Avx2Direct.cpp Kernels/X86/Avx2Winograd.cpp)
-  set(vnni Kernels/X86/VnniDepthwise.cpp Kernels/X86/VnniDirect.cpp)
+  set(avx2 Avx2Chains.cpp Avx2Direct.cpp Avx2Winograd.cpp)
+  set(vnni VnniDepthwise.cpp VnniDirect.cpp)
+  list(TRANSFORM avx2 PREPEND Kernels/X86/)
+  list(TRANSFORM vnni PREPEND Kernels/X86/)
   target_sources(QoptRuntime PRIVATE ${avx2} ${vnni})
+  set(avx512 -march=x86-64-v4 -mprefer-vector-width=512)
   # A fused multiply-add that XNNPACK lacks would round otherwise.
   set_source_files_properties(${avx2} PROPERTIES
     COMPILE_OPTIONS "-march=x86-64-v3;-ffp-contract=off")
   set_source_files_properties(${vnni} PROPERTIES
-    COMPILE_OPTIONS "-march=x86-64-v4;-mavx512vnni;-mprefer-vector-width=512;-ffp-contract=off")
-  qopt_attention_kernel(8 -march=x86-64-v3)
-  qopt_attention_kernel(16 -march=x86-64-v4 -mprefer-vector-width=512)
+    COMPILE_OPTIONS "${avx512};-mavx512vnni;-ffp-contract=off")
+  set(portable AttentionKernel.cpp DepthwiseKernel.cpp FourBitKernel.cpp QuantizeImage.cpp
+    WeightOnlyKernel.cpp)
+  qopt_vector_kernels(8 SOURCES ${portable} OPTIONS -march=x86-64-v3)
+  qopt_vector_kernels(16 SOURCES ${portable} OPTIONS ${avx512} -mavx512vnni)
 endif()

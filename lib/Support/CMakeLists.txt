@@ -1,4 +1,5 @@
 qopt_layer(Qopt QoptSupport
+  Chains.cpp
   Constants.cpp
   Error.cpp
   Files.cpp

@@ -232,10 +232,11 @@ def test_real_models_through_stock_mlir_opt(name, dialect, tmp_path):
     elide = "--mlir-elide-resource-strings-if-larger=0"
     plan = run_tool("qopt-opt", path, "--qopt-lower-to-plan", elide).stdout
     steps = set(re.findall(r"^ +plan\.(\w+)", plan, re.MULTILINE))
-    assert steps == {"check_range", "delegate", "gemm", "mean"}
-    # There is one change of layout. The guard leaves some of the untrained model in float.
-    assert plan.count("xnn.transpose ") == 1
-    assert plan.count("xnn.convert ") == 1 or name != "resnet18"
+    assert steps == {"check_range", "delegate", "gemm", "kernel", "mean"}
+    # The one change of layout is in the kernel that quantizes the input. The guard leaves some
+    # of the untrained model in float.
+    assert "xnn.transpose " not in plan
+    assert "xnn.convert " not in plan or name != "resnet18"
 
     # The passes alone do not repair, so neither may the compile that they are held to.
     fast = qopt.compile(model, photos[:1], calibration=photos, min_sqnr_db=-200)

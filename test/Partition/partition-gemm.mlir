@@ -153,7 +153,8 @@ func.func @granularity(%f: !x) -> (!y, !y) {
 // ALL-DAG:  Delegated {{.*}}Layer=dynamic.conv, {{.*}}Precision=int8-dynamic{{$}}
 // GEMM-DAG: OnHost {{.*}}Layer=half, {{.*}}scope=gemm takes no fp16 weights
 // ALL-DAG:  Delegated {{.*}}Layer=half, {{.*}}Precision=fp16-dynamic{{$}}
-// BOTH-DAG: OnHost {{.*}}Layer=conv3d, {{.*}}no convolutions or pools in 3 dimensions
+// GEMM-DAG: OnHost {{.*}}Layer=conv3d, {{.*}}scope=gemm takes no conv in 3 dimensions
+// ALL-DAG:  Delegated {{.*}}Layer=conv3d
 !row = tensor<1x1x4xf32>
 !tap = tensor<1x1x1xf32>
 !cube = tensor<1x1x1x1x1xf32>

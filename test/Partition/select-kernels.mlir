@@ -9,7 +9,7 @@
 // CHECK-NEXT:    %[[A:.*]] = memref.alloc() : memref<1x2xi8>
 // CHECK-NEXT:    plan.delegate @whole.0(%arg0 : {{.*}}) -> (%[[A]] :
 // CHECK-NEXT:    %[[B:.*]] = memref.alloc() : memref<1x2xi8>
-// CHECK-NEXT:    plan.gemm @whole.1(%[[A]] : {{.*}}) -> (%[[B]] : {{.*}}) weights i8_by_channel
+// CHECK-NEXT:    plan.gemm @whole.1(%[[A]] : {{.*}}) -> (%[[B]] : {{.*}}) chains [6]
 // CHECK-NEXT:    plan.delegate @whole.2(%[[B]], %[[A]] : {{.*}}) -> (%arg1 :
 // CHECK:       func.func private @whole.1
 // CHECK:         xnn.constant
@@ -115,5 +115,75 @@ module attributes {plan.target = #plan.target<"aarch64-unknown-linux-gnu", "gene
     %1 = xnn.fully_connected %0, %w : (!bytes, !filter) -> !bytes
     %2 = xnn.convert %1 : (!bytes) -> tensor<1x2xf32>
     return %2 : tensor<1x2xf32>
+  }
+}
+
+// -----
+
+// The nodes after a layer become its epilogue, across a reshape. Equal epilogues
+// share their code, since their numbers come in a buffer.
+// CHECK-LABEL: func.func @epilogues
+// CHECK:         plan.gemm @whole.0({{.*}}) -> (%[[Y:.*]] : {{.*}}) epilogue
+// CHECK-NEXT:    %[[FIRST:.*]] = memref.reinterpret_cast %[[Y]]
+// CHECK:         plan.kernel @fused_0(%[[FIRST]], {{.*}}) tasks %c2048
+// CHECK:         plan.gemm @whole.2({{.*}}) epilogue
+// CHECK:         plan.kernel @fused_0(
+// CHECK-NEXT:    return
+// CHECK:       func.func private @fused_0
+// CHECK:         vector.load {{.*}} vector<2xf32>
+// CHECK:         vector.store {{.*}} vector<2xi8>
+// CHECK-NOT:   func.func
+
+// REMARK: [Passed] Kernel {{.*}}Fallback=none, Layer=gelu
+!floats = tensor<2048x2xf32>
+!wide = tensor<2x1024x2xf32>
+!bytes = tensor<2048x2x!quant.uniform<i8:f32, 0.5>>
+!other = tensor<2048x2x!quant.uniform<i8:f32, 0.25:3>>
+!filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
+module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+  func.func @epilogues(%x: memref<2048x2xi8>, %y: memref<2048x2xi8>) {
+    plan.delegate @whole(%x : memref<2048x2xi8>) -> (%y : memref<2048x2xi8>)
+    return
+  }
+  func.func private @whole(%x: tensor<2048x2xi8>) -> tensor<2048x2xi8> attributes {no_inline, xnn.delegate} {
+    // 127 + 2 does not fit, and is no multiple of 2, so there are no chains.
+    %w = xnn.constant dense<[[127, 2], [1, 1]]> : tensor<2x2xi8> -> !filter
+    %0 = quant.scast %x : tensor<2048x2xi8> to !bytes
+    %1 = xnn.fully_connected %0, %w : (!bytes, !filter) -> !floats
+    %2 = xnn.reshape %1 : (!floats) -> !wide
+    %3 = xnn.unary gelu %2 : (!wide) -> !wide loc("gelu")
+    %4 = xnn.reshape %3 : (!wide) -> !floats
+    %5 = xnn.convert %4 : (!floats) -> !other
+    %6 = xnn.fully_connected %5, %w : (!other, !filter) -> !floats
+    %7 = xnn.unary gelu %6 : (!floats) -> !floats
+    %8 = xnn.convert %7 : (!floats) -> !bytes
+    %9 = quant.scast %8 : !bytes to tensor<2048x2xi8>
+    return %9 : tensor<2048x2xi8>
+  }
+}
+
+// -----
+
+// Attention may work in 16 bits only if all that reads its result rounds it.
+// CHECK-LABEL: func.func @attentions
+// CHECK:         plan.attention {{.*}}in_int16
+// CHECK-NOT:     in_int16
+!heads = memref<1x1x1x2xf32>
+!floats = tensor<1x1x1x2xf32>
+!filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
+module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+  func.func @attentions(%x: !heads, %y: !heads) -> !heads {
+    %rounded = memref.alloc() : !heads
+    plan.attention %x, %x, %x, %rounded {scale = 1.0 : f32, tokens_first = array<i64>} : !heads, !heads, !heads, !heads
+    plan.delegate @linear(%rounded : !heads) -> (%y : !heads)
+    %returned = memref.alloc() : !heads
+    plan.attention %y, %y, %y, %returned {scale = 1.0 : f32, tokens_first = array<i64>} : !heads, !heads, !heads, !heads
+    plan.delegate @linear(%returned : !heads) -> (%y : !heads)
+    return %returned : !heads
+  }
+  func.func private @linear(%x: !floats) -> !floats attributes {no_inline, xnn.delegate} {
+    %w = xnn.constant dense<1> : tensor<2x2xi8> -> !filter
+    %0 = xnn.fully_connected %x, %w {dynamic} : (!floats, !filter) -> !floats
+    return %0 : !floats
   }
 }

@@ -112,7 +112,8 @@ TEST_F(RuntimeTest, RunsEachKindOfStep) {
   EXPECT_EQ(seen.name, "sum");
   EXPECT_EQ(seen.min, -3);
   EXPECT_EQ(seen.max, 2);
-  EXPECT_EQ(seen.histogram[0x4000], 2u); // The bin of 2.0.
+  EXPECT_EQ(seen.histogram[0x4000 / qopt_runtime::binsOfOctave].at(0),
+            2u); // The bin of 2.0.
   EXPECT_EQ(getObservation(context, 1), nullptr);
 }
 
@@ -309,4 +310,49 @@ TEST_F(RuntimeTest, PacksAWeightOnceForAllItsReaders) {
   EXPECT_EQ(run(Floats(8, 1)), Floats(8, 3));
   qoptContextFree(qoptContextCreate(model, 1));
   EXPECT_EQ(countPackedWeights(model), 1u);
+}
+
+TEST_F(RuntimeTest, RefusesAnEpilogueWithoutAGemm) {
+  plan.regions[0]->steps[0]->has_epilogue = true;
+  EXPECT_EQ(load(), "the plan has a malformed epilogue");
+}
+
+/// A dynamic linear with one row of two weights, which are one chain.
+TEST_F(RuntimeTest, ChecksTheChainsThatAPlanDeclares) {
+  if (getProcessorLevel() < 3)
+    GTEST_SKIP() << "only the kernels for AVX2 rely on chains";
+  constexpr uint32_t one = 3, two = 4;
+  plan.sizes.emplace_back(1, 0, 0, Operation::Number);
+  plan.sizes.emplace_back(2, 0, 0, Operation::Number);
+  plan.constants = {{0, 2}, {0, sizeof(float)}};
+  std::vector<int8_t> weights(2 + static_cast<size_t>(Padding::Bytes));
+  Floats scales(1 + static_cast<size_t>(Padding::Bytes), 1);
+  constants = {weights.data(), scales.data()};
+  plan.regions[0]->steps.clear();
+  addStep(Action::RunGemm, {0, 1});
+  plan.regions[0]->steps[0]->chains = {2};
+  plan.delegates.clear();
+  DelegateT &delegate = add(plan.delegates);
+  for (ValueType type :
+       {ValueType::Float, ValueType::DynamicRows, ValueType::FilterInt8})
+    add(delegate.values) = {{}, type, {one, two}};
+  delegate.values[2]->data = 0;
+  delegate.values[2]->scales = 1;
+  add(delegate.values).shape = {one, one};
+  delegate.externals = {{0, 0, false}, {3, 1, true}};
+  add(delegate.nodes) = {{}, Operator::Convert, {0}, 1};
+  add(delegate.nodes) = {{}, Operator::FullyConnected, {1, 2}, 3};
+
+  setenv("QOPT_KERNELS", "avx2", /*replace=*/1);
+  weights[0] = 127;
+  weights[1] = 2;
+  EXPECT_EQ(
+      load(),
+      "the plan declares that weights cannot overflow 16 bits, but they can");
+  qoptModelFree(std::exchange(model, nullptr));
+  weights[0] = weights[1] = 126;
+  std::string error = load();
+  unsetenv("QOPT_KERNELS");
+  ASSERT_EQ(error, "");
+  EXPECT_EQ(run({255, 255}).at(0), 2 * 126 * 255);
 }

@@ -101,6 +101,8 @@ struct Backend {
   PatternRegistry<QuantPattern> patterns;
   /// Whether `--quant-convert` may depart from the config to keep accuracy.
   bool guardsAccuracy = false;
+  /// Whether it may then fit weights to chains, for which AVX2 is faster.
+  bool fitsChains = true;
   /// The names that `checkNamesExist` looks for, with their place in the file.
   std::vector<std::pair<std::string, std::string>> unknownNames;
 };

@@ -17,7 +17,8 @@ namespace mlir::qopt::xnn {
 llvm::Error checkOptions(const XNNMatchOptions &options);
 
 /// Does what `--xnn-select-kernels` does.
-void selectKernels(ModuleOp module);
+/// Without `generates`, elementwise nodes stay on XNNPACK.
+void selectKernels(ModuleOp module, bool generates);
 
 } // namespace mlir::qopt::xnn
 

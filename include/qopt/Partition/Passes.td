@@ -79,16 +79,22 @@ def XNNCheckRanges : Pass<"xnn-check-ranges", "::mlir::ModuleOp"> {
 def XNNSelectKernels : Pass<"xnn-select-kernels", "::mlir::ModuleOp"> {
   let summary = "Give the layers that qopt's kernels run better steps of their own";
   let description = [{
-    Cuts each `plan.delegate` around those layers, for the module's `plan.target`. An
-    int8 conv or linear becomes a `plan.gemm`, and an int8 mean a `plan.mean`. What
-    lies between them stays on XNNPACK. Each such layer gets a remark in the category
-    `xnn-select-kernels`.
+    Cuts each `plan.delegate` around those layers, for the module's `plan.target`. A
+    conv or linear with narrow weights becomes a `plan.gemm`, and an int8 mean a
+    `plan.mean`. Each such layer gets a remark in the category `xnn-select-kernels`.
+
+    In a delegate that is cut, neighbouring elementwise nodes become one `plan.kernel`.
+    That is the epilogue of a `plan.gemm` whose result only they read. A reshape between
+    steps becomes a view. All else stays on XNNPACK.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
+    "::mlir::math::MathDialect",
     "::mlir::memref::MemRefDialect",
     "::mlir::qopt::nn::NNDialect",
     "::mlir::qopt::plan::PlanDialect",
+    "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect",
   ];
 }
 

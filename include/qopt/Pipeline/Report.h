@@ -5,7 +5,7 @@
 
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 
-#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/JSON.h"
 
 namespace mlir::qopt {
@@ -18,9 +18,9 @@ public:
   /// later remark of a pass about a layer replaces the earlier one.
   llvm::Error record(MLIRContext &context, function_ref<llvm::Error()> passes);
 
-  /// Says which layers qopt's own kernels run. That is known once the model is
-  /// loaded, since it depends on the processor.
-  void setLayersOnOwnKernels(ArrayRef<std::string> layers);
+  /// Says what runs a delegated layer. That is known once the model is loaded,
+  /// since it depends on the processor.
+  void setEngine(StringRef layer, StringRef engine) { engines[layer] = engine; }
 
   ArrayRef<nn::Decision> getDecisions() const { return decisions; }
 
@@ -37,7 +37,7 @@ private:
   /// "xnnpack", "qopt", or "llvm" for generated code.
   StringRef getEngine(const nn::Decision &decision) const;
 
-  llvm::StringSet<> onOwnKernels;
+  llvm::StringMap<StringRef> engines;
   std::vector<nn::Decision> decisions;
   llvm::StringMap<size_t> indexOf;
 };

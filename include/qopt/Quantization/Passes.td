@@ -187,7 +187,7 @@ def QuantBind : QuantPass<"quant-bind"> {
   let description = [{
     Weights are observed here, and activations need statistics. The scale of a
     weight is raised where the bias would not fit 32 bits, or the layer's rescaling
-    would underflow. The observers, the digests and the config go.
+    would underflow. The observers go.
   }];
   let options = [
     Option<"searchScales", "search-scales", "bool", "true",
@@ -195,13 +195,23 @@ def QuantBind : QuantPass<"quant-bind"> {
   ];
 }
 
+def QuantRoundWeights : QuantPass<"quant-round-weights"> {
+  let summary = "Choose the integers of each int8 weight with care";
+  let description = [{
+    If the backend guards accuracy, this pass departs from rounding to the nearest:
+
+    - Where a layer's input has a summary, the errors of a conv's taps are made to
+      cancel, and the mean error is taken out of the bias.
+    - Under a recipe, a short row gets the scale that rounds it best.
+    - Under a recipe, a weight that multiplies many int8 rows is fitted to the
+      longest chains whose noise is small beside the layer's own. AVX2 can then add
+      its products in 16 bits.
+  }];
+}
+
 def QuantFoldWeights : QuantPass<"quant-fold-weights"> {
   let summary = "Replace each `quantize` of a constant by its result";
-  let description = "The summaries go too.";
-  let options = [
-    Option<"correctsBias", "correct-bias", "bool", "true",
-           "Take the mean error of each weight out of its layer's bias">,
-  ];
+  let description = "The summaries, the digests and the config go.";
 }
 
 //===----------------------------------------------------------------------===//

@@ -9,6 +9,7 @@
 
 #include "qopt/Runtime/Format/Files.h"
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,8 @@ struct QOPT_API ForkDelay {
 };
 
 inline constexpr size_t histogramBins = 1 << 16;
+/// Those of one sign and exponent.
+inline constexpr size_t binsOfOctave = 1 << 7;
 
 /// What an observer has seen in all the runs of a context that succeeded.
 struct Observation {
@@ -42,8 +45,9 @@ struct Observation {
   /// run in. With a `rate` of 0 there is none.
   float rate = 0, averageMin = 0, averageMax = 0;
   /// Counts of values, by the upper 16 bits of their encoding. In a large
-  /// tensor, all but the outermost values are estimated from a sample.
-  std::vector<uint64_t> histogram = std::vector<uint64_t>(histogramBins);
+  /// tensor, all but the outermost values are estimated from a sample. An
+  /// octave without any is empty.
+  std::vector<std::vector<uint64_t>> histogram{histogramBins / binsOfOctave};
 
   struct Channel {
     float min = 0, max = 0;
@@ -63,9 +67,9 @@ QOPT_API const Observation *getObservation(const QoptContext *context,
 inline constexpr const char *xnnpackEngine = "xnnpack", *ownEngine = "qopt",
                             *generatedEngine = "llvm";
 
-/// The layers that the runtime's own kernels run on this processor.
-QOPT_API std::vector<std::string>
-listLayersOnOwnKernels(const QoptModel *model);
+/// What runs each layer of a step that is no plain kernel, on this processor.
+QOPT_API std::map<std::string, const char *>
+listEngines(const QoptModel *model);
 
 /// The time of one step on the host, or of one node of a delegate.
 struct Timing {
@@ -83,6 +87,10 @@ QOPT_API bool profile(const QoptModel *model, size_t threads,
 
 /// The highest level of x86-64 that this processor has; 0 if it is another.
 QOPT_API uint32_t getProcessorLevel();
+
+/// Those that the affinity mask and the cgroups' quotas let this process keep
+/// busy. `root` holds the folders `proc` and `sys`.
+QOPT_API size_t countProcessors(const std::string &root = "/");
 
 /// What the front end saved with the model; the runtime does not read it.
 QOPT_API std::string_view getNotes(const QoptModel *model);

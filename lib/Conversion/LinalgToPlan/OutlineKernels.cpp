@@ -5,6 +5,7 @@
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
+#include "qopt/Dialect/Plan/KernelTable.h"
 #include "qopt/Support/Interrupt.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -15,6 +16,7 @@
 
 using namespace mlir;
 using namespace mlir::qopt;
+using plan::KernelTable;
 
 /// Waking the other threads costs about as much as this many iterations.
 static constexpr int64_t minParallelIterations = 1 << 13;
@@ -158,40 +160,6 @@ static LogicalResult lowerToLoops(Operation *root, ValueRange place) {
   return failure(result.wasInterrupted());
 }
 
-namespace {
-
-/// The kernels of a module, each of them once.
-class KernelTable {
-public:
-  explicit KernelTable(ModuleOp module) : symbols(module) {}
-
-  /// Takes a finished body, and returns a function that has an equal one.
-  func::FuncOp insert(Region &body, Location loc);
-
-private:
-  SymbolTable symbols;
-  DenseMap<Type, SmallVector<func::FuncOp>> byType;
-  unsigned count = 0;
-};
-
-} // namespace
-
-func::FuncOp KernelTable::insert(Region &body, Location loc) {
-  auto type = FunctionType::get(loc.getContext(), body.getArgumentTypes(), {});
-  SmallVector<func::FuncOp> &candidates = byType[type];
-  for (func::FuncOp candidate : candidates)
-    if (OperationEquivalence::isRegionEquivalentTo(
-            &candidate.getBody(), &body, OperationEquivalence::IgnoreLocations))
-      return candidate;
-
-  auto kernel =
-      func::FuncOp::create(loc, ("kernel_" + Twine(count++)).str(), type);
-  kernel.setPrivate();
-  kernel.getBody().takeBody(body);
-  symbols.insert(kernel);
-  return candidates.emplace_back(kernel);
-}
-
 static LogicalResult checkCanOutline(Operation *op) {
   WalkResult allocates =
       op->walk([](memref::AllocOp) { return WalkResult::interrupt(); });
@@ -237,7 +205,8 @@ static LogicalResult outline(const plan::KernelGroup &group,
   b.setInsertionPoint(last);
   plan::KernelOp::create(b, kernel.getName(), copier.buffers,
                          nn::createSize(b, b.getLoc(), countElements(tasks)),
-                         llvm::divideCeil(minParallelIterations, group.work));
+                         llvm::divideCeil(minParallelIterations, group.work),
+                         /*layers=*/nullptr);
   return success();
 }
 
@@ -260,7 +229,7 @@ static LogicalResult outlineBlock(Block &block, KernelTable &kernels) {
 }
 
 LogicalResult plan::outlineKernels(ArrayRef<func::FuncOp> hosts) {
-  KernelTable kernels(hosts.front()->getParentOfType<ModuleOp>());
+  KernelTable kernels(hosts.front()->getParentOfType<ModuleOp>(), "kernel_");
   for (func::FuncOp host : hosts) {
     SmallVector<Block *> blocks = getBlocksOfSteps(host);
     for (Block *block : blocks)

@@ -119,7 +119,32 @@ static Place findSource(Scalars &s, PadCircularOp op, Place place) {
 // Writing
 //===----------------------------------------------------------------------===//
 
+/// Touches only the slice, if bufferization can let it work in place.
+static Value updateInPlace(Scalars &s, UpdateSliceOp op) {
+  return s.loop(
+      op.getInput(), getSizes(op.getUpdate()),
+      [&](Value tensor, ValueRange place) {
+        Place target;
+        Value isInside = arith::ConstantOp::create(s.b, s.b.getBoolAttr(true));
+        for (auto [i, offset, stride, size] :
+             llvm::zip(place, op.getOffsets(), op.getStrides(),
+                       getSizes(op.getType()))) {
+          target.push_back(s.add(offset, s.mul(i, s.max(stride, s.index(1)))));
+          isInside =
+              s.logicalAnd(isInside, s.compare(Predicate::ult, target.back(),
+                                               s.index(size)));
+        }
+        return s.store(s.select(isInside, s.load(op.getUpdate(), place),
+                                s.load(tensor, target)),
+                       tensor, target);
+      });
+}
+
 static Value lower(Scalars &s, UpdateSliceOp op) {
+  // A result with a dynamic size may be empty, and then has no place to write.
+  if (op.getType().hasStaticShape() && op.getType().getNumElements() != 0 &&
+      op.getInput().getType() == op.getType())
+    return updateInPlace(s, op);
   return s.b.createElementwise(op.getType(), op.getInput(), [&](ValueRange x) {
     if (llvm::is_contained(getShape(op.getUpdate()), 0))
       return x[0];

@@ -45,6 +45,9 @@ Indices slide(ArrayRef<Window> windows, const Indices &kernel,
 /// An element of the input of `op`, with its `nn.nan_as` in place of NaN.
 Value replaceNaN(LinalgBuilder &b, Operation *op, Value element);
 
+class ArgsortOp;
+Value lowerArgsort(LinalgBuilder &b, ArgsortOp op);
+
 } // namespace mlir::qopt::nn
 
 #endif // QOPT_LIB_CONVERSION_NNTOLINALG_LOWERINGS_H

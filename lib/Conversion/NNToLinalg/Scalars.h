@@ -81,6 +81,13 @@ private:
   SmallVector<Value> clampTo(Value tensor, ValueRange place);
 };
 
+/// The place `row`, with `index` along `axis`.
+inline SmallVector<Value> at(ValueRange row, int64_t axis, Value index) {
+  SmallVector<Value> place(row);
+  place[axis] = index;
+  return place;
+}
+
 } // namespace mlir::qopt::nn
 
 #endif // QOPT_LIB_CONVERSION_NNTOLINALG_SCALARS_H

@@ -1,4 +1,4 @@
-//===- Scans.cpp - Extremes, scans and sorting ----------------------------===//
+//===- Scans.cpp - Extremes and scans -------------------------------------===//
 
 #include "Lowerings.h"
 #include "Scalars.h"
@@ -48,12 +48,6 @@ static Value findPlace(Scalars &s, Value input, int64_t axis, bool greatest) {
   });
 }
 
-static SmallVector<Value> at(ValueRange row, int64_t axis, Value index) {
-  SmallVector<Value> place(row);
-  place[axis] = index;
-  return place;
-}
-
 static Value scan(Scalars &s, Value input, int64_t axis, int identity,
                   Combine combine) {
   LinalgBuilder &b = s.b;
@@ -77,52 +71,6 @@ static Value scan(Scalars &s, Value input, int64_t axis, int identity,
     return scf::ForOp::create(b, zero, count, one, ValueRange{tensor, start},
                               step)
         .getResult(0);
-  });
-}
-
-/// An insertion sort that keeps only the best `count`. Most elements of a long
-/// row then cost one comparison.
-static Value sort(Scalars &s, ArgsortOp op) {
-  int64_t axis = op.getAxisAttr().getInt();
-  Value input = op.getInput(), one = s.index(1);
-  Size count = getSizes(op.getType())[axis];
-  Type i64 = s.b.getI64Type();
-
-  auto insert = [&](Value sorted, ValueRange row, Value added) {
-    // NaN counts as the greatest.
-    auto beats = [&](Value other) {
-      Value x = s.load(input, at(row, axis, added));
-      Value y = s.load(input, at(row, axis, other));
-      if (!op.getDescending())
-        std::swap(x, y);
-      return s.logicalOr(
-          s.compare(Predicate::sgt, x, y),
-          s.logicalAnd(s.isNaN(x), s.compare(Predicate::eq, y, y)));
-    };
-    Value last = s.min(added, s.index(count - 1));
-    Value enters = s.logicalOr(s.compare(Predicate::eq, last, added),
-                               beats(s.load(sorted, at(row, axis, last))));
-    Value steps = s.select(enters, s.add(last, one), s.index(0));
-    // From the back, each entry that the new one beats moves down by one.
-    return s.loop(sorted, ValueRange(steps), [&](Value list, ValueRange step) {
-      Value here = s.sub(last, step[0]);
-      Value old = s.load(list, at(row, axis, here));
-      Value before = s.load(list, at(row, axis, s.sub(here, one)));
-      Value isFree =
-          s.logicalOr(s.compare(Predicate::eq, step[0], 0), beats(old));
-      Value moves =
-          s.logicalAnd(s.compare(Predicate::sgt, here, 0), beats(before));
-      Value entry =
-          s.select(moves, before, s.select(isFree, s.convert(added, i64), old));
-      return s.store(entry, list, at(row, axis, here));
-    });
-  };
-
-  Value zeros = s.b.createFilled(getSizes(op.getType()), s.b.getZeroAttr(i64));
-  Sizes loops = reduceSizes(getSizes(input), axis, /*keepDims=*/true);
-  loops.push_back(getSizes(input)[axis]);
-  return s.loop(zeros, loops, [&](Value sorted, ValueRange indices) {
-    return insert(sorted, indices.drop_back(), indices.back());
   });
 }
 
@@ -154,6 +102,6 @@ Value nn::lowerScan(LinalgBuilder &b, Operation *op) {
       .Case([&](CumsumOp op) {
         return scan(s, op.getInput(), op.getAxis(), 0, &Scalars::add);
       })
-      .Case([&](ArgsortOp op) { return sort(s, op); })
+      .Case([&](ArgsortOp op) { return lowerArgsort(b, op); })
       .Default(Value());
 }

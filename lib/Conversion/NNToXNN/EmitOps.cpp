@@ -138,8 +138,7 @@ Expected<Value>
 Emitter::emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp) {
   int64_t rank = resultType.getRank();
   if (rank > 4)
-    return makeError("XNNPACK has no convolutions or pools in {0} dimensions",
-                     rank - 2);
+    return makeError("XNNPACK has no pools in {0} dimensions", rank - 2);
   SmallVector<int64_t> order = getChannelsLastOrder(rank);
   auto asPlane = [&](Sizes sizes) {
     sizes.insert(sizes.begin() + 1, 4 - rank, 1);
@@ -156,8 +155,10 @@ Emitter::emitChannelsLast(function_ref<Value(Value, RankedTensorType)> emitOp) {
 }
 
 Expected<Value> Emitter::emit(nn::ConvOp op) {
-  WindowLists windows = getPlaneWindows(op.getWindows());
-  return emitChannelsLast([&](Value planes, RankedTensorType type) -> Value {
+  SmallVector<Window> spatial = op.getWindows();
+  WindowLists windows =
+      getPlaneWindows(llvm::to_vector(ArrayRef(spatial).take_back(2)));
+  auto emitPlanes = [&](Value planes, RankedTensorType type) -> Value {
     // The filter fixes the channels, even where their size is a dynamic one.
     Sizes sizes = getSizes(planes);
     sizes.back() =
@@ -175,7 +176,23 @@ Expected<Value> Emitter::emit(nn::ConvOp op) {
     };
     return op.getTransposed() ? create(DeconvolutionOp())
                               : create(ConvolutionOp());
-  });
+  };
+  if (spatial.size() < 3)
+    return emitChannelsLast(emitPlanes);
+
+  if (resultType.isDynamicDim(2) || ShapedType::isDynamic(getShape(input)[2]) ||
+      ShapedType::isDynamic(getShape(input)[1]))
+    return makeError(
+        "XNNPACK takes a conv in 3 dimensions only at a fixed depth");
+  SmallVector<int64_t> order = getChannelsLastOrder(resultType.getRank());
+  Sizes sizes = getSizes(resultType);
+  applyPermutationToVector(sizes, order);
+  Value result =
+      emitPlanes(stackPlanes(b, TransposeOp::create(b, input, order), op),
+                 withSizes(resultType, {sizes[0] * sizes[1], sizes[2], sizes[3],
+                                        sizes[4]}));
+  return TransposeOp::create(b, reshape(result, sizes),
+                             invertPermutationVector(order));
 }
 
 Expected<Value> Emitter::emit(nn::BatchNormOp op) {
@@ -312,26 +329,9 @@ Expected<Value> Emitter::emit(nn::SliceOp op) {
 }
 
 Value Emitter::emit(nn::CatOp op) {
-  auto segments = llvm::to_vector_of<Value, 6>(operands.inputs);
-  while (segments.size() > 1) {
-    SmallVector<Value> rest = std::exchange(segments, {});
-    for (size_t first = 0; first < rest.size(); first += maxConcatenated) {
-      ArrayRef<Value> some =
-          ArrayRef(rest).slice(first).take_front(maxConcatenated);
-      Sizes sizes = getSizes(resultType);
-      if (some.size() != rest.size())
-        sizes[op.getAxis()] =
-            llvm::accumulate(some, Size(), [&](Size sum, Value segment) {
-              return sum + getSizes(segment)[op.getAxis()];
-            });
-      segments.push_back(some.size() == 1 ? some.front()
-                                          : ConcatenateOp::create(
-                                                b, withSizes(resultType, sizes),
-                                                some, op.getAxis()));
-    }
-  }
-  return operands.inputs.size() == 1 ? ReshapeOp::create(b, resultType, input)
-                                     : segments.front();
+  if (operands.inputs.size() == 1)
+    return ReshapeOp::create(b, resultType, input);
+  return concatenate(b, operands.inputs, resultType, op.getAxisAttr().getInt());
 }
 
 SmallVector<int64_t> xnn::getChannelsLastOrder(int64_t rank) {

@@ -77,6 +77,14 @@ llvm::Expected<Value> emitOps(OpBuilder &builder, Operation *root,
 llvm::Expected<Value> emitActivation(ImplicitLocOpBuilder &b, Operation *root,
                                      const NodeOperands &operands);
 
+/// Joins any number of tensors to one of `type`.
+Value concatenate(ImplicitLocOpBuilder &b, ArrayRef<Value> inputs,
+                  RankedTensorType type, int64_t axis);
+
+/// From the N x D x H x W x C input of `conv`, the images that a conv in two
+/// dimensions takes. In each group, the taps of the depth precede the channels.
+Value stackPlanes(ImplicitLocOpBuilder &b, Value volumes, nn::ConvOp conv);
+
 /// The permutation that moves dimension 1 to the end, for inputs and filters.
 SmallVector<int64_t> getChannelsLastOrder(int64_t rank);
 

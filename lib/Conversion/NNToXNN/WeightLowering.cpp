@@ -38,7 +38,15 @@ FilterLayout::FilterLayout(nn::WeightedOpInterface layer)
   }
   order = conv || isa<nn::LinearOp>(layer) ? getChannelsLastOrder(view.size())
                                            : SmallVector<int64_t>{1, 0};
+  // The taps of a depth become channels.
+  bool hasDepth = conv && conv.getWindows().size() == 3;
+  if (hasDepth)
+    std::rotate(order.end() - 4, order.end() - 3, order.end() - 1);
   filter = applyPermutation(view, order);
+  if (hasDepth) {
+    int64_t channels = filter.pop_back_val();
+    filter.back() *= channels;
+  }
   if (isTransposed) {
     filter[1] *= filter[0];
     filter.erase(filter.begin());

@@ -39,6 +39,9 @@ Sizes plan::getBufferSizes(Value memref) {
   }
   return TypeSwitch<Operation *, Sizes>(memref.getDefiningOp())
       .Case([](memref::AllocOp op) { return matchSizes(op.getMixedSizes()); })
+      .Case([](memref::ReinterpretCastOp op) {
+        return matchSizes(op.getMixedSizes());
+      })
       .Case([](memref::CastOp op) { return getBufferSizes(op.getSource()); })
       .Case([](memref::ExpandShapeOp op) {
         return matchSizes(op.getMixedOutputShape());

@@ -119,7 +119,7 @@ static void markAsInherited(Backend &backend) {
 static void read(const DocNode &root, Backend &backend) {
   root.checkVersion();
   root.checkKeys({"name", "base", "dtype_configs", "fusions", "patterns",
-                  "guards_accuracy", "types", "version"});
+                  "guards_accuracy", "fits_chains", "types", "version"});
   if (const DocNode *base = root.find("base")) {
     backend = readBuiltin(*base);
     markAsInherited(backend);
@@ -127,6 +127,8 @@ static void read(const DocNode &root, Backend &backend) {
   backend.name = root.require("name").getString();
   if (const DocNode *guards = root.find("guards_accuracy"))
     backend.guardsAccuracy = guards->getBool();
+  if (const DocNode *fits = root.find("fits_chains"))
+    backend.fitsChains = fits->getBool();
   // The first of a name is the one that is found, so these hide the base's.
   if (const DocNode *configs = root.find("dtype_configs"))
     for (auto [name, config] : llvm::reverse(configs->getEntries()))

@@ -69,7 +69,6 @@ struct QuantBindPass : quant_pattern::impl::QuantBindBase<QuantBindPass> {
       return signalPassFailure();
     IRRewriter rewriter(&getContext());
     replaceObservers(rewriter, module, *bindings);
-    rules.erase();
   }
 };
 } // namespace

@@ -1,12 +1,15 @@
 //===- FoldWeights.cpp - The --quant-fold-weights pass --------------------===//
 
-#include "Quantization/Refine/BalanceKernels.h"
-#include "Quantization/Refine/CorrectBias.h"
+#include "Quantization/Prepare/Rules.h"
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 #include "qopt/Quantization/Passes.h"
+#include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Interrupt.h"
+
+#include "mlir/IR/PatternMatch.h"
 
 namespace mlir::qopt::quant_pattern {
 #define GEN_PASS_DEF_QUANTFOLDWEIGHTS
@@ -17,9 +20,8 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 
-/// Corrects the biases of the layers whose input has a summary.
-static LogicalResult quantizeConstants(RewriterBase &rewriter, ModuleOp module,
-                                       const Summaries &summaries) {
+static LogicalResult quantizeConstants(RewriterBase &rewriter,
+                                       ModuleOp module) {
   WalkResult result = module.walk([&](QuantizeOp op) -> WalkResult {
     if (!isConstantData(op))
       return WalkResult::advance();
@@ -28,18 +30,6 @@ static LogicalResult quantizeConstants(RewriterBase &rewriter, ModuleOp module,
     llvm::Expected<ElementsAttr> value = evaluateConstantData(op);
     if (!value)
       return diagnose(op.getLoc(), value.takeError());
-    SmallVector<nn::WeightedOpInterface, 1> layers;
-    for (Operation *dequantize : op->getUsers())
-      for (OpOperand &use : dequantize->getUses())
-        if (auto layer = dyn_cast<nn::WeightedOpInterface>(use.getOwner());
-            layer && isa<DequantizeOp>(dequantize) &&
-            &layer.getWeightMutable() == &use)
-          layers.push_back(layer);
-    if (!layers.empty() &&
-        summaries.contains(getUnrounded(layers.front().getInput())))
-      value = balanceKernels(layers.front(), *value);
-    for (nn::WeightedOpInterface layer : layers)
-      correctBias(layer, *value, summaries);
     rewriter.setInsertionPoint(op);
     rewriter.replaceOp(op, createConstant(rewriter, op.getLoc(), *value));
     return WalkResult::advance();
@@ -51,14 +41,12 @@ static LogicalResult quantizeConstants(RewriterBase &rewriter, ModuleOp module,
 namespace {
 struct QuantFoldWeightsPass
     : quant_pattern::impl::QuantFoldWeightsBase<QuantFoldWeightsPass> {
-  using Base::Base;
-
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    Summaries summaries = correctsBias ? readSummaries(module) : Summaries();
+    getAnalysis<Rules>().erase();
     eraseSummaries(module);
     IRRewriter rewriter(&getContext());
-    if (failed(quantizeConstants(rewriter, module, summaries)))
+    if (failed(quantizeConstants(rewriter, module)))
       signalPassFailure();
   }
 };

@@ -66,6 +66,12 @@ void quant_pattern::correctBias(nn::WeightedOpInterface layer,
     return;
   std::optional<LayerWeights> weights = LayerWeights::read(layer);
   const Summary *input = weights ? findInput(summaries, *weights) : nullptr;
+  if (input && !stored)
+    stored =
+        llvm::expectedToOptional(evaluateConstantData(dequantize.getInput()))
+            .value_or(nullptr);
+  if (!stored)
+    return;
   auto data = llvm::expectedToOptional(ConstantData::read(stored));
   auto params = llvm::expectedToOptional(
       BlockQParams::read(dequantize.getScale(), dequantize.getZeroPoint(),

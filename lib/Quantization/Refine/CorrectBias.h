@@ -8,7 +8,8 @@
 namespace mlir::qopt::quant_pattern {
 
 /// Takes out of the bias what rounding the weight to `stored` adds to the mean
-/// of each output channel. The weight's parameters must be bound.
+/// of each output channel. Null stands for the nearest integers. The weight's
+/// parameters must be bound.
 void correctBias(nn::WeightedOpInterface layer, ElementsAttr stored,
                  const Summaries &summaries);
 

@@ -12,6 +12,8 @@ using namespace qopt_runtime;
 
 /// How many sets of sizes stay ready to run.
 static constexpr size_t maxLayouts = 16;
+/// What all but the latest may hold together.
+static constexpr size_t maxBytesOfOlderLayouts = size_t(32) << 20;
 
 Context::Context(std::shared_ptr<const Model> given, const LoadedEntry &entry,
                  size_t threads, bool profiles)
@@ -78,7 +80,11 @@ Layout &Context::selectLayout(const QoptTensor *inputs) {
     const Layout *other = sibling == layouts.end() ? nullptr : sibling->get();
     layouts.insert(layouts.begin(),
                    std::make_unique<Layout>(std::move(sizes), *engine, other));
-    layouts.resize(std::min(layouts.size(), maxLayouts));
+    size_t kept = 1;
+    for (size_t bytes = 0; kept < std::min(layouts.size(), maxLayouts); ++kept)
+      if (bytes += layouts[kept]->ownBytes; bytes > maxBytesOfOlderLayouts)
+        break;
+    layouts.resize(kept);
   }
 
   Layout &layout = *layouts.front();
@@ -97,6 +103,10 @@ void Context::runStep(const StepT &step, Layout &layout, Layout::Step &laidOut,
   case Action::RunDelegate:
   case Action::RunGemm:
   case Action::RunMean:
+    if (laidOut.epilogue)
+      return laidOut.delegate->runWithEpilogue(
+          buffers, {model->kernels[laidOut.epilogue->index],
+                    (&laidOut + 1)->buffers, symbols.data()});
     return laidOut.delegate ? laidOut.delegate->run(buffers) : void();
   case Action::If:
     return runRegion(step.regions[holds() ? 0 : 1], layout, inputs);
@@ -154,9 +164,12 @@ void Context::profileStep(const StepT &step, Layout &layout,
 void Context::runRegion(uint32_t region, Layout &layout,
                         const QoptTensor *inputs) {
   const auto &steps = model->plan.regions[region]->steps;
-  for (size_t i = 0; i < steps.size(); ++i)
+  for (size_t i = 0; i < steps.size(); ++i) {
+    Layout::Step &laidOut = layout.regions[region][i];
     (this->*(engine->profiles ? &Context::profileStep : &Context::runStep))(
-        *steps[i], layout, layout.regions[region][i], inputs);
+        *steps[i], layout, laidOut, inputs);
+    i += laidOut.epilogue != nullptr;
+  }
 }
 
 /// The copies give XNNPACK the padding that it reads past a tensor's end.

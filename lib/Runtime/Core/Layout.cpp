@@ -63,6 +63,7 @@ AttentionProblem Layout::describeAttention(const StepT &step) const {
   problem.depth = query[3];
   problem.valueDepth = value[3];
   problem.scale = attention.scale;
+  problem.isInInt16 = attention.in_int16;
   problem.isCausal = attention.causal;
   problem.hasMask = !mask.empty();
   problem.maskIsFloat = attention.mask_is_float;
@@ -84,7 +85,6 @@ Layout::Layout(Sizes given, Engine &engine, const Layout *other)
     else if (buffer.space() == Space::Constant)
       model.getConstant(buffer.constant(), bytes);
   }
-  arenaLayout = layOutArena(lifetimes);
 
   auto checkHoldsInput = [&](uint32_t buffer, const TensorT &input) {
     checkHolds(buffer, sizes.getShape(input.shape),
@@ -101,6 +101,20 @@ Layout::Layout(Sizes given, Engine &engine, const Layout *other)
     outputShapes.emplace_back(shape.begin(), shape.end());
   }
   layOutRegion(entry.body, engine, other);
+
+  for (size_t region = 0; region < regions.size(); ++region) {
+    for (size_t i = 0; i < regions[region].size(); ++i) {
+      const auto &delegate = regions[region][i].delegate;
+      if (size_t rows = delegate ? delegate->countRowsOfEpilogue() : 0) {
+        const StepT &epilogue = *plan.regions[region]->steps[i + 1];
+        require(sizes[epilogue.count] == rows,
+                "the plan has a malformed epilogue");
+        regions[region][i].epilogue = &epilogue;
+        lifetimes[epilogue.buffers.front()].size = 0;
+      }
+    }
+  }
+  arenaLayout = layOutArena(lifetimes);
 }
 
 void Layout::layOutRegion(uint32_t region, Engine &engine,
@@ -111,8 +125,7 @@ void Layout::layOutRegion(uint32_t region, Engine &engine,
     Step &laidOut = steps.emplace_back();
     laidOut.buffers.resize(step->buffers.size());
     size_t count = sizes[step->count];
-    if (step->action == Action::RunDelegate ||
-        step->action == Action::RunGemm || step->action == Action::RunMean)
+    if (runsDelegate(*step))
       laidOut.delegate = other && isStatic(plan, *plan.delegates[step->index])
                              ? other->regions[region][steps.size() - 1].delegate
                              : LoadedDelegate::load(*step, sizes, engine);
@@ -126,6 +139,8 @@ void Layout::layOutRegion(uint32_t region, Engine &engine,
     else if (step->action == Action::CheckIndices)
       checkHolds(step->buffers[0], {count},
                  plan.checks[step->index]->is_64_bit ? 8 : 4);
+    if (laidOut.delegate.use_count() == 1)
+      ownBytes += laidOut.delegate->ownBytes;
     for (uint32_t inner : step->regions)
       layOutRegion(inner, engine, other);
   }

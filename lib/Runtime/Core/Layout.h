@@ -23,10 +23,14 @@ struct Layout {
     std::vector<void *> buffers;
     std::shared_ptr<LoadedDelegate> delegate;
     std::optional<AttentionProblem> attention;
+    /// The next step, if this one runs it too.
+    const qopt_plan::StepT *epilogue = nullptr;
   };
 
   const Model &model;
   Sizes sizes;
+  /// About what its steps hold for these sizes alone.
+  size_t ownBytes = 0;
   ArenaLayout arenaLayout;
   /// Where `place` last put the arena.
   char *placedAt = nullptr;

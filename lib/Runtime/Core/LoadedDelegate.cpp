@@ -6,6 +6,9 @@
 #include "Runtime/Xnnpack/FloatResult.h"
 #include "Runtime/Xnnpack/Subgraph.h"
 
+#include <algorithm>
+#include <array>
+
 using namespace qopt_plan;
 using namespace qopt_runtime;
 
@@ -14,6 +17,30 @@ size_t SizedDelegate::getBuffer(uint32_t value) const {
     if (external.value() == value)
       return external.buffer();
   throw std::runtime_error("the plan has a malformed delegate");
+}
+
+void Epilogue::run(void *result, size_t begin, size_t end) const {
+  std::array<void *, maxBuffersOfEpilogue> own;
+  std::copy(buffers.begin(), buffers.end(), own.begin());
+  own.front() = result;
+  kernel(own.data(), symbols, static_cast<int64_t>(begin),
+         static_cast<int64_t>(end));
+}
+
+/// XNNPACK keeps a pointer for each tap of each pixel of a windowed node.
+static size_t estimateIndirection(const SizedDelegate &sized) {
+  size_t bytes = 0;
+  for (const auto &node : sized.delegate.nodes) {
+    const Shape &result = sized.shapes[node->output];
+    size_t taps = node->op == Operator::ResizeBilinear ? 5
+                  : node->windows.empty()              ? 0
+                                                       : 1;
+    for (const Window &window : node->windows)
+      taps *= window.size();
+    if (taps > 1 && result.size() == 4)
+      bytes += result[1] * result[2] * taps * sizeof(void *);
+  }
+  return bytes;
 }
 
 bool qopt_runtime::runsOwnKernel(const Model &model, const StepT &step) {
@@ -51,10 +78,18 @@ LoadedDelegate::load(const StepT &step, const Sizes &sizes, Engine &engine) {
   checkShapes(delegate, sized.shapes);
 
   std::scoped_lock lock(model.packedWeights.mutex);
-  if (!runsOwnKernel(model, step))
-    return hasFloatResult(delegate) ? loadFloatResult(sized, engine)
-                                    : loadSubgraph(sized, engine);
-  if (step.action == Action::RunGemm)
-    return loadGemms(sized, engine);
-  return std::make_unique<Mean>(sized);
+  std::unique_ptr<LoadedDelegate> loaded;
+  if (!runsOwnKernel(model, step)) {
+    loaded = hasFloatResult(delegate) ? loadFloatResult(sized, engine)
+                                      : loadSubgraph(sized, engine);
+    loaded->ownBytes = estimateIndirection(sized);
+  } else if (step.action == Action::RunGemm) {
+    loaded = loadGemms(step, sized, engine);
+  } else {
+    loaded = std::make_unique<Mean>(sized);
+  }
+  for (const auto &value : delegate.values)
+    if (value->data >= 0)
+      model.releaseConstant(value->data);
+  return loaded;
 }

@@ -16,7 +16,7 @@ struct Engine {
   /// XNNPACK's memory for the values within subgraphs. The first one makes it.
   std::shared_ptr<void> workspace;
   /// For the runtime's own kernels.
-  Memory scratch;
+  Memory scratch, image;
   bool profiles;
 };
 
@@ -30,6 +30,16 @@ struct SizedDelegate {
   size_t getBuffer(uint32_t value) const;
 };
 
+/// The kernel after a GEMM, which has a task for each row of the GEMM's result.
+struct Epilogue {
+  /// Finishes some rows, with `result` in place of the first buffer.
+  void run(void *result, size_t begin, size_t end) const;
+
+  Kernel kernel;
+  const std::vector<void *> &buffers;
+  const int64_t *symbols;
+};
+
 /// A step that runs a delegate, on XNNPACK or in a kernel of the runtime's.
 class LoadedDelegate {
 public:
@@ -39,6 +49,14 @@ public:
   virtual ~LoadedDelegate() = default;
 
   virtual void run(void *const *buffers) = 0;
+
+  /// Unless this is 0, the step is to run with its epilogue, and never writes
+  /// to the buffer between the two.
+  virtual size_t countRowsOfEpilogue() const { return 0; }
+  virtual void runWithEpilogue(void *const *, const Epilogue &) {}
+
+  /// About what it holds that grows with the sizes.
+  size_t ownBytes = 0;
 
   /// Appends the times of the last run, if the engine profiles. The whole of it
   /// took `microseconds`.

@@ -35,8 +35,11 @@ struct Liveness {
 } // namespace
 
 void Liveness::visit(uint32_t region) {
+  bool isEpilogue = false;
   for (const auto &step : plan.regions[region]->steps) {
-    size_t start = ++time;
+    // A GEMM and its epilogue may run at the same time.
+    size_t start =
+        std::exchange(isEpilogue, step->has_epilogue) ? time : ++time;
     for (uint32_t buffer : step->buffers) {
       use(buffer);
       firstUses[buffer] =
@@ -106,6 +109,12 @@ const void *Model::getConstant(size_t index, uint64_t bytes) const {
   require(index < constants.size() && plan.constants[index].bytes() == bytes,
           "the plan has a constant that does not match its use");
   return constants[index];
+}
+
+void Model::releaseConstant(size_t index) const {
+  // Only a file can give its pages back.
+  if (files && index < constants.size())
+    releasePages(constants[index], plan.constants[index].bytes());
 }
 
 const LoadedEntry &Model::getEntry(const std::string &name) const {

@@ -57,6 +57,9 @@ struct Model {
 
   /// Throws unless the constant exists and has `bytes`.
   const void *getConstant(size_t index, uint64_t bytes) const;
+  /// Lets the system drop the pages of a constant that has been packed. It
+  /// reads them again if they are needed.
+  void releaseConstant(size_t index) const;
   /// Throws, with the choices, if there is none of this name.
   const LoadedEntry &getEntry(const std::string &name) const;
 
@@ -73,6 +76,9 @@ struct Model {
   /// Fixed here, since it decides how the weights are packed.
   InstructionSet instructionSet;
 };
+
+/// The same for part of a file that is mapped.
+void releasePages(const void *start, size_t bytes);
 
 std::shared_ptr<Model> loadModel(const std::string &folder);
 

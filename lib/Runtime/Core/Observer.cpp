@@ -243,8 +243,11 @@ void Observer::commitRun() {
     float weight = std::exchange(sawData, true) ? rate : 1;
     averageMin = averageMin * (1 - weight) + seen.least * weight;
     averageMax = averageMax * (1 - weight) + seen.greatest * weight;
-    for (auto [bin, count] : seen.counts)
-      histogram[bin] += count;
+    for (auto [bin, count] : seen.counts) {
+      std::vector<uint64_t> &octave = histogram[bin / binsOfOctave];
+      octave.resize(binsOfOctave);
+      octave[bin % binsOfOctave] += count;
+    }
 
     if (channels.empty())
       channels.resize(seen.channels.size());

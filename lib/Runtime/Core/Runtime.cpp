@@ -212,22 +212,26 @@ bool qopt_runtime::profile(const QoptModel *model, size_t threads,
   });
 }
 
-std::vector<std::string>
-qopt_runtime::listLayersOnOwnKernels(const QoptModel *model) {
-  std::vector<std::string> layers;
+std::map<std::string, const char *>
+qopt_runtime::listEngines(const QoptModel *model) {
+  // The transposes and conversions around a layer have its name too.
+  std::map<std::string, const char *> engines;
   const qopt_plan::PlanT &plan = model->shared->plan;
   for (const auto &region : plan.regions) {
     for (const auto &step : region->steps) {
-      if (!runsOwnKernel(*model->shared, *step))
-        continue;
+      for (const std::string &layer : step->fused_layers)
+        engines.try_emplace(layer, generatedEngine);
       if (step->action == qopt_plan::Action::Attend)
-        layers.push_back(step->layer);
-      else
-        for (const auto &node : plan.delegates[step->index]->nodes)
-          layers.push_back(node->layer);
+        engines[step->layer] = ownEngine;
+      if (!runsDelegate(*step))
+        continue;
+      bool isOwn = runsOwnKernel(*model->shared, *step);
+      for (const auto &node : plan.delegates[step->index]->nodes)
+        if (const char *&engine = engines[node->layer]; engine != ownEngine)
+          engine = isOwn ? ownEngine : xnnpackEngine;
     }
   }
-  return layers;
+  return engines;
 }
 
 bool qopt_runtime::hasState(const QoptModel *model) {

@@ -144,9 +144,19 @@ static void checkKernels(const SavedHeader &header, std::string_view file) {
                 kernelsFile);
 }
 
+void qopt_runtime::releasePages(const void *start, size_t bytes) {
+  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  size_t before = reinterpret_cast<uintptr_t>(start) % page;
+  if (bytes >= page)
+    madvise(const_cast<char *>(static_cast<const char *>(start)) - before,
+            before + bytes, MADV_DONTNEED);
+}
+
+/// If the file `isMapped`, checking it keeps none of it in memory.
 static std::vector<const void *> readWeights(const SavedHeader &header,
                                              const qopt_plan::Plan &plan,
-                                             std::string_view file) {
+                                             std::string_view file,
+                                             bool isMapped) {
   requireIntact(file.size() == header.weightsBytes, weightsFile);
   std::vector<const void *> constants;
   std::vector<uint64_t> digests;
@@ -158,6 +168,8 @@ static std::vector<const void *> readWeights(const SavedHeader &header,
                   weightsFile);
     constants.push_back(&file[end]);
     digests.push_back(XXH3_64bits(&file[end], constant.bytes()));
+    if (isMapped)
+      releasePages(&file[end], constant.bytes());
     end += getPaddedSize(constant.bytes());
     requireIntact(file.substr(0, end).find_first_not_of(
                       '\0', constant.offset() + constant.bytes()) ==
@@ -174,17 +186,20 @@ static std::vector<const void *> readWeights(const SavedHeader &header,
 static std::shared_ptr<Model> assemble(const SavedHeader &header,
                                        std::string_view planFile,
                                        std::string_view weights,
-                                       std::vector<Kernel> kernels) {
+                                       std::vector<Kernel> kernels,
+                                       const std::shared_ptr<Files> &files) {
   std::string_view plan = planFile.substr(sizeof(header), header.planBytes);
   auto model = std::make_shared<Model>(
-      plan, readWeights(header, verifyPlan(plan), weights), std::move(kernels));
+      plan, readWeights(header, verifyPlan(plan), weights, files != nullptr),
+      std::move(kernels));
+  model->files = files;
   model->notes = planFile.substr(sizeof(header) + plan.size());
   return model;
 }
 
 std::shared_ptr<Model> qopt_runtime::openModel(std::string_view plan,
                                                std::string_view weights) {
-  return assemble(readHeader(plan), plan, weights, {});
+  return assemble(readHeader(plan), plan, weights, {}, nullptr);
 }
 
 bool qopt_runtime::isPartOfSave(const string &path, const char *name) {
@@ -199,7 +214,7 @@ bool qopt_runtime::isPartOfSave(const string &path, const char *name) {
       readWeights(
           header,
           verifyPlan(plan.bytes.substr(sizeof(header), header.planBytes)),
-          file.bytes);
+          file.bytes, /*isMapped=*/true);
     return true;
   } catch (const std::runtime_error &) {
     return false;
@@ -222,10 +237,8 @@ static std::shared_ptr<Model> loadRest(const Descriptor &folder,
     files->library = std::make_unique<Library>(code->bytes);
     kernels = files->library->getKernels();
   }
-  auto model = assemble(header, files->plan->bytes, files->weights->bytes,
-                        std::move(kernels));
-  model->files = files;
-  return model;
+  return assemble(header, files->plan->bytes, files->weights->bytes,
+                  std::move(kernels), files);
 }
 
 static std::shared_ptr<Model> load(const string &path) {

@@ -2,6 +2,8 @@
 
 #include "Verify.h"
 
+#include "qopt/Support/Chains.h"
+
 #include <algorithm>
 
 using namespace qopt_plan;
@@ -120,11 +122,15 @@ bool qopt_runtime::suitsStep(Action action, const PlanT &plan,
   if (!isLinear && node.op != Operator::Convolution)
     return false;
   const ValueT &filter = *delegate.values[node.inputs[1]];
-  return (node.groups == 1 || (!isLinear && isDepthwise(plan, node, filter))) &&
-         filter.type == ValueType::FilterInt8 && !filter.widen &&
-         !filter.scales_are_bf16 &&
-         (input == ValueType::Int8 || input == ValueType::DynamicRows) &&
-         delegate.values[findInput(delegate, node)]->data < 0;
+  if (delegate.values[findInput(delegate, node)]->data >= 0)
+    return false;
+  if (isLinear)
+    return node.groups == 1 && filter.type != ValueType::Float;
+  if (node.groups == 1)
+    return input != ValueType::Float;
+  return isDepthwise(plan, node, filter) &&
+         filter.type == ValueType::FilterInt8 &&
+         input != ValueType::DynamicImages;
 }
 
 /// The delegate is one layer, or a node that quantizes dynamically and then the
@@ -132,7 +138,11 @@ bool qopt_runtime::suitsStep(Action action, const PlanT &plan,
 static bool suitsKernel(const PlanT &plan, const StepT &step,
                         const DelegateT &delegate) {
   const auto &nodes = delegate.nodes;
-  if (nodes.empty() || step.weights != WeightFormat::Int8ByChannel)
+  if (nodes.empty() ||
+      (!step.chains.empty() &&
+       step.chains.size() != std::max<size_t>(nodes.size() - 1, 1)) ||
+      !std::all_of(step.chains.begin(), step.chains.end(),
+                   mlir::qopt::isChainLength))
     return false;
   if (nodes.size() == 1)
     return suitsStep(step.action, plan, delegate, *nodes.front());
@@ -183,6 +193,41 @@ static void checkStep(const PlanT &plan, const StepT &step, size_t numKernels) {
         "the plan has a malformed attention");
   }
   require(false, "the plan has a step of an unknown kind");
+}
+
+/// The buffer between a GEMM and its epilogue may never exist.
+static void checkEpilogues(const PlanT &plan) {
+  std::vector<size_t> uses(plan.buffers.size());
+  for (const auto &region : plan.regions)
+    for (const auto &step : region->steps)
+      for (uint32_t buffer : step->buffers)
+        ++uses[buffer];
+  for (const auto &entry : plan.entries) {
+    for (const auto *tensors : {&entry->inputs, &entry->outputs})
+      for (const auto &tensor : *tensors)
+        ++uses[tensor->buffer];
+    for (const WrittenInput &written : entry->written_inputs)
+      ++uses[written.buffer()];
+  }
+  auto finishes = [&](const StepT &kernel, const StepT &gemm) {
+    if (gemm.action != Action::RunGemm || kernel.action != Action::RunKernel ||
+        gemm.buffers.size() != 2 || kernel.buffers.empty() ||
+        kernel.buffers.size() > maxBuffersOfEpilogue)
+      return false;
+    const auto &externals = plan.delegates[gemm.index]->externals;
+    return kernel.buffers[0] == gemm.buffers[1] && uses[gemm.buffers[1]] == 2 &&
+           std::all_of(externals.begin(), externals.end(),
+                       [](const External &external) {
+                         return external.buffer() ==
+                                (external.is_output() ? 1 : 0);
+                       });
+  };
+  for (const auto &region : plan.regions)
+    for (size_t i = 0, count = region->steps.size(); i < count; ++i)
+      require(!region->steps[i]->has_epilogue ||
+                  (i + 1 < count &&
+                   finishes(*region->steps[i + 1], *region->steps[i])),
+              "the plan has a malformed epilogue");
 }
 
 static void checkEntry(const PlanT &plan, const EntryT &entry) {
@@ -243,6 +288,7 @@ PlanT qopt_runtime::readPlan(std::string_view bytes, size_t numKernels) {
     for (const auto &step : region->steps)
       checkStep(plan, *step, numKernels);
   checkRegions(plan);
+  checkEpilogues(plan);
 
   if (isVersion1)
     selectKernelsInVersion1(plan);

@@ -14,6 +14,7 @@ using Shape = std::vector<size_t>;
 
 /// Of a value in a delegate.
 inline constexpr size_t maxRank = 6;
+inline constexpr size_t maxBuffersOfEpilogue = 48;
 
 /// Throws `message` unless `condition` holds. The C API catches it.
 inline void require(bool condition, const char *message) {
@@ -51,6 +52,12 @@ void checkShapes(const qopt_plan::DelegateT &delegate,
 inline bool isDynamic(const qopt_plan::ValueT &value) {
   return value.type == qopt_plan::ValueType::DynamicRows ||
          value.type == qopt_plan::ValueType::DynamicImages;
+}
+
+inline bool runsDelegate(const qopt_plan::StepT &step) {
+  return step.action == qopt_plan::Action::RunDelegate ||
+         step.action == qopt_plan::Action::RunGemm ||
+         step.action == qopt_plan::Action::RunMean;
 }
 
 /// Whether a step of `RunGemm` or of `RunMean` can have this node.

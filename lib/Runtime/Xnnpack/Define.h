@@ -4,12 +4,16 @@
 #define QOPT_LIB_RUNTIME_XNNPACK_DEFINE_H
 
 #include "Runtime/Core/Sizes.h"
+#include "Runtime/Core/ThreadPool.h"
 #include "WeightsCache.h"
 
 namespace qopt_runtime {
 
 /// Throws unless `status` is a success. `action` completes "failed to".
 void check(xnn_status status, const char *action);
+
+/// What XNNPACK takes for `pool`.
+pthreadpool_t asPthreadpool(ThreadPool &pool);
 
 /// Defines values, and holds what XNNPACK reads of them until it has created
 /// its operators.

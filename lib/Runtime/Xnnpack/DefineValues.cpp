@@ -1,6 +1,7 @@
 //===- DefineValues.cpp - A plan's values, for XNNPACK --------------------===//
 
 #include "Define.h"
+#include "Runtime/Core/FilterScales.h"
 
 #include <algorithm>
 #include <fp16.h>
@@ -11,32 +12,7 @@ using namespace qopt_runtime;
 /// XNNPACK computes garbage with any other.
 static constexpr int32_t zeroPointOfFourBits = 8;
 
-namespace {
-/// The scales of a filter.
-struct Scales {
-  Scales(const Model &model, const ValueT &value)
-      : areNarrow(value.scales_are_bf16) {
-    size_t size = areNarrow ? sizeof(uint16_t) : sizeof(float);
-    count = model.plan.constants.at(value.scales).bytes() / size;
-    data = model.getConstant(value.scales, count * size);
-  }
-
-  float operator[](size_t index) const {
-    if (!areNarrow)
-      return static_cast<const float *>(data)[index];
-    uint32_t bits = uint32_t(static_cast<const uint16_t *>(data)[index]) << 16;
-    float scale = 0;
-    std::memcpy(&scale, &bits, sizeof(scale));
-    return scale;
-  }
-
-  bool areNarrow;
-  size_t count;
-  const void *data;
-};
-} // namespace
-
-static void widen(const ValueT &value, const Scales &scales, size_t rows,
+static void widen(const ValueT &value, const FilterScales &scales, size_t rows,
                   size_t count, const void *data, float *floats) {
   const auto *bytes = static_cast<const int8_t *>(data);
   size_t rowSize = count / rows, run = count / scales.count;
@@ -59,15 +35,6 @@ void *ValueDefiner::allocate(size_t bytes) {
   return zeros;
 }
 
-static Scales readScales(const Model &model, const ValueT &value,
-                         const Shape &shape) {
-  Scales scales(model, value);
-  require(scales.count != 0 && scales.count % shape[0] == 0 &&
-              getByteSize(shape, 1) % scales.count == 0,
-          "the plan lacks a scale for each channel");
-  return scales;
-}
-
 xnn_status ValueDefiner::defineFilter(const ValueT &value, const Shape &shape,
                                       uint32_t id, const std::string &key,
                                       bool repacks) {
@@ -83,7 +50,7 @@ xnn_status ValueDefiner::defineFilter(const ValueT &value, const Shape &shape,
     if (isRead && value.type == ValueType::FilterHalf)
       std::transform(halves, halves + count, floats, fp16_ieee_to_fp32_value);
     else if (isRead)
-      widen(value, readScales(model, value, shape), shape[0], count, data,
+      widen(value, FilterScales(model, value, shape), shape[0], count, data,
             floats);
     cache.expect(floats, key, repacks);
     return define(ValueT(), shape, floats, id, /*flags=*/0);
@@ -114,7 +81,7 @@ xnn_status ValueDefiner::defineQuantizedFilter(const ValueT &value,
     return defineByChannel(xnn_datatype_qcint32, ones);
   }
 
-  Scales scales = readScales(model, value, shape);
+  FilterScales scales(model, value, shape);
   bool hasFourBits = value.type == ValueType::FilterInt4;
   if (scales.count == shape[0] && !scales.areNarrow)
     return defineByChannel(hasFourBits ? xnn_datatype_qcint4

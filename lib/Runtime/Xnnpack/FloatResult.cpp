@@ -123,7 +123,7 @@ void FixedParameters::create(const SizedDelegate &sized) {
 
 void FixedParameters::reshape(const Shape &input) {
   constexpr const char *action = "take these sizes";
-  pthreadpool_t pool = engine.pool.get();
+  pthreadpool_t pool = asPthreadpool(engine.pool);
   if (node.op == Operator::FullyConnected)
     return check(xnn_reshape_fully_connected_nc_qd8_f32_qc8w(
                      op.get(), getByteSize(input, 1) / input.back(), pool),
@@ -155,7 +155,7 @@ void FixedParameters::run(void *const *buffers) {
                   parameters.data())
             : setUp(op.get(), input, output, parameters.data()),
         "bind its buffers");
-  check(xnn_run_operator(op.get(), engine.pool.get()), "run");
+  check(xnn_run_operator(op.get(), asPthreadpool(engine.pool)), "run");
 }
 
 InFloat::InFloat(const SizedDelegate &sized, Engine &engine) {

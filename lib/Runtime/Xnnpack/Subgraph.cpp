@@ -130,7 +130,8 @@ Subgraph::Subgraph(const SizedDelegate &sized, Engine &engine)
 
   xnn_runtime_t created = nullptr;
   check(xnn_create_runtime_v4(
-            subgraph, cache.get(), getWorkspace(engine), engine.pool.get(),
+            subgraph, cache.get(), getWorkspace(engine),
+            asPthreadpool(engine.pool),
             noOperatorFusion | (engine.profiles ? XNN_FLAG_BASIC_PROFILING : 0),
             &created),
         "create its operators");

@@ -43,6 +43,9 @@ CONVS = [
     (nn.Conv2d, (16, 16, 3, 1, 1), (1, 16, 2, 2)),
     (nn.Conv2d, (70, 150, (1, 2)), (1, 70, 5, 6)),
     # Depthwise, and other groups.
+    (nn.Conv2d, (40, 40, 7, 1, 3, 1, 40), (1, 40, 9, 27)),
+    (nn.Conv2d, (9, 9, 5, 2, 2, 1, 9), (1, 9, 8, 41)),
+    (nn.Conv2d, (17, 17, 3, 1, 1, 1, 17), (2, 17, 3, 26)),
     (nn.Conv2d, (96, 96, 3, 2, 1, 1, 96), (2, 96, 14, 15)),
     (nn.Conv2d, (3, 3, 3, 1, 1, 1, 3), (1, 3, 1, 1)),
     (nn.Conv2d, (72, 72, 5, 1, 2, 1, 72), (2, 72, 7, 13)),
@@ -55,6 +58,10 @@ CONVS = [
     (nn.Conv2d, (16, 9, 3, 1, 1), (3, 16, 7, 7)),
     (nn.Conv2d, (32, 48, 3, 1, 0), (2, 32, 31, 26)),
     (nn.Conv2d, (48, 17, 3, 1, (3, 2)), (2, 48, 4, 11)),
+    (nn.Conv2d, (144, 20, 3, 1, 1), (1, 144, 13, 14)),
+    # Three dimensions.
+    (nn.Conv3d, (4, 6, (3, 2, 3), (2, 1, 2), (2, 0, 1), (2, 1, 1)), (2, 4, 9, 4, 5)),
+    (nn.Conv3d, (6, 4, (7, 1, 1), 3, (3, 0, 0), 1, 2), (1, 6, 8, 4, 4)),
 ]
 
 
@@ -72,6 +79,7 @@ TRANSPOSED = [
     (nn.ConvTranspose2d, (6, 9, 3, 2, 1, 1), (2, 6, 5, 4)),
     (nn.ConvTranspose2d, (8, 12, (2, 3), 1, 0, 0, 2), (3, 8, 4, 4)),
     (nn.ConvTranspose1d, (4, 4, 4, 2, 1, 0, 4), (2, 4, 9)),
+    (nn.ConvTranspose3d, (4, 6, 3, (3, 2, 1), (2, 1, 0), (1, 0, 0), 2), (2, 4, 3, 4, 4)),
 ]
 
 
@@ -102,7 +110,8 @@ def test_a_dynamic_pointwise_conv_quantizes_each_pixel(compile_both, kind, shape
         assert_close_db(model(x)[..., 1:], fast(x)[..., 1:], 35)
 
 
-@pytest.mark.parametrize("channels", [1824, 1856])
+# Winograd's method has room for the sums of the first, and not of the second.
+@pytest.mark.parametrize("channels", [112, 128, 1856])
 def test_the_greatest_sums_do_not_overflow(compile_both, channels):
     model = nn.Conv2d(channels, 2, 3, bias=False)
     model.weight[0], model.weight[1] = 1, -1
@@ -110,6 +119,65 @@ def test_the_greatest_sums_do_not_overflow(compile_both, channels):
     config = qopt.Config({"activation": {"observer": "min_max"}})
     _, ours = compile_both(model, (x,), config, [(x,)], **PLAIN)
     assert_close_db(model(x), ours(x), 45)
+
+
+def make_chains(rows, depth, length):
+    """Integers whose chains of `length` are safe, most of them with no room to spare."""
+    blocks = -(-depth // (2 * length))
+    shares = torch.rand(rows, blocks, 2, length) + 0.3
+    units = 2 ** torch.randint(1 + length // 4, (rows, blocks, 2, 1))
+    steps = (shares / shares.sum(-1, keepdim=True) * 128).floor()
+    steps[..., 0] += 128 - steps.sum(-1)
+    signs = torch.randint(2, (rows, blocks, 2, 1)) * 2 - 1
+    chains = torch.minimum(steps, 127 // units) * units * signs
+    weights = chains.unflatten(-1, (-1, 2)).transpose(2, 3).flatten(1)[:, :depth].clone()
+    # This gives each row a scale of 1.
+    weights[:, : 2 * length] = 0
+    weights[:, 0] = 127
+    return weights
+
+
+@pytest.mark.parametrize("recipe", ["int8-static", "int8-dynamic"])
+@pytest.mark.parametrize("length", [2, 4, 6])
+@pytest.mark.parametrize(("depth", "width"), [(25, 3), (45, 8), (64, 27), (1601, 40)])
+def test_full_chains_are_exact_on_the_greatest_inputs(compile_both, recipe, length, depth, width):
+    model = Net(lambda m, x: m.second(m.first(x)) + m.third(x).sum(-1, keepdim=True))
+    model.first, model.third = (nn.Linear(depth, width) for _ in range(2))
+    model.second = nn.Linear(width, 1)
+    for layer in (model.first, model.third):
+        layer.weight.copy_(make_chains(width, depth, length))
+    x = torch.cat([torch.ones(3, depth), torch.randint(2, (58, depth)), torch.rand(70, depth)])
+    sizes = (({0: Dim("rows", min=1)},),)
+    theirs, ours = compile_both(model, (x,), recipe, [(x,)], sizes, 2, **PLAIN)
+    for rows in (1, 2, 3, 5, 131):
+        assert_close_db(theirs(x[:rows]), ours(x[:rows]), 110)
+
+
+@pytest.mark.parametrize(
+    "recipe", ["int4-dynamic", "int8-weight-only", "int4-weight-only", "fp16-dynamic"]
+)
+@pytest.mark.parametrize(("depth", "width"), [(1, 1), (17, 7), (32, 16), (96, 45), (1101, 33)])
+def test_narrow_weights_follow_the_reference(monkeypatch, kernels, recipe, depth, width):
+    monkeypatch.setenv("QOPT_KERNELS", kernels)
+    model = nn.Sequential(nn.Linear(depth, width), nn.Hardtanh(-900, 1000))
+    model[0].weight[0] = -model[0].weight.abs().max()
+    for rows in (1, 3, 13, 150):
+        x = draw((rows, depth))[0] * torch.randn(rows, 1) * 100
+        x[0] = x[0].abs().max()
+        stages = Stages(model, [(x,)], recipe)
+        assert_close_db(stages.reference(x), stages.delegated(x), 70 if "4-dyn" in recipe else 110)
+    rows = qopt.compile(model, (x,), recipe, guard=False).profile((x,))
+    assert {row["engine"] for row in rows if row["op"] == "FullyConnected"} == {"qopt"}
+
+
+@pytest.mark.parametrize(("kind", "arguments", "shape"), CONVS)
+def test_a_dynamic_conv_agrees(compile_both, kind, arguments, shape):
+    """A depthwise one reads floats, and the others quantize each image."""
+    x = draw(shape)[0]
+    x[0] *= 50
+    model = nn.Sequential(kind(*arguments), nn.ReLU())
+    theirs, ours = compile_both(model, (x,), "int8-dynamic", threads=2)
+    assert_close_db(tuple(theirs(x)), tuple(ours(x)), 100)
 
 
 @pytest.mark.parametrize("recipe", ["int8-static", "int8-dynamic"])

@@ -139,6 +139,8 @@ FLOAT = {
     "addmm_with_a_full_bias": call(
         lambda b, x: torch.addmm(b, x, torch.eye(8, 7), beta=2), (5, 7), (5, 8)
     ),
+    "conv_3d": layer(lambda: nn.Conv3d(2, 4, 2, padding=1), (1, 2, 4, 5, 6)),
+    "conv_transposed_3d": layer(lambda: nn.ConvTranspose3d(2, 4, 2, 2), (1, 2, 4, 5, 6)),
     "avg_pool": layer(lambda: nn.AvgPool2d(2)),
     "avg_pool_counts_padding": layer(lambda: nn.AvgPool2d(3, 2, 1, ceil_mode=True)),
     "avg_pool_skips_padding": layer(lambda: nn.AvgPool2d(3, 2, 1, count_include_pad=False)),
@@ -149,10 +151,9 @@ FLOAT = {
 
 # XNNPACK cannot run these; the value is part of the reason.
 HOST = {
-    "conv_3d": (layer(lambda: nn.Conv3d(2, 4, 2, padding=1), (1, 2, 4, 5, 6)), "3 dimensions"),
+    "pool_3d": (layer(lambda: nn.MaxPool3d(2), (1, 2, 4, 5, 6)), "3 dimensions"),
     "linear_rank_7": (layer(lambda: nn.Linear(6, 4), (2, 1, 2, 1, 2, 3, 6)), "rank 7"),
     "linear_of_inputs": (call(F.linear, (4, 8), (5, 8)), "weight depends on input 1"),
-    "conv_transposed_3d": (layer(lambda: nn.ConvTranspose3d(2, 4, 2, 2), (1, 2, 4, 5, 6)), "3 dim"),
     "conv_transposed_extended": (
         layer(lambda: nn.ConvTranspose2d(6, 4, 3, dilation=2, output_padding=1)),
         "output padding below the stride",

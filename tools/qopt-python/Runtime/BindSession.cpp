@@ -112,6 +112,8 @@ NB_MODULE(_native, module) {
   error.attr("__module__") = "qopt";
   error.attr("__doc__") = "qopt refuses something; the message says why.";
   module.attr("version") = QOPT_VERSION;
+  module.def("count_processors",
+             [] { return qopt_runtime::countProcessors(); });
 
   nb::class_<Session>(module, "Session")
       .def_static("load", load)

@@ -2,7 +2,9 @@
 
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 
+#include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Support/Chains.h"
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -13,7 +15,6 @@ using namespace mlir;
 using namespace mlir::qopt::plan;
 
 #include "qopt/Dialect/Plan/IR/PlanDialect.cpp.inc"
-#include "qopt/Dialect/Plan/IR/PlanEnums.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "qopt/Dialect/Plan/IR/PlanAttrs.cpp.inc"
@@ -60,6 +61,24 @@ LogicalResult KernelOp::verifySymbolUses(SymbolTableCollection &symbols) {
   if (!callee || callee.isExternal() || callee.getFunctionType() != type)
     return emitOpError() << getCalleeAttr() << " must be a function of type "
                          << type;
+  return success();
+}
+
+LogicalResult GemmOp::verify() {
+  if (std::optional<ArrayRef<int64_t>> chains = getChains();
+      chains && (chains->size() != getOutputs().size() ||
+                 !llvm::all_of(*chains, qopt::isChainLength)))
+    return emitOpError("needs a chain of 0, 2, 4 or 6 for each output");
+  if (!getEpilogue())
+    return success();
+  Operation *next = (*this)->getNextNode();
+  while (next && !isa_and_present<PlanDialect>(next->getDialect()))
+    next = next->getNextNode();
+  auto kernel = dyn_cast_if_present<KernelOp>(next);
+  if (getOutputs().size() != 1 || !kernel || kernel.getBuffers().empty() ||
+      getWholeBuffer(kernel.getBuffers()[0]) != getWholeBuffer(getOutputs()[0]))
+    return emitOpError("with an epilogue needs one output, and the next step "
+                       "must be a kernel that takes it first");
   return success();
 }
 

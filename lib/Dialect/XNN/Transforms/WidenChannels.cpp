@@ -3,6 +3,7 @@
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Dialect/XNN/Transforms/Passes.h"
+#include "qopt/Support/Chains.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Verification.h"
 
@@ -37,6 +38,18 @@ static Value widenFilter(OpBuilder &builder, ConstantOp filter,
       createElements(RankedTensorType::get(shape, builder.getI8Type()), bytes));
 }
 
+/// Zeros would move the weights out of the chains that they were rounded for.
+static bool hasChains(ConstantOp filter) {
+  auto data = llvm::expectedToOptional(ConstantData::read(filter.getValue()));
+  int64_t rows = filter.getType().getDimSize(0),
+          size = filter.getType().getNumElements() / rows;
+  // Any safe chain is made of safe pairs.
+  return data && llvm::all_of(llvm::seq(rows), [&](int64_t row) {
+           return hasSafeChains(&data->getValues<int8_t>()[row * size], size,
+                                2);
+         });
+}
+
 static void widen(ConvolutionOp op) {
   Sizes input = getSizes(op.getInput());
   SmallVector<Window> windows = op.getWindows();
@@ -57,8 +70,10 @@ static void widen(ConvolutionOp op) {
   auto getWork = [](int64_t taps, int64_t depth) {
     return taps * llvm::divideCeilSigned(depth, channelsAtATime);
   };
-  if (window.padEnd < 0 || getWork(window.size, channels * old.stride) >=
-                               getWork(old.size, channels))
+  if (window.padEnd < 0 ||
+      getWork(window.size, channels * old.stride) >=
+          getWork(old.size, channels) ||
+      hasChains(op.getFilter().getDefiningOp<ConstantOp>()))
     return;
 
   IRRewriter rewriter(op);

@@ -3,6 +3,7 @@
 #include "Attention.h"
 
 #include <algorithm>
+#include <cpuinfo.h>
 
 using namespace qopt_runtime;
 
@@ -12,6 +13,19 @@ static constexpr size_t maxLoneQueries = 3;
 /// The blocks of a span read a head's keys and values while they are in the
 /// cache. The next head then finds the span's masks laid out.
 static constexpr size_t maxBlocksOfSpan = 8;
+
+/// Fewer queries do not pay for rounding the keys and values.
+static constexpr size_t minQueriesInInt16 = 32;
+
+static bool worksInInt16(const AttentionProblem &problem) {
+#ifdef __x86_64__
+  // The kernel for AVX-512 needs VNNI for this.
+  if (getProcessorLevel() == 4 && !cpuinfo_has_x86_avx512vnni())
+    return false;
+#endif
+  return problem.isInInt16 && problem.queries >= minQueriesInInt16 &&
+         problem.keys <= maxKeysInInt16 && problem.depth % 2 == 0;
+}
 
 static const AttentionKernel &selectKernel() {
 #ifdef __x86_64__
@@ -27,24 +41,45 @@ void qopt_runtime::attend(const AttentionProblem &problem, void *const *buffers,
   const AttentionKernel &kernel = selectKernel();
   size_t blockSize = problem.queries <= maxLoneQueries ? 1 : kernel.blockSize;
   size_t blocks = (problem.queries + blockSize - 1) / blockSize;
-  size_t spans = (blocks + maxBlocksOfSpan - 1) / maxBlocksOfSpan;
+  bool isMasked = problem.hasMask || problem.isCausal;
+  size_t spans =
+      isMasked ? (blocks + maxBlocksOfSpan - 1) / maxBlocksOfSpan : 1;
   size_t blocksOfSpan = spans == 0 ? 0 : (blocks + spans - 1) / spans;
   size_t rowBytes = kernel.blockSize * sizeof(float);
-  size_t maskBytes = getPaddedSize(
-      sizeof(BlockMask) +
-      (problem.hasMask || problem.isCausal ? problem.keys * rowBytes : 0));
-  size_t bytes = blocksOfSpan * maskBytes +
-                 getPaddedSize((problem.keys + 1 +
-                                std::max(problem.depth, problem.valueDepth)) *
-                               rowBytes);
+  size_t maskBytes = getPaddedSize(sizeof(BlockMask) +
+                                   (isMasked ? problem.keys * rowBytes : 0));
+  size_t scoresEnd =
+      blocksOfSpan * maskBytes +
+      getPaddedSize(
+          (problem.keys + 1 + std::max(problem.depth, problem.valueDepth)) *
+          rowBytes);
+  bool rounds = worksInInt16(problem);
+  auto getRoom = [&](size_t bytesOfKey) {
+    return rounds ? getPaddedSize((problem.keys + 1) * bytesOfKey) : 0;
+  };
+  size_t scaleBytes = getRoom(sizeof(float)),
+         keyBytes = getRoom(2 * problem.depth);
+  size_t bytes = scoresEnd + cacheLine + 2 * scaleBytes + keyBytes +
+                 getRoom(2 * problem.valueDepth);
   scratch.reserve(bytes * pool.getCount());
   auto locate = [&](size_t thread, size_t block) {
     return scratch.get() + thread * bytes + block * maskBytes;
   };
-  for (size_t thread = 0; thread < pool.getCount(); ++thread)
+  for (size_t thread = 0; thread < pool.getCount(); ++thread) {
     for (size_t block = 0; block < blocksOfSpan; ++block)
       new (locate(thread, block))
           BlockMask{SIZE_MAX, SIZE_MAX, problem.keys, false};
+    char *start = locate(thread, 0) + scoresEnd;
+    auto at = [&](size_t offset) {
+      return reinterpret_cast<float *>(start + cacheLine + offset);
+    };
+    new (start) RoundedHead{nullptr,
+                            0,
+                            at(0),
+                            at(scaleBytes),
+                            at(2 * scaleBytes),
+                            at(2 * scaleBytes + keyBytes)};
+  }
 
   auto runTask = [&](size_t thread, size_t task) {
     size_t block = task % blocksOfSpan,
@@ -55,6 +90,9 @@ void qopt_runtime::attend(const AttentionProblem &problem, void *const *buffers,
       kernel.run(problem, buffers, span / spans, head, first,
                  std::min(blockSize, problem.queries - first),
                  *reinterpret_cast<BlockMask *>(locate(thread, block)),
+                 rounds ? reinterpret_cast<RoundedHead *>(locate(thread, 0) +
+                                                          scoresEnd)
+                        : nullptr,
                  reinterpret_cast<float *>(locate(thread, blocksOfSpan)));
   };
   pool.forEach(problem.batch * spans * problem.heads * blocksOfSpan, runTask);

@@ -4,59 +4,32 @@
 // keys and values where they lie, one number at a time, and the softmax needs
 // no sum across lanes. A lone query has its depth in the lanes instead.
 //
+// In 16 bits, each query, key and value has a scale of its own, so a hidden key
+// has no effect. A lane then holds a pair of numbers, and does twice the work.
+//
 //===----------------------------------------------------------------------===//
 
 #include "AttentionKernel.h"
+#include "Vectors.h"
 
 #include <cfloat>
-#include <cstdint>
+#include <type_traits>
 #include <utility>
-
-#ifdef __AVX512F__
-#include <immintrin.h>
-#endif
 
 using namespace qopt_runtime;
 
-static constexpr size_t lanes = QOPT_LANES;
 /// A tile's sums, up to two vectors for each of its rows, stay in registers.
 static constexpr size_t tileRows = lanes == 16 ? 8 : 6;
 static constexpr float infinity = __builtin_inff();
+/// The values of this many keys stay in the first cache while they are summed.
+static constexpr size_t keysAtATime = 32;
 
-using Floats = float __attribute__((vector_size(4 * lanes)));
-using Ints = int32_t __attribute__((vector_size(4 * lanes)));
-
-static Floats load(const float *from) {
-  Floats x;
-  __builtin_memcpy(&x, from, sizeof(x));
-  return x;
-}
-
-static Floats store(float *to, Floats x) {
-  __builtin_memcpy(to, &x, sizeof(x));
-  return x;
-}
-
-static Floats greater(Floats x, Floats y) {
-#ifdef __AVX512F__
-  // The portable form would be two instructions, and three times as slow.
-  return _mm512_max_ps(x, y);
-#else
-  return x > y ? x : y;
-#endif
-}
-
-static float sumLanes(Floats x) {
-#pragma GCC unroll 4
-  for (size_t half = lanes / 2; half > 0; half /= 2) {
-    Floats shifted = x;
-#pragma GCC unroll 16
-    for (size_t i = 0; i < lanes; ++i)
-      shifted[i] = x[i ^ half];
-    x += shifted;
-  }
-  return x[0];
-}
+/// In 16 bits, values go up to the first, and the probabilities of a query add
+/// up to the second. So their products add up to less than 2^31.
+static constexpr float maxValue = 4095,
+                       maxProbabilities = (1 << 19) - maxKeysInInt16;
+/// The scale of smaller numbers would have no finite inverse.
+static constexpr float leastMagnitude = 1e-25f;
 
 /// For `x <= 0`. What would be too small to count is exactly 0.
 static Floats exponential(Floats x) {
@@ -70,6 +43,16 @@ static Floats exponential(Floats x) {
   auto power = reinterpret_cast<Floats>(
       ((reinterpret_cast<Ints>(shifted) + 127) & 0xff) << 23);
   return x < -80.0f ? Floats{} : series * power;
+}
+
+/// The same within 1e-4, which is finer than the probabilities in 16 bits.
+static Floats roughExponential(Floats x) {
+  constexpr float exponentBias = 127, rounder = 0x1.8p23f + exponentBias;
+  x = greater(Floats{} - exponentBias, x * 1.44269504f);
+  Floats shifted = x + rounder, r = x - (shifted - rounder);
+  return (((r * 5.5171669e-2f + 2.4261113e-1f) * r + 6.9326099e-1f) * r +
+          9.9992807e-1f) *
+         Floats(Bits(shifted) << 23);
 }
 
 /// Interleaves a half of `x` with the same half of `y`.
@@ -112,35 +95,72 @@ static void transpose(const float *from, size_t rows, size_t columns,
   }
 }
 
-/// Sets `Rows` rows of `out` to the sums, over `count` rows of `columns`, of
-/// each such row times one of `numbers`.
-template <size_t Vectors, size_t Rows>
-static void multiplyTile(const float *numbers, size_t rowStride,
-                         size_t termStride, const float *columns, size_t count,
-                         float *out) {
-  Floats sums[Rows][Vectors] = {};
-  for (size_t k = 0; k < count;
-       ++k, numbers += termStride, columns += Vectors * lanes)
-#pragma GCC unroll 8
-    for (size_t row = 0; row < Rows; ++row)
+namespace {
+/// Each row of the result is the sum, over `count` rows of `columns`, of each
+/// such row times one of `numbers`.
+struct Product {
+  const float *numbers;
+  size_t rows, rowStride, termStride;
+  const float *columns;
+  size_t count;
+  float *result;
+  /// Whether the result has a part of the sums already.
+  bool adds = false;
+};
+} // namespace
+
+/// With `Ints`, the operands hold pairs.
+template <typename Sum, size_t Vectors, size_t Rows = tileRows>
+static void multiply(Product p) {
+  for (; p.rows >= Rows; p.rows -= Rows, p.numbers += Rows * p.rowStride) {
+    Sum sums[Rows][Vectors];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < Rows * Vectors; ++i)
+      sums[i / Vectors][i % Vectors] =
+          p.adds ? load<Sum>(p.result + i * lanes) : Sum{};
+    const float *numbers = p.numbers, *columns = p.columns;
+#pragma GCC unroll 2
+    for (size_t k = 0; k < p.count;
+         ++k, numbers += p.termStride, columns += Vectors * lanes) {
+      Sum loaded[Vectors];
       for (size_t i = 0; i < Vectors; ++i)
-        sums[row][i] += load(columns + i * lanes) * numbers[row * rowStride];
-  __builtin_memcpy(out, sums, sizeof(sums));
+        loaded[i] = load<Sum>(columns + i * lanes);
+#pragma GCC unroll 8
+      for (size_t row = 0; row < Rows; ++row) {
+        auto number = Sum(broadcast(numbers + row * p.rowStride));
+        for (size_t i = 0; i < Vectors; ++i) {
+          if constexpr (std::is_same_v<Sum, Ints>)
+            addPairs(sums[row][i], number, loaded[i]);
+          else
+            sums[row][i] += loaded[i] * number;
+        }
+      }
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < Rows * Vectors; ++i, p.result += lanes)
+      store(p.result, sums[i / Vectors][i % Vectors]);
+  }
+  if constexpr (Rows > 1)
+    if (p.rows != 0)
+      multiply<Sum, Vectors, Rows == 6 ? 4 : Rows / 2>(p);
 }
 
-template <size_t Vectors, size_t Rows = tileRows>
-static void multiply(const float *numbers, size_t rows, size_t rowStride,
-                     size_t termStride, const float *columns, size_t count,
-                     float *out) {
-  size_t row = 0;
-  for (; row + Rows <= rows; row += Rows)
-    multiplyTile<Vectors, Rows>(numbers + row * rowStride, rowStride,
-                                termStride, columns, count,
-                                out + row * Vectors * lanes);
-  if constexpr (Rows > 1)
-    multiply<Vectors, Rows == 6 ? 4 : Rows / 2>(
-        numbers + row * rowStride, rows - row, rowStride, termStride, columns,
-        count, out + row * Vectors * lanes);
+/// The greater magnitude, where NaN is the greatest.
+static Ints includeMagnitude(Ints greatest, Floats x) {
+  Ints bits = Ints(x) & INT32_MAX;
+  return bits > greatest ? bits : greatest;
+}
+
+static float findMagnitude(const float *row, size_t count) {
+  auto greatest = Ints(splat(leastMagnitude));
+  for (size_t i = 0; i < count; i += lanes)
+    greatest = includeMagnitude(greatest, loadFloats(row, i, count));
+  int32_t bits = reduce(greatest, [](Ints x, Ints y) { return x > y ? x : y; });
+  return load<float>(&bits);
+}
+
+static Bits makePairs(Floats first, Floats second) {
+  return (Bits(roundToInts(first)) & 0xffff) | Bits(roundToInts(second)) << 16;
 }
 
 namespace {
@@ -152,10 +172,19 @@ public:
 
   template <size_t Vectors>
   void runBlock() const;
+  template <size_t Vectors>
+  void runBlockInInt16(RoundedHead &head) const;
   void runQuery() const;
 
 private:
   void layOutMask(const void *data, size_t offset, size_t firstQuery);
+  void round(RoundedHead &head) const;
+  template <size_t Vectors>
+  void loadQueries() const;
+  template <size_t Vectors, typename Read, typename Write>
+  void forEachScore(Read read, Write write) const;
+  template <size_t Vectors>
+  void sumValues(size_t d, float factor) const;
 
   const AttentionProblem &p;
   BlockMask &mask;
@@ -240,41 +269,189 @@ void Task::layOutMask(const void *data, size_t offset, size_t firstQuery) {
 }
 
 template <size_t Vectors>
-void Task::runBlock() const {
+void Task::loadQueries() const {
   constexpr size_t stride = Vectors * lanes;
-  size_t keys = mask.visibleKeys;
   if (count < stride)
     __builtin_memset(columns, 0, p.depth * stride * sizeof(float));
   transpose(query, count, p.depth, p.query.token, columns, stride);
-  multiply<Vectors>(key, keys, p.key.token, 1, columns, p.depth, scores);
+}
 
-  Floats greatest[Vectors], sums[Vectors] = {};
+/// `read` gives a score from its key, its vector and its product's place. Then
+/// `write` gets the same, and the masked score less its query's greatest.
+template <size_t Vectors, typename Read, typename Write>
+void Task::forEachScore(Read read, Write write) const {
+  constexpr size_t stride = Vectors * lanes;
+  // Stores could change members, for all that the compiler knows.
+  size_t keys = mask.visibleKeys;
+  float *all = scores;
+  const float *added = mask.hasBias ? bias : nullptr;
+  Floats greatest[Vectors];
   for (Floats &x : greatest)
     x = Floats{} - FLT_MAX;
-  // Stores could change members, for all that the compiler knows.
-  auto forEachScore = [keys, scores = scores](auto update) {
-    for (size_t at = 0; at < keys * stride; at += stride)
-      for (size_t i = 0; i < Vectors; ++i)
-        update(scores + at + i * lanes, at + i * lanes, i);
-  };
-  forEachScore([&, scale = p.scale, added = mask.hasBias ? bias : nullptr](
-                   float *x, size_t at, size_t i) {
-    greatest[i] = greater(
-        store(x, load(x) * scale + (added ? load(added + at) : Floats{})),
-        greatest[i]);
-  });
-  forEachScore([&](float *x, size_t, size_t i) {
-    sums[i] += store(x, exponential(load(x) - greatest[i]));
-  });
+  for (size_t t = 0; t < keys; ++t) {
+    for (size_t i = 0, at = t * stride; i < Vectors; ++i, at += lanes) {
+      Floats score =
+          read(t, i, all + at) + (added ? load(added + at) : Floats{});
+      greatest[i] = greater(store(all + at, score), greatest[i]);
+    }
+  }
+  for (size_t t = 0; t < keys; ++t)
+    for (size_t i = 0, at = t * stride; i < Vectors; ++i, at += lanes)
+      write(t, i, all + at, load(all + at) - greatest[i]);
+}
 
-  multiply<Vectors>(value, p.valueDepth, 1, p.value.token, scores, keys,
-                    columns);
+static Floats divideUnlessZero(Floats x, Floats y) {
+  return y == 0.0f ? y : x / y;
+}
+
+template <size_t Vectors>
+void Task::runBlock() const {
+  constexpr size_t stride = Vectors * lanes;
+  size_t keys = mask.visibleKeys;
+  loadQueries<Vectors>();
+  multiply<Floats, Vectors>(
+      {key, keys, p.key.token, 1, columns, p.depth, scores});
+  Floats sums[Vectors] = {};
+  forEachScore<Vectors>(
+      [scale = p.scale](size_t, size_t, const float *x) {
+        return load(x) * scale;
+      },
+      [&](size_t, size_t i, float *to, Floats x) {
+        sums[i] += store(to, exponential(x));
+      });
+
+  for (size_t t = 0; t == 0 || t < keys; t += keysAtATime)
+    multiply<Floats, Vectors>({value + t * p.value.token, p.valueDepth, 1,
+                               p.value.token, scores + t * stride,
+                               keys - t < keysAtATime ? keys - t : keysAtATime,
+                               columns, t != 0});
   for (size_t i = 0; i < Vectors; ++i) {
-    Floats factor = sums[i] == 0.0f ? sums[i] : 1 / sums[i];
+    Floats factor = divideUnlessZero(splat(1), sums[i]);
     for (size_t at = i * lanes; at < p.valueDepth * stride; at += stride)
       store(columns + at, load(columns + at) * factor);
   }
   transpose(columns, p.valueDepth, count, stride, result, p.result.token);
+}
+
+/// Two vectors of this magnitude have a product below 2^31.
+static float getMaxElement(size_t depth) {
+  return __builtin_floorf(32767 /
+                          __builtin_sqrtf(static_cast<float>(depth) / 2));
+}
+
+/// Brings `head` up to the keys that this block sees.
+void Task::round(RoundedHead &head) const {
+  if (head.key != key)
+    head.count = 0;
+  head.key = key;
+  float maxElement = getMaxElement(p.depth);
+  for (; head.count < mask.visibleKeys; head.count += 2) {
+    const float *rows[2];
+    float factors[2];
+    for (size_t i = 0; i < 2; ++i) {
+      // A last key without a partner is paired with itself, at no weight.
+      size_t t = head.count + i < p.keys ? head.count + i : head.count;
+      const float *row = key + t * p.key.token;
+      head.keyScales[t] = findMagnitude(row, p.depth) / maxElement;
+      float factor = 1 / head.keyScales[t];
+      for (size_t d = 0; d < p.depth; d += lanes)
+        store(reinterpret_cast<int16_t *>(head.keys) + t * p.depth + d,
+              __builtin_convertvector(
+                  roundToInts(loadFloats(row, d, p.depth) * factor),
+                  Vector<int16_t>));
+      rows[i] = value + t * p.value.token;
+      head.valueScales[t] = findMagnitude(rows[i], p.valueDepth) / maxValue;
+      factors[i] = 1 / head.valueScales[t];
+    }
+    for (size_t d = 0; d < p.valueDepth; d += lanes)
+      store(head.values + head.count / 2 * p.valueDepth + d,
+            makePairs(loadFloats(rows[0], d, p.valueDepth) * factors[0],
+                      loadFloats(rows[1], d, p.valueDepth) * factors[1]));
+  }
+}
+
+template <size_t Vectors>
+void Task::runBlockInInt16(RoundedHead &head) const {
+  constexpr size_t stride = Vectors * lanes;
+  size_t keys = mask.visibleKeys, depth = p.depth, pairs = (keys + 1) / 2;
+  round(head);
+  loadQueries<Vectors>();
+  Floats scales[Vectors], sums[Vectors] = {};
+  for (size_t i = 0; i < Vectors; ++i) {
+    float *own = columns + i * lanes;
+    auto greatest = Ints(splat(leastMagnitude));
+    for (size_t d = 0; d < depth; ++d)
+      greatest = includeMagnitude(greatest, load(own + d * stride));
+    Floats factor = getMaxElement(depth) / Floats(greatest);
+    scales[i] = p.scale / factor;
+    for (size_t d = 0; d < depth; d += 2)
+      store(own + d / 2 * stride,
+            makePairs(load(own + d * stride) * factor,
+                      load(own + (d + 1) * stride) * factor));
+  }
+  multiply<Ints, Vectors>(
+      {head.keys, keys, depth / 2, 1, columns, depth / 2, scores});
+  Floats totals[Vectors] = {}, greatest[Vectors] = {}, factors[Vectors];
+  forEachScore<Vectors>(
+      [&, ofKeys = head.keyScales](size_t t, size_t i, const float *x) {
+        return toFloats(load<Ints>(x)) * scales[i] * ofKeys[t];
+      },
+      // The probabilities take on the scales of the values.
+      [&, ofValues = head.valueScales](size_t t, size_t i, float *to,
+                                       Floats x) {
+        Floats numerator = roughExponential(x),
+               weight = store(to, numerator * ofValues[t]);
+        sums[i] += numerator;
+        totals[i] += weight;
+        greatest[i] = greater(weight, greatest[i]);
+      });
+
+  float *all = scores;
+  for (size_t i = 0; i < Vectors; ++i) {
+    store(all + keys * stride + i * lanes, Floats{});
+    scales[i] = greater(greatest[i] / INT16_MAX, totals[i] / maxProbabilities);
+    factors[i] = divideUnlessZero(splat(1), scales[i]);
+  }
+  for (size_t pair = 0; pair < pairs; ++pair)
+    for (size_t i = 0, at = pair * stride; i < Vectors; ++i, at += lanes)
+      store(all + at,
+            makePairs(load(all + at + pair * stride) * factors[i],
+                      load(all + at + (pair + 1) * stride) * factors[i]));
+
+  constexpr size_t step = 2 * keysAtATime;
+  for (size_t pair = 0; pair == 0 || pair < pairs; pair += step)
+    multiply<Ints, Vectors>({head.values + pair * p.valueDepth, p.valueDepth, 1,
+                             p.valueDepth, scores + pair * stride,
+                             pairs - pair < step ? pairs - pair : step, columns,
+                             pair != 0});
+  for (size_t i = 0; i < Vectors; ++i) {
+    Floats factor = divideUnlessZero(scales[i], sums[i]);
+    for (size_t at = i * lanes; at < p.valueDepth * stride; at += stride)
+      store(columns + at, toFloats(load<Ints>(columns + at)) * factor);
+  }
+  transpose(columns, p.valueDepth, count, stride, result, p.result.token);
+}
+
+/// Finishes a lone query's result from element `d` on.
+template <size_t Vectors>
+void Task::sumValues(size_t d, float factor) const {
+  for (; d + Vectors * lanes <= p.valueDepth; d += Vectors * lanes) {
+    Floats sums[Vectors] = {};
+    for (size_t t = 0; t < mask.visibleKeys; ++t)
+#pragma GCC unroll 8
+      for (size_t i = 0; i < Vectors; ++i)
+        sums[i] += load(value + t * p.value.token + d + i * lanes) * scores[t];
+    for (size_t i = 0; i < Vectors; ++i)
+      store(result + d + i * lanes, sums[i] * factor);
+  }
+  if constexpr (Vectors > 1)
+    return sumValues<Vectors / 2>(d, factor);
+  for (; d < p.valueDepth; ++d) {
+    float total = 0;
+    for (size_t t = 0; t < mask.visibleKeys; ++t)
+      total += value[t * p.value.token + d] * scores[t];
+    result[d] = total * factor;
+  }
 }
 
 void Task::runQuery() const {
@@ -296,36 +473,22 @@ void Task::runQuery() const {
   Floats sums{};
   for (size_t t = 0; t < keys; t += lanes)
     sums += store(scores + t, exponential(load(scores + t) - greatest));
-  float sum = sumLanes(sums), factor = sum == 0 ? 0 : 1 / sum;
-
-  size_t d = 0;
-  for (; d + 2 * lanes <= p.valueDepth; d += 2 * lanes) {
-    Floats low{}, high{};
-    for (size_t t = 0; t < keys; ++t) {
-      low += load(value + t * p.value.token + d) * scores[t];
-      high += load(value + t * p.value.token + d + lanes) * scores[t];
-    }
-    store(result + d, low * factor);
-    store(result + d + lanes, high * factor);
-  }
-  for (; d < p.valueDepth; ++d) {
-    float total = 0;
-    for (size_t t = 0; t < keys; ++t)
-      total += value[t * p.value.token + d] * scores[t];
-    result[d] = total * factor;
-  }
+  float sum = sumLanes(sums);
+  sumValues<8>(0, sum == 0 ? 0 : 1 / sum);
 }
 
 static void run(const AttentionProblem &problem, void *const *buffers,
                 size_t batch, size_t head, size_t firstQuery, size_t count,
-                BlockMask &mask, float *scratch) {
+                BlockMask &mask, RoundedHead *rounded, float *scratch) {
   Task task(problem, buffers, batch, head, firstQuery, count, mask, scratch);
   if (count == 1)
     task.runQuery();
-  else if (count <= lanes)
-    task.runBlock<1>();
+  else if (rounded)
+    count <= lanes ? task.runBlockInInt16<1>(*rounded)
+                   : task.runBlockInInt16<2>(*rounded);
   else
-    task.runBlock<2>();
+    count <= lanes ? task.runBlock<1>() : task.runBlock<2>();
 }
 
-const AttentionKernel qopt_runtime::QOPT_KERNEL_NAME{2 * lanes, run};
+const AttentionKernel qopt_runtime::QOPT_KERNEL(attentionKernel){2 * lanes,
+                                                                 run};

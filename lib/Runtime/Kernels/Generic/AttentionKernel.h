@@ -23,6 +23,8 @@ struct AttentionProblem {
   Strides query, key, value, result, mask;
   float scale;
   bool isCausal, hasMask, maskIsFloat;
+  /// The GEMMs may round their operands to 16 bits.
+  bool isInInt16;
 };
 
 /// The part of the mask for a block of queries, which a thread keeps from head
@@ -34,15 +36,30 @@ struct alignas(64) BlockMask {
   bool hasBias;
 };
 
+/// Beyond this, 16 bits would give each key too coarse a probability.
+inline constexpr size_t maxKeysInInt16 = 4096;
+
+/// The first `count` keys and values of a head in 16 bits, which a thread keeps
+/// from block to block. Each array has room for one more key and a vector.
+struct RoundedHead {
+  /// Tells the head.
+  const float *key;
+  size_t count;
+  float *keyScales, *valueScales;
+  /// Pairs: of a key's neighbouring elements, and of one element of
+  /// neighbouring values.
+  float *keys, *values;
+};
+
 struct AttentionKernel {
   /// How many queries a task takes, where there are more than a few.
   size_t blockSize;
   /// Attends with `count` queries of one head. `scratch` has a row of floats
   /// for each key and one more, and one for each element of a query or a
-  /// result.
+  /// result. With `rounded`, it works in 16 bits.
   void (*run)(const AttentionProblem &problem, void *const *buffers,
               size_t batch, size_t head, size_t firstQuery, size_t count,
-              BlockMask &mask, float *scratch);
+              BlockMask &mask, RoundedHead *rounded, float *scratch);
 };
 
 extern const AttentionKernel attentionKernel4, attentionKernel8,

@@ -1,11 +1,10 @@
-//===- Gemm.cpp - A conv or linear that the runtime computes --------------===//
+//===- Gemm.cpp - Convs and linears that the runtime computes -------------===//
 
 #include "Gemm.h"
+#include "GemmLayer.h"
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
-#include <cstring>
 
 using namespace qopt_plan;
 using namespace qopt_runtime;
@@ -15,204 +14,239 @@ static constexpr size_t bytesOfBlock = size_t(1) << 18;
 static constexpr size_t minRowsOfBlock = 24, maxRowsOfBlock = 132;
 /// More tasks than threads let a thread that is done help a slower one.
 static constexpr size_t tasksOfThread = 8;
+/// For fewer products, handing tasks over takes longer than they do.
+static constexpr size_t minParallelProducts = size_t(1) << 16;
 
-static GemmAxis describeAxis(const Window &window, size_t input,
-                             size_t output) {
-  return {input,
-          output,
-          window.size(),
-          window.stride(),
-          window.dilation(),
-          window.pad_begin()};
-}
+namespace {
+/// Layers that gather one input in the same way. A task multiplies a block of
+/// rows by a share of all their panels.
+class Siblings {
+public:
+  void splitWork(Engine &engine, bool hasEpilogue);
+  void run(void *const *buffers, Engine &engine,
+           const Epilogue *epilogue) const;
 
-static GemmProblem describeSizes(const NodeT &node, const Shape &input,
-                                 const Shape &output) {
-  bool isLinear = node.op == Operator::FullyConnected;
-  GemmProblem p{};
-  p.inChannels = input.back();
-  p.outChannels = output.back();
-  p.batch = isLinear ? 1 : input[0];
-  size_t rows = getByteSize(input, 1) / input.back();
-  p.y = isLinear ? GemmAxis{1, 1, 1, 1, 1, 0}
-                 : describeAxis(node.windows.at(0), input[1], output[1]);
-  p.x = isLinear ? GemmAxis{rows, rows, 1, 1, 1, 0}
-                 : describeAxis(node.windows.at(1), input[2], output[2]);
-  return p;
-}
+  std::vector<GemmLayer> layers;
+  size_t panels = 0;
+  /// Each task then has whole rows of the result, in its own scratch memory.
+  bool runsEpilogue = false;
+  /// Of the last run, if the engine profiles.
+  std::chrono::duration<double, std::micro> time{};
 
-static const GemmKernel *selectKernel(InstructionSet instructions,
-                                      const NodeT &node,
-                                      const GemmProblem &problem) {
-#ifdef __x86_64__
-  if (instructions == InstructionSet::Avx512Vnni)
-    return node.groups == 1 ? &vnniDirect : &vnniDepthwise;
-  if (node.groups != 1)
-    return &avx2Depthwise;
-  return suitsWinograd(problem) ? &avx2Winograd : &avx2Direct;
-#else
-  throw std::logic_error("the runtime has no GEMM kernels for this processor");
-#endif
-}
+private:
+  void runTask(void *const *buffers, char *scratch, size_t task,
+               const Epilogue *epilogue) const;
 
-Gemm::Gemm(const SizedDelegate &sized, const NodeT &node, Engine &engine)
-    : node(node), engine(engine),
-      inputBuffer(sized.getBuffer(findInput(sized.delegate, node))),
-      outputBuffer(sized.getBuffer(node.output)),
-      problem(describeSizes(node, sized.shapes[node.inputs[0]],
-                            sized.shapes[node.output])),
-      threads(engine.pool.getCount()) {
-  const DelegateT &delegate = sized.delegate;
-  const ValueT &input = *delegate.values[node.inputs[0]],
-               &output = *delegate.values[node.output];
-  GemmProblem &p = problem;
-  p.isDynamic = input.type == ValueType::DynamicRows;
-  p.hasFloatResult = output.type == ValueType::Float;
-  p.inputScale = input.scale;
-  p.inputZero = input.zero_point;
-  p.outputZero = output.zero_point;
-  auto toLimit = [&](float limit) {
-    auto zero = static_cast<float>(output.zero_point);
-    return p.hasFloatResult ? limit
-                            : std::rint(std::clamp(limit / output.scale + zero,
-                                                   -128.0f, 127.0f)) -
-                                  zero;
-  };
-  p.min = toLimit(node.min);
-  p.max = toLimit(node.max);
+  size_t rowsOfBlock = 0, shares = 0;
+  /// A thread's memory has the first row that it has gathered, the kernel's
+  /// scratch, and then any results.
+  size_t scratchOfThread = 0, resultsOffset = 0, resultBytesOfPixel = 0;
+};
+} // namespace
 
-  kernel = selectKernel(sized.model.instructionSet, node, p);
-  p.layout = kernel->layOut(p);
-  pack(sized);
-  splitWork();
-  engine.scratch.reserve(threads * scratchOfThread);
-}
-
-void Gemm::pack(const SizedDelegate &sized) {
-  const auto &[model, delegate, shapes] = sized;
-  std::string key =
-      getPackingKey(kernel->name, delegate, node, shapes[node.inputs[1]]);
-  problem.panels = model.packedWeights.find(key);
-  if (problem.panels)
-    return;
-
-  const ValueT &input = *delegate.values[node.inputs[0]],
-               &filter = *delegate.values[node.inputs[1]],
-               &output = *delegate.values[node.output];
-  GemmProblem &p = problem;
-  size_t depth = p.y.size * p.x.size * p.inChannels / node.groups,
-         width = p.outChannels;
-  const auto *data = static_cast<const int8_t *>(
-      model.getConstant(filter.data, width * depth));
-  const auto *scales =
-      static_cast<const float *>(model.getConstant(filter.scales, 4 * width));
-  const auto *biases = static_cast<const uint32_t *>(
-      node.inputs.size() > 2
-          ? model.getConstant(delegate.values.at(node.inputs[2])->data,
-                              4 * width)
-          : nullptr);
-  size_t panelWidth = p.layout.panelWidth, panels = divideUp(width, panelWidth);
-  Memory packed(panels * p.layout.panelBytes);
-  engine.pool.forEach(panels, [&](size_t, size_t index) {
-    size_t first = index * panelWidth,
-           count = std::min(panelWidth, width - first);
-    char *panel = packed.get() + index * p.layout.panelBytes;
-    auto *ownScales = reinterpret_cast<float *>(panel);
-    std::fill_n(ownScales, 2 * panelWidth, 0);
-    for (size_t i = 0; i < count; ++i)
-      ownScales[i] = p.hasFloatResult
-                         ? scales[first + i]
-                         : input.scale * scales[first + i] / output.scale;
-    if (biases)
-      std::memcpy(ownScales + panelWidth, biases + first, 4 * count);
-    kernel->pack(p, data + first * depth, count, panel);
-  });
-  p.panels = model.packedWeights.add(key, std::move(packed));
-}
-
-void Gemm::splitWork() {
-  const GemmLayout &layout = problem.layout;
-  size_t most = layout.rowsOfTile == 1
-                    ? 1
-                    : std::clamp(bytesOfBlock / layout.rowStride,
-                                 minRowsOfBlock, maxRowsOfBlock);
-  size_t blocks = divideUp(layout.rows, most);
+void Siblings::splitWork(Engine &engine, bool hasEpilogue) {
+  const GemmProblem &p = layers.front().problem;
+  const GemmLayout &layout = p.layout;
+  size_t threads = engine.pool.getCount(), weights = 0;
+  for (const GemmLayer &layer : layers) {
+    panels += layer.countPanels();
+    weights += layer.countPanels() * layer.problem.layout.panelBytes;
+  }
+  if (weights * countPixels(p) < minParallelProducts)
+    threads = 1;
+  bool isLines = layout.rowsOfTile == 1;
   // Threads that share a block would each gather all of it.
-  if (layout.rows >= threads * 2 * minRowsOfBlock)
+  bool hasBlocksForAll =
+      threads == 1 || layout.rows >= threads * (isLines ? 2 : minRowsOfBlock);
+  runsEpilogue = hasEpilogue && hasBlocksForAll && layout.pixelsOfRow != 0;
+  resultBytesOfPixel =
+      runsEpilogue ? p.outChannels * (p.hasFloatResult ? sizeof(float) : 1) : 0;
+  size_t resultBytesOfRow = layout.pixelsOfRow * resultBytesOfPixel;
+
+  // Each block reads all the weights, so large ones are worth a large block.
+  size_t rowBytes =
+      layout.rowStride + (weights < bytesOfBlock ? resultBytesOfRow : 0);
+  size_t most = isLines ? 1
+                        : std::clamp(bytesOfBlock / rowBytes, minRowsOfBlock,
+                                     maxRowsOfBlock);
+  size_t blocks = divideUp(layout.rows, most);
+  if (hasBlocksForAll)
     blocks = roundUp(blocks, threads);
   rowsOfBlock = roundUp(divideUp(layout.rows, blocks), layout.rowsOfTile);
-  shares = threads == 1
+  shares = threads == 1 || runsEpilogue
                ? 1
-               : std::min(divideUp(problem.outChannels, layout.panelWidth),
-                          divideUp(tasksOfThread * threads, blocks));
-  scratchOfThread = getPaddedSize(
+               : std::min(panels, divideUp(tasksOfThread * threads, blocks));
+  resultsOffset = getPaddedSize(
       cacheLine + rowsOfBlock * (layout.rowStride + layout.spareBytesOfRow) +
       layout.spareBytes);
+  scratchOfThread =
+      resultsOffset + getPaddedSize(rowsOfBlock * resultBytesOfRow);
+  engine.scratch.reserve(engine.pool.getCount() * scratchOfThread);
 }
 
-void Gemm::run(void *const *buffers) {
+void Siblings::runTask(void *const *buffers, char *scratch, size_t task,
+                       const Epilogue *epilogue) const {
+  const GemmLayer &leader = layers.front();
+  const GemmLayout &layout = leader.problem.layout;
+  size_t first = task / shares * rowsOfBlock, share = task % shares;
+  GemmBlock block{buffers[leader.inputBuffer], nullptr, first,
+                  std::min(rowsOfBlock, layout.rows - first),
+                  scratch + cacheLine};
+  if (std::exchange(*reinterpret_cast<size_t *>(scratch), first) != first)
+    leader.kernel->gather(leader.problem, block);
+
+  // Kernels count from the result's first pixel, which then lies before the
+  // scratch memory.
+  size_t firstPixel = first * layout.pixelsOfRow;
+  auto *shifted = reinterpret_cast<void *>( // NOLINT(*-no-int-to-ptr)
+      reinterpret_cast<uintptr_t>(scratch) + resultsOffset -
+      firstPixel * resultBytesOfPixel);
+  size_t begin = share * panels / shares, end = (share + 1) * panels / shares,
+         passed = 0;
+  for (const GemmLayer &layer : layers) {
+    block.output = epilogue ? shifted : buffers[layer.outputBuffer];
+    size_t next = passed + layer.countPanels();
+    for (size_t panel = std::max(begin, passed); panel < std::min(end, next);
+         ++panel)
+      layer.kernel->multiply(layer.problem, block, panel - passed);
+    passed = next;
+  }
+  if (epilogue)
+    epilogue->run(shifted, firstPixel,
+                  firstPixel + block.rows * layout.pixelsOfRow);
+}
+
+void Siblings::run(void *const *buffers, Engine &engine,
+                   const Epilogue *epilogue) const {
   char *scratch = engine.scratch.get();
-  // A thread's memory starts with the first row that it has gathered.
-  auto getGathered = [&](size_t thread) -> size_t & {
-    return *reinterpret_cast<size_t *>(scratch + thread * scratchOfThread);
-  };
-  for (size_t thread = 0; thread < threads; ++thread)
-    getGathered(thread) = SIZE_MAX;
-  size_t rows = problem.layout.rows,
-         panels = divideUp(problem.outChannels, problem.layout.panelWidth);
+  for (size_t thread = 0; thread < engine.pool.getCount(); ++thread)
+    *reinterpret_cast<size_t *>(scratch + thread * scratchOfThread) = SIZE_MAX;
   engine.pool.forEach(
-      divideUp(rows, rowsOfBlock) * shares, [&](size_t thread, size_t task) {
-        size_t first = task / shares * rowsOfBlock, share = task % shares;
-        GemmBlock block{buffers[inputBuffer], buffers[outputBuffer], first,
-                        std::min(rowsOfBlock, rows - first),
-                        scratch + thread * scratchOfThread + cacheLine};
-        if (std::exchange(getGathered(thread), first) != first)
-          kernel->gather(problem, block);
-        for (size_t panel = share * panels / shares;
-             panel < (share + 1) * panels / shares; ++panel)
-          kernel->multiply(problem, block, panel);
+      divideUp(layers.front().problem.layout.rows, rowsOfBlock) * shares,
+      [&](size_t thread, size_t task) {
+        runTask(buffers, scratch + thread * scratchOfThread, task, epilogue);
       });
 }
 
 namespace {
 class Gemms final : public LoadedDelegate {
 public:
-  Gemms(const SizedDelegate &sized, Engine &engine)
-      : profiles(engine.profiles) {
-    // A kernel quantizes a dynamic input itself, as it gathers the rows.
-    for (const auto &node : sized.delegate.nodes)
-      if (node->op != Operator::Convert)
-        layers.push_back({Gemm(sized, *node, engine), {}});
-  }
+  Gemms(const StepT &step, const SizedDelegate &sized, Engine &engine);
 
-  void run(void *const *buffers) override {
-    auto now = [&] { return profiles ? Clock::now() : Clock::time_point(); };
-    for (Layer &layer : layers) {
-      Clock::time_point start = now();
-      layer.gemm.run(buffers);
-      layer.time = now() - start;
-    }
+  void run(void *const *buffers) override;
+  size_t countRowsOfEpilogue() const override {
+    return groups.front().runsEpilogue
+               ? countPixels(groups.front().layers.front().problem)
+               : 0;
   }
-
-  void appendTimings(std::vector<Timing> &timings, double) const override {
-    for (const auto &[gemm, time] : layers)
-      timings.push_back({gemm.node.layer, EnumNameOperator(gemm.node.op),
-                         ownEngine, true, time.count()});
-  }
+  void runWithEpilogue(void *const *buffers, const Epilogue &epilogue) override;
+  void appendTimings(std::vector<Timing> &timings, double) const override;
 
 private:
-  using Clock = std::chrono::steady_clock;
-  struct Layer {
-    Gemm gemm;
-    std::chrono::duration<double, std::micro> time;
-  };
+  void runGroups(void *const *buffers, const Epilogue *epilogue);
+  void runImages(void *const *buffers);
 
-  std::vector<Layer> layers;
-  bool profiles;
+  std::vector<Siblings> groups;
+  Engine &engine;
+  /// Of a dynamic conv.
+  size_t images = 0;
+  std::vector<void *> buffersOfImage;
+  decltype(&quantizeImage8) quantizeImage = nullptr;
 };
 } // namespace
 
+Gemms::Gemms(const StepT &step, const SizedDelegate &sized, Engine &engine)
+    : engine(engine) {
+  size_t index = 0;
+  for (const auto &node : sized.delegate.nodes) {
+    // A kernel quantizes a dynamic input itself, as it gathers the rows.
+    if (node->op == Operator::Convert)
+      continue;
+    GemmLayer layer(sized, *node,
+                    step.chains.empty() ? 0 : step.chains.at(index++),
+                    engine.pool);
+    // Convs may have other windows.
+    auto group =
+        std::find_if(groups.begin(), groups.end(), [&](const Siblings &other) {
+          return node->windows.empty() &&
+                 other.layers.front().kernel->gather == layer.kernel->gather;
+        });
+    (group == groups.end() ? groups.emplace_back() : *group)
+        .layers.push_back(layer);
+  }
+  if (const GemmLayer &leader = groups.front().layers.front();
+      leader.problem.isOneImage) {
+    const Shape &shape = sized.shapes[leader.node.inputs[0]];
+    images = shape.front();
+    buffersOfImage.resize(step.buffers.size());
+    quantizeImage = sized.model.instructionSet == InstructionSet::Avx2
+                        ? quantizeImage8
+                        : quantizeImage16;
+    engine.image.reserve(getPaddedSize(getByteSize(shape, 1) / images));
+  }
+  for (Siblings &group : groups)
+    group.splitWork(engine, step.has_epilogue && images == 0 &&
+                                sized.delegate.nodes.size() <= 2);
+}
+
+/// The kernels take one image at a time as a static input.
+void Gemms::runImages(void *const *buffers) {
+  const GemmLayer &leader = groups.front().layers.front();
+  const GemmProblem &first = leader.problem;
+  size_t size = first.y.input * first.x.input * first.inChannels;
+  std::vector<void *> &own = buffersOfImage;
+  for (size_t image = 0; image < images; ++image) {
+    own[leader.inputBuffer] = engine.image.get();
+    GemmProblem parameters = first;
+    quantizeImage(static_cast<const float *>(buffers[leader.inputBuffer]) +
+                      image * size,
+                  engine.image.get(), parameters);
+    for (Siblings &group : groups) {
+      GemmLayer &layer = group.layers.front();
+      layer.problem.inputScale = parameters.inputScale;
+      layer.problem.inputZero = parameters.inputZero;
+      own[layer.outputBuffer] =
+          static_cast<float *>(buffers[layer.outputBuffer]) +
+          image * countPixels(layer.problem) * layer.problem.outChannels;
+    }
+    runGroups(own.data(), nullptr);
+  }
+}
+
+void Gemms::run(void *const *buffers) {
+  for (Siblings &group : groups)
+    group.time = {};
+  images == 0 ? runGroups(buffers, nullptr) : runImages(buffers);
+}
+
+void Gemms::runWithEpilogue(void *const *buffers, const Epilogue &epilogue) {
+  groups.front().time = {};
+  runGroups(buffers, &epilogue);
+}
+
+void Gemms::runGroups(void *const *buffers, const Epilogue *epilogue) {
+  using Clock = std::chrono::steady_clock;
+  auto now = [&] {
+    return engine.profiles ? Clock::now() : Clock::time_point();
+  };
+  for (Siblings &group : groups) {
+    Clock::time_point start = now();
+    group.run(buffers, engine, epilogue);
+    group.time += now() - start;
+  }
+}
+
+void Gemms::appendTimings(std::vector<Timing> &timings, double) const {
+  for (const Siblings &group : groups)
+    for (const GemmLayer &layer : group.layers)
+      timings.push_back(
+          {layer.node.layer, EnumNameOperator(layer.node.op), ownEngine, true,
+           group.time.count() * static_cast<double>(layer.countPanels()) /
+               static_cast<double>(group.panels)});
+}
+
 std::unique_ptr<LoadedDelegate>
-qopt_runtime::loadGemms(const SizedDelegate &sized, Engine &engine) {
-  return std::make_unique<Gemms>(sized, engine);
+qopt_runtime::loadGemms(const StepT &step, const SizedDelegate &sized,
+                        Engine &engine) {
+  return std::make_unique<Gemms>(step, sized, engine);
 }

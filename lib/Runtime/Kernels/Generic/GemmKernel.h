@@ -1,4 +1,4 @@
-//===- GemmKernel.h - What each kernel for int8 GEMMs does ----------------===//
+//===- GemmKernel.h - What each kernel for GEMMs does ---------------------===//
 
 #ifndef QOPT_LIB_RUNTIME_KERNELS_GENERIC_GEMMKERNEL_H
 #define QOPT_LIB_RUNTIME_KERNELS_GENERIC_GEMMKERNEL_H
@@ -42,14 +42,26 @@ struct GemmLayout {
   size_t rowStride;
   /// What the kernel needs after the gathered rows: for each, and once.
   size_t spareBytesOfRow, spareBytes;
+  /// The neighbouring pixels of the result that a row makes; 0 if they are no
+  /// neighbours.
+  size_t pixelsOfRow = 1;
 };
+
+enum class WeightType : uint8_t { Int8, Int4, Half };
 
 /// A conv on channels-last tensors. A linear is one on a single line of pixels.
 struct GemmProblem {
   size_t batch, inChannels, outChannels;
   GemmAxis y, x;
+  WeightType weights;
+  /// How many neighbouring weights share a scale.
+  size_t groupSize;
+  /// The plan declares that chains of this length are safe.
+  size_t chainLength;
   /// The input is in float, and each row is quantized as it is read.
   bool isDynamic;
+  /// It is one image of a dynamic conv, so the input's parameters change.
+  bool isOneImage;
   /// That of a dynamic GEMM always is.
   bool hasFloatResult;
   float inputScale;
@@ -60,6 +72,15 @@ struct GemmProblem {
   const char *panels;
 };
 
+/// The number of products in one sum of a layer in one group.
+static inline size_t getDepth(const GemmProblem &p) {
+  return p.y.size * p.x.size * p.inChannels;
+}
+
+static inline size_t countPixels(const GemmProblem &p) {
+  return p.batch * p.y.output * p.x.output;
+}
+
 /// Rows that one thread gathers, and then multiplies by panels.
 struct GemmBlock {
   const void *input;
@@ -68,25 +89,41 @@ struct GemmBlock {
   char *scratch;
 };
 
+/// The weights of a panel's `count` channels, as the plan stores them.
+struct GemmFilters {
+  const int8_t *data;
+  size_t count;
+  /// Those of each channel's groups; null if it is one group.
+  const float *scales;
+};
+
 struct GemmKernel {
   /// Also names the layout of its panels.
   const char *name;
   GemmLayout (*layOut)(const GemmProblem &problem);
-  /// Completes a panel, which has its scales and biases, from the filters of
-  /// its `count` channels.
-  void (*pack)(const GemmProblem &problem, const int8_t *filters, size_t count,
+  /// Completes a panel, which has its scales and biases, from its filters.
+  /// Fails if they break what the plan declares.
+  bool (*pack)(const GemmProblem &problem, const GemmFilters &filters,
                char *panel);
-  /// Fills the scratch memory with the block's inputs.
+  /// Fills the scratch memory with the block's inputs. Linears with one input
+  /// and the same function here share that work.
   void (*gather)(const GemmProblem &problem, const GemmBlock &block);
   void (*multiply)(const GemmProblem &problem, const GemmBlock &block,
                    size_t panel);
 };
 
-extern const GemmKernel avx2Depthwise, avx2Direct, avx2Winograd, vnniDirect,
+extern const GemmKernel avx2Chains, avx2Direct, avx2Winograd, vnniDirect,
     vnniDepthwise;
+/// For vectors of 8 and of 16 floats.
+extern const GemmKernel byteDepthwise8, byteDepthwise16, floatDepthwise8,
+    floatDepthwise16, fourBits8, fourBits16, weightOnly8, weightOnly16;
+
+/// Quantizes one image of `problem`, and gives that its parameters.
+void quantizeImage8(const float *image, char *bytes, GemmProblem &problem);
+void quantizeImage16(const float *image, char *bytes, GemmProblem &problem);
 
 /// Whether `avx2Winograd` can take the place of `avx2Direct`, and is faster.
-bool suitsWinograd(const GemmProblem &problem);
+bool suitsWinograd(const GemmProblem &problem, const int8_t *filters);
 
 } // namespace qopt_runtime
 

@@ -28,10 +28,9 @@ static void interleaveSquare(const char *rows, size_t depth, char *to) {
     __builtin_memcpy(to + 2 * i * panelWidth, &now[i], sizeof(Pairs));
 }
 
-void avx2::pack(const GemmProblem &p, const int8_t *filters, size_t count,
-                char *panel) {
-  const auto *rows = reinterpret_cast<const char *>(filters);
-  size_t depth = getDepth(p);
+bool avx2::pack(const GemmProblem &p, const GemmFilters &filters, char *panel) {
+  const auto *rows = reinterpret_cast<const char *>(filters.data);
+  size_t depth = getDepth(p), count = filters.count;
   char *to = panel + sizeof(PanelHeader);
   if (count < panelWidth || depth % 2 != 0)
     __builtin_memset(to, 0, roundUp(depth, 2) * panelWidth);
@@ -45,35 +44,12 @@ void avx2::pack(const GemmProblem &p, const int8_t *filters, size_t count,
   if (depth % 2 != 0)
     for (size_t row = 0; row < count; ++row)
       to[2 * row] = rows[(row + 1) * depth - 1];
-}
-
-/// Those from `end` on are zero.
-static __m256 loadFloats(const float *row, size_t index, size_t end) {
-  if (index + 8 <= end)
-    return _mm256_loadu_ps(row + index);
-  __m256 rest{};
-  for (size_t i = index; i < end; ++i)
-    rest[i - index] = row[i];
-  return rest;
+  return true;
 }
 
 /// Leaves the integers less their zero point.
-static RowParameters quantizeRow(const float *row, size_t count, char *words) {
-  auto *to = reinterpret_cast<int16_t *>(words);
-  __m256 lows{}, highs{};
-  for (size_t i = 0; i < count; i += panelWidth) {
-    __m256 first = loadFloats(row, i, count),
-           second = loadFloats(row, i + 8, count);
-    lows = _mm256_min_ps(_mm256_min_ps(first, second), lows);
-    highs = _mm256_max_ps(_mm256_max_ps(first, second), highs);
-  }
-  float low = 0, high = 0;
-  for (int i = 0; i < 8; ++i) {
-    low = lows[i] < low ? lows[i] : low;
-    high = highs[i] > high ? highs[i] : high;
-  }
-  RowParameters chosen = chooseParameters(low, high);
-
+static RowParameters quantizeToWords(const float *row, size_t count, char *to) {
+  RowParameters chosen = chooseParameters(row, count);
   auto round = [&, zero = chosen.zero, factor = 1 / chosen.scale](size_t i) {
     __m256 scaled = loadFloats(row, i, count) * factor;
     return _mm256_cvtps_epi32(
@@ -81,15 +57,16 @@ static RowParameters quantizeRow(const float *row, size_t count, char *words) {
                       _mm256_set1_ps(127 - zero)));
   };
   for (size_t i = 0; i < count; i += panelWidth)
-    storeWords(to + i, Words(_mm256_permute4x64_epi64(
-                           _mm256_packs_epi32(round(i), round(i + 8)),
-                           _MM_SHUFFLE(3, 1, 2, 0))));
+    storeWords(reinterpret_cast<int16_t *>(to) + i,
+               Words(_mm256_permute4x64_epi64(
+                   _mm256_packs_epi32(round(i), round(i + 8)),
+                   _MM_SHUFFLE(3, 1, 2, 0))));
   return chosen;
 }
 
 static void gather(const GemmProblem &p, const GemmBlock &block) {
   if (p.isDynamic)
-    return quantizeRows(p, block, quantizeRow);
+    return quantizeRows(p, block, quantizeToWords);
   gatherWindows<int16_t>(
       p, block,
       [zero = static_cast<int16_t>(p.inputZero)](const int8_t *from,
@@ -117,8 +94,8 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
       panel.storeBytes(first + row, low, high);
     });
   run([&](size_t row, Sums low, Sums high) {
-    panel.storeFloats(first + row, low, high,
-                      getParameters(p, block, row).scale);
+    panel.storeReals(first + row, low, high,
+                     getParameters(p, block, row).scale);
   });
 }
 

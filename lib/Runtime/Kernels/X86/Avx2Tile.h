@@ -3,9 +3,7 @@
 #ifndef QOPT_LIB_RUNTIME_KERNELS_X86_AVX2TILE_H
 #define QOPT_LIB_RUNTIME_KERNELS_X86_AVX2TILE_H
 
-#include "Direct.h"
-
-#include <immintrin.h>
+#include "Runtime/Kernels/Generic/QuantizeRow.h"
 
 namespace qopt_runtime::avx2 {
 
@@ -18,8 +16,7 @@ struct alignas(32) PanelHeader {
   uint32_t biases[panelWidth];
 };
 
-void pack(const GemmProblem &p, const int8_t *filters, size_t count,
-          char *panel);
+bool pack(const GemmProblem &p, const GemmFilters &filters, char *panel);
 
 /// The inputs are gathered in 16 bits, with two vectors to spare in each row.
 static inline GemmLayout layOutWords(const GemmProblem &p, size_t rows,
@@ -110,16 +107,23 @@ static void multiplyPanel(const int16_t *rows, size_t count, size_t stride,
   }
 }
 
-namespace { // NOLINT(misc-anonymous-namespace-in-header): see Kernel.h.
+namespace { // NOLINT(misc-anonymous-namespace-in-header): see GemmKernel.h.
 /// Turns sums into results with the same steps as XNNPACK, so with its bits.
 class Panel {
 public:
   Panel(const GemmProblem &problem, void *output, size_t index)
       : header(reinterpret_cast<const PanelHeader *>(
             problem.panels + index * problem.layout.panelBytes)),
+        scales{load(header->scales), load(header->scales + lanes)},
+        biases{load<Sums>(header->biases), load<Sums>(header->biases + lanes)},
         output(output), first(index * panelWidth),
         width(problem.outChannels - first), stride(problem.outChannels),
-        min(problem.min), max(problem.max), zero(problem.outputZero) {}
+        min(splat(problem.min)), max(splat(problem.max)),
+        zero(problem.outputZero),
+        least(_mm256_set1_epi8(static_cast<int8_t>(
+            problem.hasFloatResult
+                ? 0
+                : static_cast<int32_t>(problem.min) + zero))) {}
 
   const int8_t *getWeights() const {
     return reinterpret_cast<const int8_t *>(header + 1);
@@ -130,61 +134,57 @@ public:
     return reinterpret_cast<const char *>(header) + problem.layout.panelBytes;
   }
 
-  void storeBytes(size_t pixel, Sums low, Sums high) const {
-    auto rescale = [&](Sums sums, size_t half) {
-      return _mm256_cvtps_epi32(clamp(
-          _mm256_cvtepi32_ps(__m256i(sums + getBias(half))) * getScale(half)));
-    };
-    __m256i words =
-        _mm256_add_epi16(_mm256_packs_epi32(rescale(low, 0), rescale(high, 1)),
-                         _mm256_set1_epi16(zero));
-    __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(words),
-                                    _mm256_extracti128_si256(words, 1));
-    store(static_cast<char *>(output) + pixel * stride + first,
-          _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
+  /// Of two pixels at once, which takes fewer instructions. The sums include
+  /// the bias.
+  __m256i toBytes(const Sums (&sums)[4], size_t halves = 2) const {
+    Ints rounded[4];
+    for (size_t i = 0; i < 4; ++i)
+      rounded[i] = roundToInts(
+          lesser(toFloats(Ints(sums[i])) * scales[i % halves], max));
+    return _mm256_max_epi8(__m256i(narrow(rounded, zero)), least);
   }
 
-  void storeFloats(size_t pixel, Sums low, Sums high, float scale) const {
-    auto rescale = [&](Sums sums, size_t half) {
-      return clamp(_mm256_fmadd_ps(_mm256_cvtepi32_ps(__m256i(sums)) * scale,
-                                   getScale(half), __m256(getBias(half))));
-    };
-    float *to = static_cast<float *>(output) + pixel * stride + first;
-    __m256 results[] = {rescale(low, 0), rescale(high, 1)};
-    for (size_t i = 0; i < 2; ++i) {
-      if (width >= panelWidth)
-        _mm256_storeu_ps(to + 8 * i, results[i]);
-      else
-        _mm256_maskstore_ps(
-            to + 8 * i,
-            _mm256_cmpgt_epi32(
-                _mm256_set1_epi32(static_cast<int>(width - 8 * i)),
-                _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)),
-            results[i]);
+  Floats toReals(Sums sums, size_t half, float scale) const {
+    Floats x = _mm256_fmadd_ps(toFloats(Ints(sums)) * scale, scales[half],
+                               Floats(biases[half]));
+    return lesser(max, greater(min, x));
+  }
+
+  /// Stores the first `count` of two neighbouring pixels.
+  void storePixels(const GemmProblem &problem, size_t pixel,
+                   const Sums (&sums)[4], size_t count) const {
+    size_t place = pixel * stride + first;
+    if (problem.hasFloatResult) {
+      storeReals(pixel, sums[0], sums[1], problem.inputScale);
+      if (count == 2)
+        storeReals(pixel + 1, sums[2], sums[3], problem.inputScale);
+      return;
     }
+    __m256i bytes = toBytes({sums[0] + biases[0], sums[1] + biases[1],
+                             sums[2] + biases[0], sums[3] + biases[1]});
+    store(static_cast<char *>(output) + place, _mm256_castsi256_si128(bytes));
+    if (count == 2)
+      store(static_cast<char *>(output) + place + stride,
+            _mm256_extracti128_si256(bytes, 1));
   }
 
-  /// Either of the two, for an input that is not dynamic.
-  void storeResults(const GemmProblem &problem, size_t pixel, Sums low,
-                    Sums high) const {
-    if (problem.hasFloatResult)
-      storeFloats(pixel, low, high, problem.inputScale);
-    else
-      storeBytes(pixel, low, high);
+  void storeReals(size_t pixel, Sums low, Sums high, float scale) const {
+    float *to = static_cast<float *>(output) + pixel * stride + first;
+    storeFloats(to, toReals(low, 0, scale), width);
+    if (width > lanes)
+      storeFloats(to + lanes, toReals(high, 1, scale), width - lanes);
   }
+
+  void storeBytes(size_t pixel, Sums low, Sums high) const {
+    low += biases[0];
+    high += biases[1];
+    store(static_cast<char *>(output) + pixel * stride + first,
+          _mm256_castsi256_si128(toBytes({low, high, low, high})));
+  }
+
+  Sums getBias(size_t half) const { return biases[half]; }
 
 private:
-  __m256 getScale(size_t half) const {
-    return reinterpret_cast<const __m256 *>(header->scales)[half];
-  }
-  Sums getBias(size_t half) const {
-    return reinterpret_cast<const Sums *>(header->biases)[half];
-  }
-  __m256 clamp(__m256 x) const {
-    return _mm256_min_ps(_mm256_set1_ps(max),
-                         _mm256_max_ps(_mm256_set1_ps(min), x));
-  }
-
   /// A call of `memcpy` here would make each tile spill its sums.
   void store(char *to, __m128i bytes) const {
     if (width >= panelWidth)
@@ -206,11 +206,15 @@ private:
   }
 
   const PanelHeader *header;
+  /// Copies, which no store to the result can change.
+  Floats scales[2];
+  Sums biases[2];
   void *output;
   /// `width` counts the channels from `first` on.
   size_t first, width, stride;
-  float min, max;
+  Floats min, max;
   int16_t zero;
+  __m256i least;
 };
 } // namespace
 

@@ -1,10 +1,13 @@
 //===- Avx2Winograd.cpp - A 3 x 3 conv with fewer products ----------------===//
 //
-// Winograd's F(2 x 2, 3 x 3) gives four results from 16 products instead of 36.
-// Its transforms of bytes fit in 16 bits, and its halvings leave no remainder
-// if they come last, so the sums are exactly those of the direct form. The
-// matrices are from Lavin and Gray, "Fast Algorithms for Convolutional Neural
-// Networks" (2016).
+// Winograd's F(4 x 4, 3 x 3) gives 16 results from 36 products instead of 144.
+// The matrices A, B and G are from Lavin and Gray, "Fast Algorithms for
+// Convolutional Neural Networks" (2016).
+//
+// With G scaled to integers, the transforms of bytes fit 16 bits, and the
+// results come out 576 times too large, modulo 2^32. That can be undone exactly
+// if they fit 26 bits, which the weights show. So the sums are those of the
+// direct form.
 //
 //===----------------------------------------------------------------------===//
 
@@ -13,22 +16,28 @@
 using namespace qopt_runtime;
 using namespace qopt_runtime::avx2;
 
+/// A row is a *square* of results, and has a number in each *plane*.
+static constexpr size_t side = 4, reach = side + 2, planes = reach * reach;
+/// The transformed weights of a *slice* of channels stay in the first cache.
+static constexpr size_t channelsOfSlice = 64;
+
 namespace {
-/// The 2 x 2 results of a row, from their top left corner.
+/// The top left corner of a row's square.
 struct Place {
   Place(const GemmProblem &p, size_t row) {
-    size_t across = (p.x.output + 1) / 2, down = (p.y.output + 1) / 2;
+    size_t across = divideUp(p.x.output, side),
+           down = divideUp(p.y.output, side);
     image = row / across / down;
-    y = row / across % down * 2;
-    x = row % across * 2;
+    y = row / across % down * side;
+    x = row % across * side;
   }
 
   void advance(const GemmProblem &p) {
-    x += 2;
+    x += side;
     if (x < p.x.output)
       return;
     x = 0;
-    y += 2;
+    y += side;
     if (y < p.y.output)
       return;
     y = 0;
@@ -37,159 +46,268 @@ struct Place {
 
   size_t image, y, x;
 };
+
+/// The inputs lie by slice, plane, row and channel, which is the order in which
+/// they are read. Then come the sums, and one line of planes of the weights.
+struct Scratch {
+  Scratch(const GemmProblem &p, const GemmBlock &block)
+      : width(getWidth(p)), plane(block.rows * width + 2 * panelWidth),
+        inputs(getWords(block)),
+        sums(reinterpret_cast<Sums *>(inputs + divideUp(p.inChannels, width) *
+                                                   planes * plane)),
+        weights(reinterpret_cast<int16_t *>(sums + 2 * planes * block.rows)) {}
+
+  static size_t getWidth(const GemmProblem &p) {
+    return roundUp(
+        divideUp(p.inChannels, divideUp(p.inChannels, channelsOfSlice)),
+        panelWidth);
+  }
+
+  /// In words. A plane has a cache line to spare, to spread over the sets.
+  size_t width, plane;
+  int16_t *inputs;
+  Sums *sums;
+  int16_t *weights;
+};
 } // namespace
 
-/// What is halved is up to four times a sum of the direct form.
-static constexpr size_t maxChannels = INT32_MAX / (size_t(4) * 9 * 255 * 128);
-/// A row's sums: two vectors for each of the 16 elements.
-static constexpr size_t wordsOfSums = 2 * panelWidth * 16;
-
 static size_t countSquares(const GemmProblem &p) {
-  return p.batch * divideUp(p.y.output, 2) * divideUp(p.x.output, 2);
+  return p.batch * divideUp(p.y.output, side) * divideUp(p.x.output, side);
 }
 
-bool qopt_runtime::suitsWinograd(const GemmProblem &p) {
+/// Whether no input can take a channel's sum beyond 26 bits.
+static bool hasSmallSums(const GemmProblem &p, const int8_t *filters) {
+  constexpr int64_t limit = 1 << 25;
+  auto depth = static_cast<int64_t>(getDepth(p));
+  int64_t above = 127 - p.inputZero, below = 128 + p.inputZero;
+  // The ends of the zero point's range are the worst.
+  if (p.isOneImage) {
+    above = 255;
+    below = 0;
+  }
+  for (size_t channel = 0;
+       depth * 255 * 128 >= limit && channel < p.outChannels;
+       ++channel, filters += depth) {
+    int32_t positive = 0, negative = 0;
+    for (int64_t i = 0; i < depth; ++i) {
+      positive += filters[i] > 0 ? filters[i] : 0;
+      negative -= filters[i] < 0 ? filters[i] : 0;
+    }
+    if (above * positive + below * negative >= limit ||
+        below * positive + above * negative >= limit)
+      return false;
+  }
+  return true;
+}
+
+bool qopt_runtime::suitsWinograd(const GemmProblem &p, const int8_t *filters) {
   auto suits = [](const GemmAxis &axis) {
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  // The transform of the weights costs about as much as three rows.
+  // The transform of the weights costs about as much as three rows, and the
+  // others add a quarter.
   return suits(p.y) && suits(p.x) && p.inChannels % panelWidth == 0 &&
-         p.inChannels <= maxChannels &&
-         20 * (countSquares(p) + 3) < 9 * countPixels(p);
+         5 * (countSquares(p) + 3) < countPixels(p) && hasSmallSums(p, filters);
 }
 
-/// After the rows come their sums, and four planes of transformed weights.
 static GemmLayout layOut(const GemmProblem &p) {
-  GemmLayout layout = layOutWords(p, countSquares(p), 16 * p.inChannels);
-  layout.spareBytesOfRow = wordsOfSums * sizeof(int16_t);
-  layout.spareBytes = 4 * p.inChannels * panelWidth * sizeof(int16_t);
+  size_t width = Scratch::getWidth(p),
+         count = divideUp(p.inChannels, width) * planes;
+  GemmLayout layout = layOutWords(p, countSquares(p), count * width);
+  layout.spareBytesOfRow = 2 * planes * sizeof(Sums);
+  layout.spareBytes =
+      (2 * count + reach * width) * sizeof(Words) + p.inChannels;
+  layout.pixelsOfRow = 0;
   return layout;
 }
 
-static void transformInput(Words &a, Words &b, Words &c, Words &d) {
-  Words second = b;
-  a -= c;
-  b += c;
-  c -= second;
-  d = second - d;
+/// Multiplies six vectors, `stride` apart, by the matrix B.
+[[gnu::always_inline]] static inline void transformInputs(Words *v,
+                                                          size_t stride) {
+  Words a = v[0], b = v[stride], c = v[2 * stride], d = v[3 * stride],
+        e = v[4 * stride], f = v[5 * stride];
+  Words even = e - c, odd = d - b, steepEven = e - c * 4, steepOdd = d - b * 4;
+  v[0] = (a - c) * 4 + even;
+  v[stride] = steepEven + steepOdd;
+  v[2 * stride] = steepEven - steepOdd;
+  v[3 * stride] = even + odd * 2;
+  v[4 * stride] = even - odd * 2;
+  v[5 * stride] = f - d - odd * 4;
 }
 
 static void gather(const GemmProblem &p, const GemmBlock &block) {
+  const Scratch scratch(p, block);
   size_t channels = p.inChannels;
-  auto *padding = reinterpret_cast<int8_t *>(getWords(block) +
-                                             block.rows * getWordsOfRow(p));
+  auto *padding = reinterpret_cast<int8_t *>(scratch.weights);
   __builtin_memset(padding, p.inputZero, channels);
-  // The zero point cancels in all but the one element that has no difference.
-  auto offset = static_cast<int16_t>(4 * p.inputZero);
+  // The zero point cancels in all planes but one.
+  auto offset = static_cast<int16_t>(36 * p.inputZero);
   Place place(p, block.firstRow);
   for (size_t row = 0; row < block.rows; ++row, place.advance(p)) {
-    const int8_t *pixels[16];
-    for (size_t i = 0; i < 16; ++i) {
-      size_t y = place.y + i / 4 - p.y.padding,
-             x = place.x + i % 4 - p.x.padding;
-      pixels[i] =
-          y < p.y.input && x < p.x.input
-              ? static_cast<const int8_t *>(block.input) +
-                    ((place.image * p.y.input + y) * p.x.input + x) * channels
-              : padding;
-    }
-    int16_t *to = getWords(block) + row * getWordsOfRow(p);
-    for (size_t c = 0; c < channels; c += panelWidth) {
-      Words v[16];
-#pragma GCC unroll 4
-      for (size_t i = 0; i < 4; ++i) {
-        for (size_t j = i; j < 16; j += 4)
-          v[j] = loadWords(pixels[j] + c);
-        transformInput(v[i], v[i + 4], v[i + 8], v[i + 12]);
+    const int8_t *pixels[planes];
+    const int8_t *image = static_cast<const int8_t *>(block.input) +
+                          place.image * p.y.input * p.x.input * channels;
+    for (size_t i = 0, y = place.y - p.y.padding; i < reach; ++i, ++y)
+      for (size_t j = 0, x = place.x - p.x.padding; j < reach; ++j, ++x)
+        pixels[i * reach + j] = y < p.y.input && x < p.x.input
+                                    ? image + (y * p.x.input + x) * channels
+                                    : padding;
+    int16_t *slice = scratch.inputs + row * scratch.width;
+    for (size_t c = 0, within = 0; c < channels;
+         c += panelWidth, within += panelWidth) {
+      if (within == scratch.width) {
+        within = 0;
+        slice += planes * scratch.plane;
       }
-#pragma GCC unroll 4
-      for (size_t i = 0; i < 16; i += 4)
-        transformInput(v[i], v[i + 1], v[i + 2], v[i + 3]);
-      v[5] -= offset;
-#pragma GCC unroll 16
-      for (size_t i = 0; i < 16; ++i)
-        storeWords(to + i * channels + c, v[i]);
+      Words v[planes];
+#pragma GCC unroll 6
+      for (size_t i = 0; i < reach; ++i) {
+#pragma GCC unroll 6
+        for (size_t j = i; j < planes; j += reach)
+          v[j] = loadWords(pixels[j] + c);
+        transformInputs(v + i, reach);
+      }
+      int16_t *to = slice + within;
+#pragma GCC unroll 6
+      for (size_t i = 0; i < planes; i += reach) {
+        transformInputs(v + i, 1);
+        if (i == reach)
+          v[i + 1] -= offset;
+#pragma GCC unroll 6
+        for (size_t j = i; j < i + reach; ++j, to += scratch.plane)
+          storeWords(to, v[j]);
+      }
     }
   }
 }
 
-/// Makes four of the 16 planes: those of one `Line` of the transformed window.
-/// Doing this in each run takes less time than reading them from memory would.
+/// A row of the matrix G times 24, but the last times 12, which keeps the
+/// product of two within 16 bits.
 template <size_t Line>
-static void transformWeights(const int8_t *taps, size_t planeSize,
-                             int16_t *planes) {
-  for (size_t i = 0; i < planeSize; i += panelWidth) {
+static Words combineTaps(Words a, Words b, Words c) {
+  return Line == 0   ? a * 6
+         : Line == 1 ? (a + c + b) * -4
+         : Line == 2 ? (a + c - b) * -4
+         : Line == 3 ? a + c * 4 + b * 2
+         : Line == 4 ? a + c * 4 - b * 2
+                     : c * 12;
+}
+
+/// Makes the planes of one `Line` of the transformed window, each of `size`
+/// words. Doing this in each run takes less time than reading them from memory.
+template <size_t Line>
+static void transformWeights(const int8_t *taps, size_t tapStride, size_t size,
+                             int16_t *to) {
+  for (size_t i = 0; i < size; i += panelWidth) {
     auto combine = [&](size_t column) {
       auto tap = [&](size_t line) {
-        return loadWords(taps + (3 * line + column) * planeSize + i);
+        return loadWords(taps + (3 * line + column) * tapStride + i);
       };
-      return Line == 0   ? tap(0)
-             : Line == 1 ? tap(0) + tap(2) + tap(1)
-             : Line == 2 ? tap(0) + tap(2) - tap(1)
-                         : tap(2);
+      return combineTaps<Line>(tap(0), tap(1), tap(2));
     };
     Words a = combine(0), b = combine(1), c = combine(2);
-    storeWords(planes + i, a);
-    storeWords(planes + planeSize + i, a + c + b);
-    storeWords(planes + 2 * planeSize + i, a + c - b);
-    storeWords(planes + 3 * planeSize + i, c);
+    Words line[] = {combineTaps<0>(a, b, c), combineTaps<1>(a, b, c),
+                    combineTaps<2>(a, b, c), combineTaps<3>(a, b, c),
+                    combineTaps<4>(a, b, c), combineTaps<5>(a, b, c)};
+#pragma GCC unroll 6
+    for (size_t j = 0; j < reach; ++j)
+      storeWords(to + j * size + i, line[j]);
   }
 }
 
-static Sums halve(Sums x) { return Sums(_mm256_srai_epi32(__m256i(x), 1)); }
+/// Multiplies six sums by the matrix A, and leaves the results in the first
+/// four.
+[[gnu::always_inline]] static inline void transformSums(Sums *m,
+                                                        size_t stride) {
+  Sums near = m[stride] + m[2 * stride], nearOdd = m[stride] - m[2 * stride];
+  Sums far = m[3 * stride] + m[4 * stride],
+       farOdd = m[3 * stride] - m[4 * stride];
+  m[0] += near + far;
+  m[stride] = nearOdd + farOdd * 2;
+  m[2 * stride] = near + far * 4;
+  m[3 * stride] = nearOdd + farOdd * 8 + m[5 * stride] * 2;
+}
 
-/// Leaves the two results in `a` and `b`.
-static void transformSums(Sums &a, Sums &b, Sums c, Sums d) {
-  a += halve(b + c);
-  b = halve(b - c) - d;
+/// Modulo 2^32, 9 has an inverse. The 64 costs the upper six bits.
+static Sums divideBy576(Sums x) { return Sums(Ints(x * 0x38e38e39) >> 6); }
+
+static void finishSquares(const GemmProblem &p, const GemmBlock &block,
+                          const Panel &given, const Sums *sums) {
+  const Panel panel = given;
+  Place place(p, block.firstRow);
+  for (size_t row = 0; row < block.rows;
+       ++row, place.advance(p), sums += 2 * planes) {
+    Sums lines[side][reach][2];
+#pragma GCC unroll 1
+    for (size_t i = 0; i < 2 * reach; ++i) {
+      Sums m[reach];
+#pragma GCC unroll 6
+      for (size_t y = 0; y < reach; ++y)
+        m[y] = sums[2 * reach * y + i];
+      transformSums(m, 1);
+#pragma GCC unroll 4
+      for (size_t y = 0; y < side; ++y)
+        lines[y][i / 2][i % 2] = m[y];
+    }
+    for (size_t y = 0; y < side && place.y + y < p.y.output; ++y) {
+      Sums m[2 * reach];
+      __builtin_memcpy(m, lines[y], sizeof(m));
+      transformSums(m, 2);
+      transformSums(m + 1, 2);
+      size_t pixel =
+          (place.image * p.y.output + place.y + y) * p.x.output + place.x;
+      size_t count = p.x.output - place.x;
+#pragma GCC unroll 2
+      for (size_t x = 0; x < side; x += 2) {
+        Sums pair[4];
+        for (size_t i = 0; i < 4; ++i)
+          pair[i] = divideBy576(m[2 * x + i]);
+        if (x < count)
+          panel.storePixels(p, pixel + x, pair, x + 1 < count ? 2 : 1);
+      }
+    }
+  }
 }
 
 static void multiply(const GemmProblem &p, const GemmBlock &block,
                      size_t index) {
   const Panel panel(p, block.output, index);
-  size_t channels = p.inChannels, planeSize = channels * panelWidth;
-  int16_t *rest = getWords(block) + block.rows * getWordsOfRow(p);
-  auto *sums = reinterpret_cast<Sums(*)[16][2]>(rest);
-  int16_t *planes = rest + block.rows * wordsOfSums;
+  const Scratch scratch(p, block);
   static constexpr decltype(&transformWeights<0>) transforms[] = {
       transformWeights<0>, transformWeights<1>, transformWeights<2>,
-      transformWeights<3>};
-  for (size_t i = 0; i < 16; ++i) {
-    if (i % 4 == 0)
-      transforms[i / 4](panel.getWeights(), planeSize, planes);
-    multiplyPanel(getWords(block) + i * channels, block.rows, getWordsOfRow(p),
-                  planes + i % 4 * planeSize, channels,
-                  panel.getEnd(p) + i * (p.layout.panelBytes / 16),
-                  p.layout.panelBytes / 16,
-                  [=](size_t row, Sums low, Sums high) {
-                    sums[row][i][0] = low;
-                    sums[row][i][1] = high;
-                  });
-  }
-
-  Place place(p, block.firstRow);
-  for (size_t row = 0; row < block.rows; ++row, place.advance(p)) {
-    Sums results[2][2][2];
-#pragma GCC unroll 2
-    for (size_t half = 0; half < 2; ++half) {
-      Sums m[16];
-      for (size_t i = 0; i < 16; ++i)
-        m[i] = sums[row][i][half];
-      for (size_t i = 0; i < 4; ++i)
-        transformSums(m[i], m[i + 4], m[i + 8], m[i + 12]);
-      for (size_t y = 0; y < 2; ++y) {
-        transformSums(m[4 * y], m[4 * y + 1], m[4 * y + 2], m[4 * y + 3]);
-        results[y][0][half] = m[4 * y];
-        results[y][1][half] = m[4 * y + 1];
-      }
+      transformWeights<3>, transformWeights<4>, transformWeights<5>};
+  const int16_t *inputs = scratch.inputs;
+  const char *next = panel.getEnd(p);
+  for (size_t first = 0; first < p.inChannels; first += scratch.width) {
+    size_t depth = first + scratch.width < p.inChannels ? scratch.width
+                                                        : p.inChannels - first;
+    size_t size = depth * panelWidth;
+    for (size_t i = 0; i < planes; ++i, inputs += scratch.plane) {
+      if (i % reach == 0)
+        transforms[i / reach](panel.getWeights() + first * panelWidth,
+                              p.inChannels * panelWidth, size, scratch.weights);
+      // The planes of a slice fetch as much of the next panel as they read.
+      for (const char *end = next + 9 * size / planes; next < end; next += 64)
+        __builtin_prefetch(next, /*rw=*/0, /*locality=*/2);
+      auto run = [&](auto finish) {
+        multiplyPanel(inputs, block.rows, scratch.width,
+                      scratch.weights + i % reach * size, depth, nullptr, 0,
+                      finish);
+      };
+      Sums *sums = scratch.sums + 2 * i;
+      if (first == 0)
+        run([=](size_t row, Sums low, Sums high) {
+          sums[2 * planes * row] = low;
+          sums[2 * planes * row + 1] = high;
+        });
+      else
+        run([=](size_t row, Sums low, Sums high) {
+          sums[2 * planes * row] += low;
+          sums[2 * planes * row + 1] += high;
+        });
     }
-#pragma GCC unroll 4
-    for (size_t i = 0; i < 4; ++i)
-      if (size_t y = place.y + i / 2, x = place.x + i % 2;
-          y < p.y.output && x < p.x.output)
-        panel.storeResults(p, (place.image * p.y.output + y) * p.x.output + x,
-                           results[i / 2][i % 2][0], results[i / 2][i % 2][1]);
   }
+  finishSquares(p, block, panel, scratch.sums);
 }
 
 const GemmKernel qopt_runtime::avx2Winograd{"avx2Winograd", layOut, pack,

@@ -23,22 +23,25 @@ static GemmLayout layOut(const GemmProblem &p) {
           1,
           countBands(p) * getBandBytes(p),
           0,
-          0};
+          0,
+          p.x.output};
 }
 
-static void pack(const GemmProblem &p, const int8_t *filters, size_t count,
+static bool pack(const GemmProblem &p, const GemmFilters &filters,
                  char *panel) {
   size_t height = p.y.size, width = p.x.size;
   packQuads(
-      p, count, countBands(p) * width, panel, [=](size_t channel, size_t quad) {
+      p, filters.count, countBands(p) * width, panel,
+      [=](size_t channel, size_t quad) {
         uint32_t weights = 0;
         for (size_t i = 0, y = quad / width * 4; i < 4 && y < height; ++i, ++y)
           weights |=
               uint32_t(uint8_t(
-                  filters[(channel * height + y) * width + quad % width]))
+                  filters.data[(channel * height + y) * width + quad % width]))
               << 8 * i;
         return weights;
       });
+  return true;
 }
 
 /// Makes `count` quads from four lines. One that is null is padding.

@@ -1,6 +1,6 @@
 //===- VnniDirect.cpp - Windows times weights, with AVX-512 VNNI ----------===//
 
-#include "Direct.h"
+#include "Runtime/Kernels/Generic/Gather.h"
 #include "VnniTile.h"
 
 using namespace qopt_runtime;
@@ -18,12 +18,12 @@ static GemmLayout layOut(const GemmProblem &p) {
           0};
 }
 
-static void pack(const GemmProblem &p, const int8_t *filters, size_t count,
+static bool pack(const GemmProblem &p, const GemmFilters &filters,
                  char *panel) {
   size_t depth = getDepth(p);
-  packQuads(p, count, divideUp(depth, 4), panel,
+  packQuads(p, filters.count, divideUp(depth, 4), panel,
             [=](size_t channel, size_t quad) {
-              const int8_t *from = filters + channel * depth + 4 * quad;
+              const int8_t *from = filters.data + channel * depth + 4 * quad;
               uint32_t weights = 0;
               if (4 * quad + 4 <= depth)
                 __builtin_memcpy(&weights, from, 4);
@@ -31,6 +31,7 @@ static void pack(const GemmProblem &p, const int8_t *filters, size_t count,
                 __builtin_memcpy(&weights, from, depth % 4);
               return weights;
             });
+  return true;
 }
 
 static RowParameters quantizeRow(const float *row, size_t count, char *to) {
@@ -63,47 +64,10 @@ static RowParameters quantizeRow(const float *row, size_t count, char *to) {
   return chosen;
 }
 
-using Bytes16 = int8_t __attribute__((vector_size(16)));
-using Bytes32 = int8_t __attribute__((vector_size(32)));
-using Bytes64 = int8_t __attribute__((vector_size(64)));
-
-/// If `Chunk` is less than a vector, it must hold any run.
-template <typename Chunk>
-static void gatherChunks(const GemmProblem &p, const GemmBlock &block) {
-  auto storeUnsigned = [](char *to, Chunk chunk) {
-    chunk ^= INT8_MIN;
-    __builtin_memcpy(to, &chunk, sizeof(chunk));
-  };
-  Chunk padding = Chunk{} + static_cast<int8_t>(p.inputZero);
-  gatherWindows<char>(
-      p, block,
-      [=](const int8_t *from, size_t count, char *to) {
-        size_t end = sizeof(Chunk) < vectorBytes ? 1 : count;
-#pragma GCC unroll 1
-        for (size_t i = 0; i < end; i += sizeof(Chunk)) {
-          Chunk chunk;
-          __builtin_memcpy(&chunk, from + i, sizeof(chunk));
-          storeUnsigned(to + i, chunk);
-        }
-      },
-      [=](size_t count, char *to) {
-#pragma GCC unroll 1
-        for (size_t i = 0; i < count; i += sizeof(Chunk))
-          storeUnsigned(to + i, padding);
-      });
-}
-
 static void gather(const GemmProblem &p, const GemmBlock &block) {
   if (p.isDynamic)
     return quantizeRows(p, block, quantizeRow);
-  // Whole vectors of a short run would mostly straddle two cache lines.
-  size_t longestRun = p.x.size * p.inChannels;
-  if (longestRun <= sizeof(Bytes16))
-    gatherChunks<Bytes16>(p, block);
-  else if (longestRun <= sizeof(Bytes32))
-    gatherChunks<Bytes32>(p, block);
-  else
-    gatherChunks<Bytes64>(p, block);
+  gatherUnsigned<vectorBytes>(p, block);
 }
 
 template <bool HasFloatResult>

@@ -85,7 +85,7 @@ static void packQuads(const GemmProblem &p, size_t count, size_t quads,
   }
 }
 
-namespace { // NOLINT(misc-anonymous-namespace-in-header): see Kernel.h.
+namespace { // NOLINT(misc-anonymous-namespace-in-header): see GemmKernel.h.
 template <size_t Height, size_t Vectors>
 struct Tile {
   static constexpr size_t height = Height, vectors = Vectors;

@@ -21,3 +21,19 @@ func.func @strided(%x: memref<4xf32, strided<[2]>>) {
   plan.observe "x" %x : memref<4xf32, strided<[2]>>
   return
 }
+
+// -----
+
+func.func @odd_chain(%x: memref<4xf32>) {
+  // expected-error @below {{needs a chain of 0, 2, 4 or 6 for each output}}
+  plan.gemm @layer(%x : memref<4xf32>) -> (%x : memref<4xf32>) chains [3]
+  return
+}
+
+// -----
+
+func.func @no_epilogue(%x: memref<4xf32>) {
+  // expected-error @below {{the next step must be a kernel that takes it first}}
+  plan.gemm @layer(%x : memref<4xf32>) -> (%x : memref<4xf32>) epilogue
+  return
+}

@@ -169,13 +169,17 @@ def test_widened_channels_give_the_same_bits(recipe, kernel, stride, padding, tm
     # A dynamic width is not widened.
     sizes = ({3: torch.export.Dim.DYNAMIC},)
     wide, plain = (qopt.prepare(conv, batches[0], recipe, batches, x) for x in (None, sizes))
-    assert torch.equal(qopt.convert(wide)(*batches[0]), qopt.convert(plain)(*batches[0]))
+    # Nor are weights that are fitted to chains.
+    assert torch.equal(*(qopt.convert(x, refine=False)(*batches[0]) for x in (wide, plain)))
 
-    def reshapes(prepared):
+    def is_widened(prepared):
         prepared.save(tmp_path / "model.mlir")
         prepared.statistics.save(tmp_path / "seen.json")
-        passes = [f"--quant-convert=statistics={{{tmp_path}/seen.json}}", "--xnn-partition"]
+        passes = [
+            f"--quant-convert=statistics={{{tmp_path}/seen.json}} refine=false",
+            "--xnn-partition",
+        ]
         lowered = run_tool("qopt-opt", tmp_path / "model.mlir", *passes, "--qopt-lower-to-plan")
-        return "xnn.reshape" in lowered.stdout
+        return f"strides [{stride}, 1]" in lowered.stdout
 
-    assert [reshapes(wide), reshapes(plain)] == [True, False]
+    assert [is_widened(wide), is_widened(plain)] == [True, False]

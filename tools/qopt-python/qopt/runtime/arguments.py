@@ -7,7 +7,7 @@ import sys
 from numbers import Real
 from typing import Any
 
-from qopt.runtime._native import Error
+from qopt.runtime._native import Error, count_processors
 
 _MAX_THREADS = 1024
 
@@ -54,10 +54,10 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
 
 
 def read_threads(threads: int | None) -> int:
-    """By default as many as PyTorch uses, if the program has imported it."""
+    """By default as many as PyTorch uses, if the program has imported it and may use so many."""
     if threads is None:
         torch = sys.modules.get("torch")
-        return torch.get_num_threads() if torch else min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+        return min(torch.get_num_threads() if torch else _MAX_THREADS, count_processors())
     if not isinstance(threads, int) or not 1 <= threads <= _MAX_THREADS:
         raise Error(f"threads must be a whole number from 1 to {_MAX_THREADS}, not {threads!r}")
     return int(threads)

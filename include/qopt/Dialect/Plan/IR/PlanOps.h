@@ -18,7 +18,6 @@
 #include "qopt/Dialect/Plan/IR/PlanAttrs.h.inc"
 
 #include "qopt/Dialect/Plan/IR/PlanDialect.h.inc"
-#include "qopt/Dialect/Plan/IR/PlanEnums.h.inc"
 
 #define GET_OP_CLASSES
 #include "qopt/Dialect/Plan/IR/PlanOps.h.inc"

@@ -4,7 +4,6 @@
 #define QOPT_DIALECT_PLAN_IR_PLANOPS_TD
 
 include "mlir/IR/AttrTypeBase.td"
-include "mlir/IR/EnumAttr.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qopt/Support/NamedProperties.td"
@@ -81,25 +80,28 @@ def Plan_DelegateOp : Plan_CallOp<"delegate"> {
   }];
 }
 
-def Plan_WeightFormat : I32EnumAttr<"WeightFormat", "format of weights", [
-  I32EnumAttrCase<"Int8ByChannel", 0, "i8_by_channel">,
-]> {
-  let cppNamespace = Plan_Dialect.cppNamespace;
-}
-
-def Plan_GemmOp : Plan_CallOp<"gemm", (ins Plan_WeightFormat:$weights),
-                              "`weights` $weights"> {
+def Plan_GemmOp : Plan_CallOp<"gemm",
+    (ins OptionalAttr<DenseI64ArrayAttr>:$chains, UnitAttr:$epilogue),
+    "(`chains` $chains^)? (`epilogue` $epilogue^)?"> {
   let summary = "Runs a conv or a linear in the runtime's own kernel";
   let description = [{
-    The callee holds the layer with its epilogue: the bias, the clamp and the
-    result's type. It may also hold several dynamic linears that read one input. On a
-    processor for which the runtime has no kernel, XNNPACK runs the callee, with the
-    same result. `--xnn-select-kernels` makes this op.
+    The callee holds the layer with its bias, its clamp and its result's type. It may
+    also hold several dynamic linears that read one input. On a processor for which
+    the runtime has no kernel, XNNPACK runs the callee, with the same result.
+    `--xnn-select-kernels` makes this op.
+
+    `chains` declares, for each layer, how many products of its weights can be
+    added in 16 bits: 0, 2, 4 or 6. `qopt/Support/Chains.h` has the condition.
+
+    With `epilogue`, the next step is a `plan.kernel` that takes the only output as its
+    first buffer, and has a task for each row of it. No other step uses that buffer.
+    So the runtime may finish a few rows at a time, while they are in the cache.
 
     ```mlir
-    plan.gemm @delegate_0.1(%x : memref<1x8xi8>) -> (%y : memref<1x4xi8>) weights i8_by_channel
+    plan.gemm @delegate_0.1(%x : memref<9x8xi8>) -> (%y : memref<9x4xf32>) chains [4] epilogue
     ```
   }];
+  let hasVerifier = 1;
 }
 
 def Plan_MeanOp : Plan_CallOp<"mean", (ins UnitAttr:$required),
@@ -141,7 +143,8 @@ def Plan_KernelOp : Plan_Op<"kernel",
   let description = [{
     The callee takes the buffers, which do not overlap, and then two indices:
     the first task to do and the one after the last. The runtime deals the
-    `tasks` out among its threads, at least `grain` at a time.
+    `tasks` out among its threads, at least `grain` at a time. `layers` names those
+    that the kernel has taken over from a delegate.
 
     ```mlir
     plan.kernel @kernel_0(%x, %y : memref<64x8xf32>, memref<64x8xf32>) tasks %n grain 16
@@ -149,7 +152,8 @@ def Plan_KernelOp : Plan_Op<"kernel",
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee,
                        Arg<Variadic<Plan_Buffer>, "", [MemRead, MemWrite]>:$buffers,
-                       Index:$tasks, ConfinedAttr<I64Attr, [IntPositive]>:$grain);
+                       Index:$tasks, ConfinedAttr<I64Attr, [IntPositive]>:$grain,
+                       OptionalAttr<StrArrayAttr>:$layers);
   let assemblyFormat = [{
     $callee `(` ($buffers^ `:` type($buffers))? `)` `tasks` $tasks `grain` $grain
     attr-dict
@@ -158,11 +162,16 @@ def Plan_KernelOp : Plan_Op<"kernel",
 
 def Plan_AttentionOp : Plan_Op<"attention"> {
   let summary = "`nn.attention` on buffers, in the runtime's own kernel";
+  let description = [{
+    With `in_int16`, both GEMMs may round their operands to 16 bits.
+    `--xnn-select-kernels` sets that where all readers round the result to 8.
+  }];
   let arguments = (ins
       Arg<Plan_Floats, "", [MemRead]>:$query, Arg<Plan_Floats, "", [MemRead]>:$key,
       Arg<Plan_Floats, "", [MemRead]>:$value, Arg<Plan_Floats, "", [MemWrite]>:$output,
       Arg<Optional<Plan_BufferOf<[F32, I8], "f32 or i8">>, "", [MemRead]>:$mask,
-      F32Attr:$scale, UnitAttr:$causal, DenseI64ArrayAttr:$tokens_first);
+      F32Attr:$scale, UnitAttr:$causal, DenseI64ArrayAttr:$tokens_first,
+      UnitAttr:$in_int16);
   let assemblyFormat = "operands attr-dict `:` type(operands)";
 }
 

@@ -13,6 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.fx import Node
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from qopt.frontends.torch.converters.bicubic import resize_bicubic, resize_bicubic_by
 from qopt.frontends.torch.converters.registry import bind, find_converter
 from qopt.frontends.torch.converters.windows import spare_unchanged_dimensions
 from qopt.frontends.torch.guards import is_about_size_one
@@ -22,6 +23,10 @@ from qopt.runtime import Error
 
 aten = torch.ops.aten
 _MAX_DEPTH = 16
+_DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    aten.upsample_bicubic2d.default: resize_bicubic,
+    aten.upsample_bicubic2d.vec: resize_bicubic_by,
+}
 
 # Takes an op, its arguments by name, and an example of its result.
 Emit = Callable[[Any, dict[str, Any], Any], Any]
@@ -32,8 +37,8 @@ class UnknownOp(Error):
 
 
 def _find_decomposition(op: Any) -> Callable[..., Any] | None:
-    if op in decomposition_table:
-        return decomposition_table[op]
+    if decomposition := _DECOMPOSITIONS.get(op) or decomposition_table.get(op):
+        return decomposition
     if op._can_decompose():
         return op.decompose  # type: ignore[no-any-return]
     name = op.overloadpacket.__name__

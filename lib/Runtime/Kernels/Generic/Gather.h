@@ -1,20 +1,11 @@
-//===- Direct.h - What the direct kernels share ---------------------------===//
+//===- Gather.h - Lay the rows of a GEMM's input out ----------------------===//
 
-#ifndef QOPT_LIB_RUNTIME_KERNELS_X86_DIRECT_H
-#define QOPT_LIB_RUNTIME_KERNELS_X86_DIRECT_H
+#ifndef QOPT_LIB_RUNTIME_KERNELS_GENERIC_GATHER_H
+#define QOPT_LIB_RUNTIME_KERNELS_GENERIC_GATHER_H
 
-#include "Runtime/Kernels/Generic/GemmKernel.h"
+#include "GemmKernel.h"
 
 namespace qopt_runtime {
-
-/// The number of products in one sum.
-static inline size_t getDepth(const GemmProblem &p) {
-  return p.y.size * p.x.size * p.inChannels;
-}
-
-static inline size_t countPixels(const GemmProblem &p) {
-  return p.batch * p.y.output * p.x.output;
-}
 
 /// Fills each row with its pixel's window. `copy` takes a run of the input, its
 /// length and its place; `pad` takes the last two. Both may go a vector too
@@ -75,6 +66,45 @@ static void gatherWindows(const GemmProblem &p, const GemmBlock &block,
   }
 }
 
+template <size_t Size>
+using Chunk [[gnu::vector_size(Size)]] = int8_t;
+
+/// With `Size` below `Widest`, a chunk must hold any run.
+template <size_t Size, size_t Widest>
+static void gatherChunks(const GemmProblem &p, const GemmBlock &block) {
+  auto storeUnsigned = [](char *to, Chunk<Size> chunk) {
+    chunk ^= INT8_MIN;
+    __builtin_memcpy(to, &chunk, Size);
+  };
+  Chunk<Size> padding = Chunk<Size>{} + static_cast<int8_t>(p.inputZero);
+  gatherWindows<char>(
+      p, block,
+      [=](const int8_t *from, size_t count, char *to) {
+        size_t end = Size < Widest ? 1 : count;
+#pragma GCC unroll 1
+        for (size_t i = 0; i < end; i += Size) {
+          Chunk<Size> chunk;
+          __builtin_memcpy(&chunk, from + i, Size);
+          storeUnsigned(to + i, chunk);
+        }
+      },
+      [=](size_t count, char *to) {
+#pragma GCC unroll 1
+        for (size_t i = 0; i < count; i += Size)
+          storeUnsigned(to + i, padding);
+      });
+}
+
+/// Gathers the windows with 128 added to each byte.
+template <size_t Widest, size_t Size = 16>
+static void gatherUnsigned(const GemmProblem &p, const GemmBlock &block) {
+  // Whole vectors of a short run would mostly straddle two cache lines.
+  if constexpr (Size < Widest)
+    if (p.x.size * p.inChannels > Size)
+      return gatherUnsigned<Widest, 2 * Size>(p, block);
+  gatherChunks<Size, Widest>(p, block);
+}
+
 /// How a row of the input is quantized.
 struct RowParameters {
   float scale, zero;
@@ -117,4 +147,4 @@ static void quantizeRows(const GemmProblem &p, const GemmBlock &block,
 
 } // namespace qopt_runtime
 
-#endif // QOPT_LIB_RUNTIME_KERNELS_X86_DIRECT_H
+#endif // QOPT_LIB_RUNTIME_KERNELS_GENERIC_GATHER_H

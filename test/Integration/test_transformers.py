@@ -132,7 +132,7 @@ def test_greedy_decoding_with_the_cache_gives_pytorchs_tokens(name):
     model = ZOO[name](True).model
     for parameter in model.parameters():
         parameter.data *= 8 if parameter.dim() == 2 else 1  # Or it would repeat one token.
-    decoder = compile_decoder(model, 48, "fp32")
+    decoder = compile_decoder(model, 48, "fp32", torch.zeros(1, 4, dtype=torch.long))
     for length in (9, 1, 36):
         tokens = prompt = torch.randint(300, (1, length))
         for _ in range(12):

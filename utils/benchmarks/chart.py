@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from html import escape
 
 COLOURS = ("#1f6feb", "#6e7781", "#a0a9b3", "#d0d7de")
-LEFT, WIDTH, BAR, GAP, TOP = 100, 420, 14, 12, 56
+LEFT, WIDTH, BAR, GAP, TOP = 110, 420, 14, 12, 56
 
 
 def draw_chart(title: str, models: Mapping[str, Mapping[str, float]]) -> str:

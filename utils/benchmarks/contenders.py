@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import onnx
 import onnxruntime
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
@@ -16,6 +18,7 @@ from executorch.exir import to_edge_transform_and_lower
 from executorch.extension.pybindings.portable_lib import _unsafe_reset_threadpool
 from executorch.runtime import Runtime
 from onnxruntime import quantization
+from onnxruntime.transformers.optimizer import optimize_model
 from torch.export import ExportedProgram
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
@@ -54,7 +57,7 @@ def save_qopt(program: ExportedProgram, calibration: Sequence[Inputs], folder: P
     return Saved(path, lambda threads: qopt.load(path, threads), time.perf_counter() - start)
 
 
-def lower_to_executorch(program: ExportedProgram, folder: Path) -> Saved:
+def _lower_to_executorch(program: ExportedProgram, folder: Path) -> Saved:
     path, start = folder / "model.pte", time.perf_counter()
     lowered = to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
     path.write_bytes(lowered.to_executorch().buffer)
@@ -80,22 +83,41 @@ def save_executorch(program: ExportedProgram, calibration: Sequence[Inputs], fol
     start = time.perf_counter()
     quantized = convert_pt2e(prepared)
     seconds += time.perf_counter() - start
-    saved = lower_to_executorch(torch.export.export(quantized, example), folder)
+    saved = _lower_to_executorch(torch.export.export(quantized, example), folder)
     saved.compile_seconds += seconds
     return saved
 
 
-def save_onnxruntime(
-    program: ExportedProgram, calibration: Sequence[Inputs], folder: Path
-) -> Saved:
-    names = program.graph_signature.user_inputs
-    source, path, start = folder / "float.onnx", folder / "model.onnx", time.perf_counter()
+def open_onnx(path: Path, names: Sequence[str], seconds: float = 0) -> Saved:
+    """The file's inputs beyond `names` get zeros in the shape of the first."""
 
-    def feed(inputs: Inputs) -> dict[str, Any]:
-        return {name: x.numpy() for name, x in zip(names, inputs, strict=True)}
+    def load(threads: int) -> Model:
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = threads
+        settings.add_session_config_entry("session.force_spinning_stop", "1")
+        session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+        others = [given.name for given in session.get_inputs()[len(names) :]]
+
+        def run(*inputs: torch.Tensor) -> torch.Tensor:
+            feed = {name: x.numpy() for name, x in zip(names, inputs, strict=True)}
+            feed |= {name: np.zeros_like(feed[names[0]]) for name in others}
+            return torch.from_numpy(session.run(None, feed)[0])
+
+        return run
+
+    return Saved(path, load, seconds)
+
+
+def save_onnxruntime(
+    program: ExportedProgram, calibration: Sequence[Inputs], folder: Path, fuses: bool = False
+) -> Saved:
+    """With `fuses`, its optimizer for transformers runs first."""
+    names = program.graph_signature.user_inputs
+    source, start = folder / "float.onnx", time.perf_counter()
+    path = folder / ("fused.onnx" if fuses else "model.onnx")
 
     class Reader:
-        batches = map(feed, calibration)
+        batches = ({n: x.numpy() for n, x in zip(names, xs, strict=True)} for xs in calibration)
 
         def get_next(self) -> dict[str, Any] | None:
             return next(self.batches, None)
@@ -103,21 +125,18 @@ def save_onnxruntime(
     logging.disable(logging.WARNING)
     torch.onnx.export(program, f=source, external_data=False, verbose=False)
     quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
+    if fuses:
+        optimize_model(str(source), opt_level=0).save_model_to_file(str(source))
     options = {"per_channel": True, "reduce_range": _saturates()}
     if calibration:
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_static(source, path, Reader(), activation_type=unsigned, **options)
     else:
-        quantization.quantize_dynamic(source, path, ["MatMul", "Gemm"], **options)
-
-    def load(threads: int) -> Model:
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = threads
-        settings.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
-        return lambda *inputs: torch.from_numpy(session.run(None, feed(inputs))[0])
-
-    return Saved(path, load, time.perf_counter() - start)
+        # The fused ops have no types that it can infer.
+        extra = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+        layers = ["MatMul", "Gemm", "Attention"]
+        quantization.quantize_dynamic(source, path, layers, extra_options=extra, **options)
+    return open_onnx(path, names, time.perf_counter() - start)
 
 
 def save_openvino(program: ExportedProgram, calibration: Sequence[Inputs], folder: Path) -> Saved:
@@ -127,7 +146,7 @@ def save_openvino(program: ExportedProgram, calibration: Sequence[Inputs], folde
     import openvino
 
     nncf.disable_logging()
-    path, start = folder / "openvino" / "model.xml", time.perf_counter()
+    path, start = folder / f"openvino{len(calibration)}" / "model.xml", time.perf_counter()
     model = openvino.convert_model(program)
     if calibration:
         attends = {"Softmax", "ScaledDotProductAttention"} & {

@@ -21,7 +21,8 @@ def main() -> None:
 
     tokenizer: Any = AutoTokenizer.from_pretrained(arguments.model)
     model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32)
-    decoder = compile_decoder(model, arguments.length, arguments.recipe)
+    example = tokenizer(arguments.questions[0], return_tensors="pt").input_ids
+    decoder = compile_decoder(model, arguments.length, arguments.recipe, example)
     for question in arguments.questions:
         decoder.reset()
         chat = [{"role": "user", "content": question}]

@@ -1,4 +1,4 @@
-"""Gives a Llama model of Hugging Face to llama.cpp, and times its decoding."""
+"""Gives a Llama model of Hugging Face to llama.cpp, and times it."""
 
 import json
 import subprocess
@@ -8,8 +8,8 @@ from typing import Any
 import gguf
 
 
-def write_model(model: Any, path: Path) -> None:
-    """In 4 bits by groups of 32, with the tied table in 8. Timing needs no tokenizer."""
+def write_model(model: Any, path: Path, bits: int) -> None:
+    """In 4 or 8 bits by groups of 32, with the tied table in 8. Timing needs no tokenizer."""
     config, writer = model.config, gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model("none")
     writer.add_vocab_size(config.vocab_size)
@@ -24,7 +24,8 @@ def write_model(model: Any, path: Path) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     kinds = gguf.GGMLQuantizationType
     for name, weight in model.named_parameters():
-        kind = kinds.F32 if weight.dim() == 1 else kinds.Q8_0 if "embed" in name else kinds.Q4_0
+        kind = kinds.Q8_0 if "embed" in name or bits == 8 else kinds.Q4_0
+        kind = kinds.F32 if weight.dim() == 1 else kind
         data = gguf.quantize(weight.detach().numpy(), kind)
         writer.add_tensor(names.get_name(name, [".weight"]), data, raw_dtype=kind)
     writer.write_header_to_file()
@@ -33,7 +34,12 @@ def write_model(model: Any, path: Path) -> None:
     writer.close()
 
 
-def measure_tokens_a_second(llama_bench: Path, model: Path, tokens: int, threads: int) -> float:
-    options = f"-p 0 -n {tokens} -t {threads} -r 3 -o json".split()
+def measure_tokens_a_second(
+    llama_bench: Path, model: Path, tokens: int, prompt: int, threads: int
+) -> tuple[float, float]:
+    """Of decoding and of prefill, each with or without flash attention, whichever is faster."""
+    options = f"-p {prompt} -n {tokens} -t {threads} -fa on,off -r 2 -o json".split()
     result = subprocess.run([llama_bench, "-m", model, *options], capture_output=True, check=True)
-    return float(json.loads(result.stdout)[0]["avg_ts"])
+    rows = json.loads(result.stdout)
+    decoding, prefill = (max(x["avg_ts"] for x in rows if x[key]) for key in ("n_gen", "n_prompt"))
+    return decoding, prefill

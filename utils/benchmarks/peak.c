@@ -15,15 +15,18 @@ __attribute__((target("avx512vnni"))) long with_avx512_vnni(long rounds) {
   return rounds * numSums * (long)sizeof(bytes);
 }
 
-/// The instruction for bytes saturates, so exact products take 16 bits each.
+/// With chains of six products, the longest that qopt fits weights to.
 __attribute__((target("avx2"))) long with_avx2(long rounds) {
-  __m256i sums[numSums] = {0}, words = _mm256_set1_epi16(1), products;
-  for (long round = 0; round < rounds; ++round) {
+  __m256i sums[numSums] = {0}, bytes = _mm256_set1_epi8(1), chain, products;
+  for (long round = 0; round < rounds; round += 3) {
 #pragma GCC unroll numSums
     for (int i = 0; i < numSums; ++i)
-      __asm__ volatile("vpmaddwd %2, %2, %1; vpaddd %1, %0, %0"
-                       : "+x"(sums[i]), "=&x"(products)
-                       : "x"(words));
+      __asm__ volatile("vpmaddubsw %3, %3, %1;"
+                       "vpmaddubsw %3, %3, %2; vpaddw %2, %1, %1;"
+                       "vpmaddubsw %3, %3, %2; vpaddw %2, %1, %1;"
+                       "vpmaddwd %3, %1, %1; vpaddd %1, %0, %0"
+                       : "+x"(sums[i]), "=&x"(chain), "=&x"(products)
+                       : "x"(bytes));
   }
-  return rounds * numSums * (long)(sizeof(words) / sizeof(short));
+  return rounds * numSums * (long)sizeof(bytes);
 }

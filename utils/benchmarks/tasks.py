@@ -28,6 +28,15 @@ Tensors = Sequence[torch.Tensor]
 _CALIBRATION = 32
 _SAMPLE_RATE, _SECONDS = 16_000, 5
 WAV2VEC2, DETR = "facebook/wav2vec2-base-960h", "facebook/detr-resnet-50"
+# With timm's names for their weights.
+CNNS = {
+    "ResNet-18": "resnet18.a1_in1k",
+    "ResNet-50": "resnet50.a1_in1k",
+    "MobileNetV2": "mobilenetv2_100.ra_in1k",
+    "MobileNetV3": "mobilenetv3_small_100.lamb_in1k",
+    "EfficientNet-B0": "efficientnet_b0.ra_in1k",
+    "ConvNeXt-T": "convnext_tiny.fb_in1k",
+}
 
 
 @dataclass
@@ -150,6 +159,16 @@ def _speak(sentence: str) -> torch.Tensor:
     return (x - x.mean()) / x.std()
 
 
+def make_spectra(arguments: argparse.Namespace, count: int) -> list[torch.Tensor]:
+    """Whisper's inputs, each for half a minute of speech."""
+    extract: Any = transformers.WhisperFeatureExtractor()
+    sounds = torch.cat([_speak(x) for x in _read_sentences(arguments)[: 6 * count]]) / 10
+    return [
+        extract(x.numpy(), sampling_rate=_SAMPLE_RATE, return_tensors="pt").input_features
+        for x in sounds.view(count, -1)
+    ]
+
+
 def transcribe(arguments: argparse.Namespace) -> Task:
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(WAV2VEC2)
 
@@ -193,11 +212,10 @@ _BOTH, _OF_LANGUAGE = (
     ("int8-dynamic", "int4-dynamic", "int4-dynamic+"),
 )
 TASKS: dict[str, tuple[Callable[[argparse.Namespace], Task], Sequence[str]]] = {
-    "ResNet-18": (partial(classify_photos, "resnet18.a1_in1k"), _BOTH[:1]),
-    "ResNet-50": (partial(classify_photos, "resnet50.a1_in1k"), _BOTH[:1]),
-    "MobileNetV2": (partial(classify_photos, "mobilenetv2_100.ra_in1k"), _BOTH),
-    "MobileNetV3": (partial(classify_photos, "mobilenetv3_small_100.lamb_in1k"), _BOTH),
-    "EfficientNet-B0": (partial(classify_photos, "efficientnet_b0.ra_in1k"), _BOTH),
+    **{
+        name: (partial(classify_photos, weights), _BOTH[:1] if "ResNet" in name else _BOTH)
+        for name, weights in CNNS.items()
+    },
     "ViT": (classify_with_vit, _BOTH[:1]),
     "DETR": (detect_objects, _BOTH[:1]),
     "MiniLM": (partial(embed_sentences, zoo.MINILM), _BOTH),

@@ -29,11 +29,13 @@ class Decoder(torch.nn.Module):
 
 
 def compile_decoder(
-    model: Any, length: int, recipe: str, threads: int | None = None
+    model: Any, length: int, recipe: str, example: torch.Tensor, threads: int | None = None
 ) -> qopt.CompiledModel:
-    """The tensors of the cache, which `forward` changes, become the compiled model's state."""
+    """The tensors of the cache, which `forward` changes, become the compiled model's state.
+
+    The result is judged on `example`, so that should be real text.
+    """
     sizes = ({1: torch.export.Dim("tokens", min=1, max=length - 1)},)
-    example = torch.zeros(1, 4, dtype=torch.long)
     return qopt.compile(Decoder(model, length).eval(), (example,), recipe, None, sizes, threads)
 
 

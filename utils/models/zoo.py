@@ -19,6 +19,7 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DISTILGPT2 = "distilbert/distilgpt2"
 VIT = "google/vit-base-patch16-224"
+WHISPER = "openai/whisper-tiny"
 
 _SMALL = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 _SMALL_TEXT = _SMALL | {"vocab_size": 300, "intermediate_size": 96}
@@ -134,9 +135,7 @@ def _cnn(make_model: Callable[[], torch.nn.Module] | None) -> Callable[[bool], C
 
 def _whisper(is_small: bool) -> Case:
     small = {"d_model": 48, "encoder_layers": 2, "decoder_layers": 1, "max_source_positions": 50}
-    model = load(
-        "openai/whisper-tiny", small={"model_type": "whisper"} | small if is_small else None
-    )
+    model = load(WHISPER, small={"model_type": "whisper"} | small if is_small else None)
     shape = (1, model.config.num_mel_bins, 2 * model.config.max_source_positions)
     return Case(model.encoder, [{"input_features": torch.randn(shape) / 2}])
 

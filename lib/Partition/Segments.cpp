@@ -24,6 +24,8 @@ static constexpr size_t maxGeneratedNodes = 12;
 /// For fewer elements, a kernel saves less than a microsecond, and takes
 /// milliseconds to compile.
 static constexpr int64_t minGeneratedElements = 4096;
+/// XNNPACK's depthwise kernels take a larger window in several slow passes.
+static constexpr int64_t maxTapsInOnePass = 25;
 /// Shorter rows leave the vectors mostly empty.
 static constexpr int64_t minBroadcastRow = 8;
 
@@ -78,8 +80,8 @@ int64_t xnn::findChainLength(Operation *layer) {
   return 0;
 }
 
-/// An int8 conv in one group, or a linear or depthwise conv with narrow
-/// weights.
+/// An int8 conv in one group, a linear with narrow weights, or a depthwise conv
+/// that has those or a large window.
 static bool suitsGemm(Operation *op) {
   if (!isa<ConvolutionOp, FullyConnectedOp>(op) ||
       getViewSource(op->getOperand(0)).getDefiningOp<ConstantOp>())
@@ -94,9 +96,9 @@ static bool suitsGemm(Operation *op) {
     return isInt8(conv.getInput()) || conv.getDynamic();
   if (shape.front() != groups || shape.back() != 1 || conv.getDynamic())
     return false;
-  // A plan has four bits for such weights, which the kernels do not read.
-  auto scales = llvm::expectedToOptional(FilterScales::read(filter));
-  return isInt8(conv.getInput()) || (scales && !scales->fitsFourBits);
+  if (getElementTypeOrSelf(filter).isF32())
+    return shape[1] * shape[2] > maxTapsInOnePass;
+  return true;
 }
 
 /// XNNPACK has no such node, so the runtime needs it in a step of its own.

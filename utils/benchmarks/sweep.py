@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import timm
@@ -101,7 +102,7 @@ def make_text_model(name: str) -> Case:
 
 def make_video_model() -> Case:
     widths = [3, 32, 64, 64]
-    convs = (nn.Conv3d(i, o, 3, (1, 2, 2), 1) for i, o in zip(widths, widths[1:], strict=False))
+    convs = (nn.Conv3d(i, o, 3, (1, 2, 2), 1) for i, o in pairwise(widths))
     layers = (layer for conv in convs for layer in (conv, nn.ReLU()))
     return nn.Sequential(*layers, nn.AdaptiveAvgPool3d(1)).eval(), (torch.randn(1, 3, 8, 96, 96),)
 

@@ -12,8 +12,10 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 using Predicate = Scalars::Predicate;
 
-/// Up to this many results, insertion is the faster.
-static constexpr int64_t maxInserted = 32;
+/// Insertion is the faster up to the first number of results, and up to the
+/// second if they are a small share of the row.
+static constexpr int64_t maxInserted = 32, maxSelected = 256,
+                         minDiscardedOfEach = 16;
 static constexpr int64_t digitBits = 8, digits = 1 << digitBits;
 
 /// An insertion sort that keeps only the best `count`. Most elements of a long
@@ -163,7 +165,12 @@ static Value sortByDigits(Scalars &s, ArgsortOp op) {
 Value nn::lowerArgsort(LinalgBuilder &b, ArgsortOp op) {
   Scalars s(b);
   Size count = getSizes(op.getType())[op.getAxis()];
-  return count.isStatic() && count.getDim() <= maxInserted
-             ? sortByInsertion(s, op)
-             : sortByDigits(s, op);
+  Size length = getSizes(op.getInput())[op.getAxis()];
+  bool selects = !length.isStatic() ||
+                 (count.isStatic() &&
+                  length.getDim() / minDiscardedOfEach >= count.getDim());
+  if (count.isStatic() &&
+      count.getDim() <= (selects ? maxSelected : maxInserted))
+    return sortByInsertion(s, op);
+  return sortByDigits(s, op);
 }

@@ -102,8 +102,15 @@ void Guard::checkLayer(nn::WeightedOpInterface layer) {
   if (!weights || !input)
     return;
   weighed.insert(value);
-  Noise noise(*weights, *input);
   bool isDepthwise = nn::isDepthwiseConv(layer);
+  // Its sums have few terms, so rounding would take as long as it saves.
+  if (isDepthwise && nn::has<nn::Activation>(value.getDefiningOp()) &&
+      !findStaticProducer(value)) {
+    sensitive.try_emplace(
+        value, "a depthwise conv is as fast with the floats of an activation");
+    return;
+  }
+  Noise noise(*weights, *input);
   double decibels = -10 * std::log10(isDepthwise ? noise.ofInputByChannel()
                                                  : noise.ofInput());
   bool isFree =

@@ -128,9 +128,7 @@ bool qopt_runtime::suitsStep(Action action, const PlanT &plan,
     return node.groups == 1 && filter.type != ValueType::Float;
   if (node.groups == 1)
     return input != ValueType::Float;
-  return isDepthwise(plan, node, filter) &&
-         filter.type == ValueType::FilterInt8 &&
-         input != ValueType::DynamicImages;
+  return isDepthwise(plan, node, filter) && input != ValueType::DynamicImages;
 }
 
 /// The delegate is one layer, or a node that quantizes dynamically and then the

@@ -1,6 +1,6 @@
 //===- DepthwiseKernel.cpp - A depthwise conv that sums in float ----------===//
 //
-// The weights are in int8, and the input in float or int8. A row is a whole
+// The weights are few, and are packed as floats. A row is a whole
 // line of the result. With int8 inputs the sums are exact, up to 514 taps.
 //
 //===----------------------------------------------------------------------===//
@@ -23,6 +23,22 @@ static GemmLayout layOut(const GemmProblem &p) {
           p.x.output};
 }
 
+static float readWeight(const GemmProblem &p, const GemmFilters &filters,
+                        size_t channel, size_t tap) {
+  size_t taps = p.y.size * p.x.size, index = channel * taps + tap;
+  switch (p.weights) {
+  case WeightType::Int8:
+    return filters.data[index];
+  case WeightType::Int4:
+    return static_cast<float>(readNibble(filters, taps, channel, tap)) - 8;
+  case WeightType::Half:
+    return load<_Float16>(filters.data + 2 * index);
+  case WeightType::Float:
+    break;
+  }
+  return load<float>(filters.data + 4 * index);
+}
+
 /// Each half of the panel has a vector for each tap.
 static bool pack(const GemmProblem &p, const GemmFilters &filters,
                  char *panel) {
@@ -33,7 +49,7 @@ static bool pack(const GemmProblem &p, const GemmFilters &filters,
   for (size_t channel = 0; channel < filters.count; ++channel)
     for (size_t tap = 0; tap < taps; ++tap)
       weights[channel / lanes * taps + tap][channel % lanes] =
-          filters.data[channel * taps + tap];
+          readWeight(p, filters, channel, tap);
   for (size_t half = 2; half < 4 && !p.hasFloatResult; ++half)
     header[half] = toFloats(Ints(header[half]));
   return true;

@@ -32,11 +32,10 @@ static inline void finishRow(const GemmProblem &p, void *output, size_t panel,
 }
 
 /// From 0 to 15: the weight plus 8.
-static inline uint32_t readNibble(const GemmProblem &p,
-                                  const GemmFilters &filters, size_t channel,
-                                  size_t k) {
+static inline uint32_t readNibble(const GemmFilters &filters, size_t depth,
+                                  size_t channel, size_t k) {
   return static_cast<uint8_t>(
-             filters.data[channel * divideUp(p.inChannels, 2) + k / 2]) >>
+             filters.data[channel * divideUp(depth, 2) + k / 2]) >>
              k % 2 * 4 &
          0xf;
 }

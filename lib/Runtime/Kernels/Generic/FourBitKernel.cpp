@@ -74,7 +74,8 @@ static bool pack(const GemmProblem &p, const GemmFilters &filters,
       for (Bits(&vectors)[2] : groups[index].nibbles) {
         uint32_t octet = 0;
         for (size_t i = 0; i < 8; ++i, ++k) {
-          uint32_t nibble = k < depth ? readNibble(p, filters, channel, k) : 8;
+          uint32_t nibble =
+              k < depth ? readNibble(filters, depth, channel, k) : 8;
           octet |= nibble << (i % 4 * 8 + i / 4 * 4);
           sum += static_cast<int32_t>(nibble) - 8;
         }

@@ -47,7 +47,7 @@ struct GemmLayout {
   size_t pixelsOfRow = 1;
 };
 
-enum class WeightType : uint8_t { Int8, Int4, Half };
+enum class WeightType : uint8_t { Int8, Int4, Half, Float };
 
 /// A conv on channels-last tensors. A linear is one on a single line of pixels.
 struct GemmProblem {

@@ -41,7 +41,8 @@ static void describeNumbers(const DelegateT &delegate, const NodeT &node,
   const ValueT &input = *delegate.values[node.inputs[0]],
                &filter = *delegate.values[node.inputs[1]],
                &output = *delegate.values[node.output];
-  p.weights = filter.type == ValueType::FilterHalf   ? WeightType::Half
+  p.weights = filter.type == ValueType::Float        ? WeightType::Float
+              : filter.type == ValueType::FilterHalf ? WeightType::Half
               : filter.type == ValueType::FilterInt4 ? WeightType::Int4
                                                      : WeightType::Int8;
   p.isDynamic = input.type == ValueType::DynamicRows;
@@ -149,7 +150,8 @@ GemmLayer::GemmLayer(const SizedDelegate &sized, const NodeT &node,
   describeNumbers(delegate, node, problem);
   problem.chainLength = chainLength;
   std::optional<FilterScales> scales;
-  if (problem.weights != WeightType::Half)
+  if (problem.weights == WeightType::Int8 ||
+      problem.weights == WeightType::Int4)
     scales.emplace(model, filter, shape);
   size_t groups = scales ? scales->count / shape[0] : 1;
   problem.groupSize = getByteSize(shape, 1) / shape[0] / groups;

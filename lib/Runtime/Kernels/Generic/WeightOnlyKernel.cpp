@@ -63,8 +63,9 @@ static bool pack(const GemmProblem &p, const GemmFilters &filters,
             [&](size_t k) { store(to + channel, data[channel * depth + k]); });
       else
         forEachWeight([&](size_t k) {
-          to[channel % lanes] |= static_cast<char>(
-              (readNibble(p, filters, channel, k) ^ 8) << channel / lanes * 4);
+          to[channel % lanes] |=
+              static_cast<char>((readNibble(filters, depth, channel, k) ^ 8)
+                                << channel / lanes * 4);
         });
     }
   }

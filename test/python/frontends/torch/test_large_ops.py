@@ -27,8 +27,9 @@ def test_a_long_sort_is_stable(dtype, descending):
         assert torch.equal(fast(x[:, :length]), model(x[:, :length]))
 
 
-def test_many_top_elements_are_those_of_pytorch():
-    model, x = function(lambda x: tuple(x.topk(100))), torch.randn(3, 5000)
+@pytest.mark.parametrize("count", [100, 1000])
+def test_many_top_elements_are_those_of_pytorch(count):
+    model, x = function(lambda x: tuple(x.topk(count))), torch.randn(3, 5000)
     assert_close_db(model(x), qopt.compile(model, (x,), "fp32")(x), FLOAT_DB)
 
 

@@ -86,6 +86,7 @@ DELICATE = {
     "divides_by_a_difference": lambda m, x: 1 / (m.fc(x).tanh() - m.fc(x * 1.0001).tanh()),
     "normalizes_a_constant": lambda m, x: F.layer_norm(m.fc(x).mean() + 0 * x, [64], eps=1e-12),
     "breaks_a_near_tie": lambda m, x: (m.fc(x).softmax(-1).sum(-1) * 0.3).argmax(),
+    "sorts_exact_ties": lambda m, x: x.round().repeat(1, 50).sort(descending=True).indices,
     "breaks_exact_ties": lambda m, x: (x * 0).topk(9).indices,
     "reads_empty_memory": lambda m, x: torch.empty_like(x),
     "runs_in_bfloat16": lambda m, x: torch.autocast("cpu")(m.fc)(x).float(),

@@ -111,6 +111,9 @@ class Watcher(TorchDispatchMode):
         result = op(*args, **kwargs)
         if op is aten.topk.default and args[0].dim():
             result = _top(*args)
+        elif op is aten.sort.default or op is aten.sort.stable:
+            order = dict(zip(("dim", "descending"), args[1:], strict=False))
+            result = aten.sort.stable(args[0], **order | kwargs | {"stable": True})
         is_new = op is aten.lift_fresh.default
         for tensor in list_tensors(result):
             storage = get_storage_id(tensor)

@@ -14,6 +14,11 @@
 // RUN:   | FileCheck %s --check-prefix=CLAMP --implicit-check-not=nn.mul
 // CLAMP: arith.constant dense<{{.*}}1.0{{.*}}0.66666
 
+// With the guard, a depthwise conv after a silu is not rounded at all.
+// RUN: qopt-opt model.mlir --quant-prepare --quant-convert=statistics=seen.json | FileCheck %s --check-prefix=GUARDED
+// GUARDED: %[[ACT:.*]] = nn.silu
+// GUARDED: nn.conv %[[ACT]],
+
 //--- model.mlir
 !signal = tensor<1x2x4xf32>
 !taps = tensor<2x1x1xf32>

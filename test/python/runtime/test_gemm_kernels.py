@@ -170,6 +170,15 @@ def test_narrow_weights_follow_the_reference(monkeypatch, kernels, recipe, depth
     assert {row["engine"] for row in rows if row["op"] == "FullyConnected"} == {"qopt"}
 
 
+@pytest.mark.parametrize("recipe", ["fp32", "fp16-dynamic", "int8-weight-only", "int4-weight-only"])
+@pytest.mark.parametrize("size", [7, (3, 9)])
+def test_a_float_depthwise_conv_takes_any_weights(compile_both, recipe, size):
+    model, x = nn.Conv2d(21, 21, size, padding=2, groups=21), draw((2, 21, 9, 30))
+    theirs, ours = compile_both(model, x, recipe)
+    assert_close_db(theirs(*x), ours(*x), 120)
+    assert {row["engine"] for row in ours.profile(x) if row["op"] == "Convolution"} == {"qopt"}
+
+
 @pytest.mark.parametrize(("kind", "arguments", "shape"), CONVS)
 def test_a_dynamic_conv_agrees(compile_both, kind, arguments, shape):
     """A depthwise one reads floats, and the others quantize each image."""

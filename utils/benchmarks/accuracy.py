@@ -1,6 +1,7 @@
 """Measures real models on their tasks, on data that the compile did not see."""
 
 import argparse
+import math
 import tempfile
 import time
 from pathlib import Path
@@ -9,12 +10,14 @@ import torch
 
 import qopt
 from contenders import CONTENDERS
-from metrics import sqnr_db
 from tasks import TASKS, Task, Tensors
 
 
 def describe(task: Task, expected: Tensors, actual: Tensors) -> str:
-    decibels = sqnr_db(torch.cat(list(expected)), torch.cat(list(actual)))
+    # All the logits of a language model at once would take many gigabytes.
+    signal = sum(float(x.double().square().sum()) for x in expected)
+    noise = sum(float((x.double() - y).square().sum()) for x, y in zip(expected, actual, strict=True))
+    decibels = 10 * math.log10(signal / noise) if noise else math.inf
     return f"{task.compare(expected, actual)}, {decibels:.1f} dB"
 
 

@@ -1,6 +1,7 @@
 //===- RoundWeights.cpp - The --quant-round-weights pass ------------------===//
 
 #include "CorrectBias.h"
+#include "Quantization/Analysis/Heads.h"
 #include "Quantization/Prepare/Rules.h"
 #include "RoundRows.h"
 
@@ -59,8 +60,15 @@ static bool gainsFromChains(nn::WeightedOpInterface layer) {
   return !rows.isStatic() || rows.getDim() >= minRows;
 }
 
+/// Such a model mostly decodes one row at a time, however many it may take.
+static bool isLanguageModel(ModuleOp module) {
+  SmallVector<Operation *> layers;
+  module.walk([&](nn::LayerOpInterface layer) { layers.push_back(layer); });
+  return !findHeadsAndTiedTables(layers).empty();
+}
+
 /// Each channel's power, in units of the mean. Correcting the bias takes care
-/// of the channel's own mean.
+/// of a channel's own mean, but for a share by which other data may differ.
 static std::vector<float> getPowers(const LayerWeights &weights,
                                     const Summary *input, double &unit) {
   std::vector<double> variances;
@@ -204,21 +212,23 @@ struct QuantRoundWeightsPass
               .push_back(op);
     });
     Summaries summaries = readSummaries(getOperation());
+    bool fitsChains =
+        rules.backend.fitsChains && !isLanguageModel(getOperation());
     for (ArrayRef<QuantizeOp> quantizes : llvm::make_second_range(weights)) {
       if (isInterrupted())
         return signalPassFailure();
       if (Layers layers = findLayers(quantizes); !layers.empty())
-        refine(layers, rules, summaries);
+        refine(layers, rules, fitsChains, summaries);
     }
   }
 
-  static void refine(const Layers &layers, const Rules &rules,
+  static void refine(const Layers &layers, const Rules &rules, bool fitsChains,
                      const Summaries &summaries) {
     bool isFree = llvm::all_of(layers, [&](Operation *layer) {
       return rules.resolve(layer).qconfig.isRecipe();
     });
     std::optional<RoundedWeight> rounded =
-        roundWeight(layers, isFree, rules.backend.fitsChains, summaries);
+        roundWeight(layers, isFree, fitsChains, summaries);
     SetVector<Operation *> dequantizes;
     for (nn::WeightedOpInterface layer : layers)
       dequantizes.insert(getDequantize(layer));

@@ -73,6 +73,11 @@ private:
   Error write(StepT &step, plan::WhileOp op) {
     return writeRegions(step, Action::While, op);
   }
+  Error write(StepT &step, plan::SetSizeOp op) {
+    step.action = Action::SetSize;
+    step.index = op.getSymbol();
+    return Error::success();
+  }
   Error write(StepT &step, plan::KernelOp op);
   Error write(StepT &step, plan::AttentionOp op);
   Error write(StepT &step, plan::CheckIndicesOp op);
@@ -144,7 +149,12 @@ Expected<uint32_t> PlanWriter::getBuffer(Value memref) {
   return found->second;
 }
 
-static Expected<ElementType> getElementType(Type type, bool isBoolean) {
+static Expected<ElementType> getElementType(Type type, DictionaryAttr marks) {
+  if (type.isSignlessInteger(8) &&
+      marks.contains(nn::NNDialect::IsUnsignedAttrHelper::getNameStr()))
+    return ElementType::UInt8;
+  bool isBoolean =
+      marks.contains(nn::NNDialect::BooleanAttrHelper::getNameStr());
   Builder b(type.getContext());
   // In the order of `ElementType`, in which booleans are bytes too.
   std::array<Type, 8> types{b.getF32Type(), b.getF16Type(),
@@ -168,9 +178,7 @@ Error PlanWriter::writeTensor(qopt_plan::TensorT &tensor, Value memref,
   tensor.shape = sizes.insert(getSizes(type));
   if (Error error = getBuffer(memref).moveInto(tensor.buffer))
     return error;
-  return getElementType(getElementTypeOrSelf(type),
-                        attributes.contains(
-                            nn::NNDialect::BooleanAttrHelper::getNameStr()))
+  return getElementType(getElementTypeOrSelf(type), attributes)
       .moveInto(tensor.type);
 }
 
@@ -211,6 +219,9 @@ Error PlanWriter::writeSymbols(qopt_plan::EntryT &written, func::FuncOp entry) {
     own.min = symbol.getMin();
     own.max = symbol.getMax();
     own.example = symbol.getExample();
+    own.from_data = symbol.getFromData();
+    if (own.from_data)
+      continue;
     if (std::optional<nn::SymbolSource> source =
             nn::findSymbolSource(plan::getSignature(entry), index)) {
       own.input = source->input;
@@ -343,7 +354,7 @@ Error PlanWriter::writeStep(StepT &step, Operation *op) {
   return TypeSwitch<Operation *, Error>(op)
       .Case<plan::AttentionOp, plan::CheckIndicesOp, plan::CheckRangeOp,
             plan::DelegateOp, plan::GemmOp, plan::IfOp, plan::KernelOp,
-            plan::MeanOp, plan::ObserveOp, plan::WhileOp>(
+            plan::MeanOp, plan::ObserveOp, plan::SetSizeOp, plan::WhileOp>(
           [&](auto typed) { return write(step, typed); })
       .DefaultUnreachable("every op of the dialect is a step");
 }
@@ -358,15 +369,34 @@ Expected<uint32_t> PlanWriter::writeRegion(Block &block) {
   return index;
 }
 
+/// Whether no step, and no kernel of one, can write to `buffer`.
+static bool isOnlyRead(Value buffer, const SymbolTable &symbols) {
+  return llvm::all_of(buffer.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (isa<ViewLikeOpInterface>(user))
+      return isOnlyRead(user->getResult(0), symbols);
+    if (auto call = dyn_cast<plan::KernelOp>(user))
+      return isOnlyRead(symbols.lookup<func::FuncOp>(call.getCallee())
+                            .getArgument(use.getOperandNumber()),
+                        symbols);
+    auto effects = dyn_cast<MemoryEffectOpInterface>(user);
+    return effects && !effects.getEffectOnValue<MemoryEffects::Write>(buffer) &&
+           !isa<RegionBranchTerminatorOpInterface>(user) &&
+           llvm::none_of(user->getResultTypes(), llvm::IsaPred<MemRefType>);
+  });
+}
+
 Error PlanWriter::writeEntry(func::FuncOp entry) {
   qopt_plan::EntryT &written = append(plan.entries);
   written.name = entry.getName();
   FunctionType signature = plan::getSignature(entry);
-  for (auto [i, input] : llvm::enumerate(entry.getArguments()))
+  for (auto [i, input] : llvm::enumerate(entry.getArguments())) {
     if (Error error =
             writeTensor(append(written.inputs), input, signature.getInput(i),
                         entry.getArgAttrDict(i), "input" + Twine(i)))
       return error;
+    written.inputs.back()->is_only_read = isOnlyRead(input, symbols);
+  }
   if (Error error = writeSymbols(written, entry))
     return error;
   if (Error error = writeRegion(entry.front()).moveInto(written.body))

@@ -7,8 +7,10 @@ qopt_layer(Qopt QoptConversion
   LinalgToPlan/LinalgToPlan.cpp
   LinalgToPlan/OutlineKernels.cpp
   LinalgToPlan/ResolveSizes.cpp
+  NNToLinalg/Cells.cpp
   NNToLinalg/Contractions.cpp
   NNToLinalg/Elementwise.cpp
+  NNToLinalg/Images.cpp
   NNToLinalg/Indexing.cpp
   NNToLinalg/Math.cpp
   NNToLinalg/Movement.cpp
@@ -16,6 +18,7 @@ qopt_layer(Qopt QoptConversion
   NNToLinalg/Reductions.cpp
   NNToLinalg/Scalars.cpp
   NNToLinalg/Scans.cpp
+  NNToLinalg/Searches.cpp
   NNToLinalg/Sort.cpp
   NNToLinalg/Transformers.cpp
   NNToLinalg/Windows.cpp

@@ -11,6 +11,7 @@ qopt_layer(QoptCompiler QoptDriver
   Samples.cpp
   Scores.cpp
   Search.cpp
+  Selections.cpp
   Steps.cpp
   Trials.cpp
 )

@@ -3,6 +3,7 @@
 #include "qopt/Driver/Compile.h"
 
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
@@ -18,6 +19,18 @@ using namespace mlir::qopt;
 
 llvm::Expected<Target> qopt::getTargetForCPU(StringRef name) {
   return Target::forCPU(name, qopt_runtime::getProcessorLevel());
+}
+
+SmallVector<func::FuncOp> qopt::listDefaultEntries(ModuleOp module) {
+  auto exported = llvm::filter_to_vector(module.getOps<func::FuncOp>(),
+                                         [](auto op) { return op.isPublic(); });
+  auto marked = llvm::filter_to_vector(exported, [](func::FuncOp op) {
+    return op->hasAttr(nn::NNDialect::EntryAttrHelper::getNameStr());
+  });
+  if (!marked.empty() || exported.size() == 1)
+    return marked.empty() ? exported : marked;
+  auto main = module.lookupSymbol<func::FuncOp>("main");
+  return SmallVector<func::FuncOp>(main != nullptr, main);
 }
 
 /// Makes the other functions private, so that they are inlined or dropped. The
@@ -38,10 +51,9 @@ static llvm::Error selectEntries(ModuleOp module, ArrayRef<std::string> names) {
     entries.push_back(entry);
   }
   if (names.empty()) {
-    entries.push_back(exported.size() == 1
-                          ? exported.front()
-                          : module.lookupSymbol<func::FuncOp>("main"));
-    if (!entries.front() || entries.front().isExternal())
+    entries = listDefaultEntries(module);
+    if (entries.empty() ||
+        llvm::any_of(entries, std::mem_fn(&func::FuncOp::isExternal)))
       return makeError("the module needs one public function, or one named "
                        "@main; or name one with --entry");
   }

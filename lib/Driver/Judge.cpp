@@ -4,6 +4,7 @@
 
 #include "Padding.h"
 #include "Scores.h"
+#include "Selections.h"
 
 #include "qopt/Dialect/NN/Transforms/Vocabulary.h"
 #include "qopt/Driver/Executable.h"
@@ -11,6 +12,7 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
+#include <map>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -74,42 +76,75 @@ Judge::Judge(Samples given, ModuleOp module) : samples(std::move(given)) {
   });
   for (const Sample &sample : samples.kept)
     padding.emplace_back(sample.results.size());
+  for (func::FuncOp entry : listDefaultEntries(module))
+    selectedRanks.push_back(findSelectedRanks(entry));
 }
 
 void Judge::findPadding(qopt_runtime::Session &model) {
-  if (std::optional<PaddingMask> mask = PaddingMask::find(model, samples))
-    for (auto [sample, results] : llvm::zip(samples.kept, padding))
-      for (auto [result, hidden] : llvm::enumerate(results))
-        hidden = mask->getHidden(sample, result);
+  for (size_t entry : llvm::seq(model.getEntryNames().size()))
+    if (auto mask = PaddingMask::find(model, samples, entry))
+      for (auto [sample, results] : llvm::zip(samples.kept, padding))
+        for (auto [result, hidden] : llvm::enumerate(results))
+          if (sample.entry == entry)
+            hidden = mask->getHidden(sample, result);
+}
+
+/// Of the outputs, and then of the written inputs.
+static std::vector<std::string> nameResults(const qopt_runtime::Session &model,
+                                            size_t entry) {
+  std::vector<QoptTensor> results = model.getOutputs(entry),
+                          inputs = model.getInputs(entry);
+  for (size_t index : model.getWrittenInputs(entry))
+    results.push_back(inputs[index]);
+  std::vector<std::string> entries = model.getEntryNames(), names;
+  names.reserve(results.size());
+  for (const QoptTensor &result : results)
+    names.push_back((entries.size() > 1 ? entries[entry] + "." : "") +
+                    result.name);
+  return names;
 }
 
 llvm::Expected<Verdict> Judge::measure(qopt_runtime::Session &model,
                                        ArrayRef<size_t> chosen) const {
   Verdict verdict;
-  if (samples.kept.empty())
-    return verdict;
-  std::vector<QoptTensor> results = model.getOutputs(),
-                          inputs = model.getInputs();
-  for (size_t index : model.getWrittenInputs())
-    results.push_back(inputs[index]);
-  std::vector<OutputScore> scores(results.size(), OutputScore(vocabularySizes));
-
+  std::map<size_t, std::vector<OutputScore>> scores;
   auto all = llvm::to_vector(llvm::seq(samples.kept.size()));
   for (size_t index : chosen.empty() ? all : chosen) {
     const Sample &sample = samples.kept[index];
+    std::vector<OutputScore> &own =
+        scores
+            .try_emplace(sample.entry, sample.results.size(),
+                         OutputScore(vocabularySizes))
+            .first->second;
     double &worst = verdict.noiseOfSamples.emplace_back();
+    auto compare = [&](ArrayRef<QoptTensor> actual) {
+      for (auto [result, exact] : llvm::enumerate(sample.results)) {
+        QoptTensor got = actual[result];
+        size_t rank = sample.entry < selectedRanks.size() &&
+                              result < selectedRanks[sample.entry].size()
+                          ? selectedRanks[sample.entry][result]
+                          : 0;
+        Array matched;
+        if (rank != 0 ||
+            ArrayRef(got.shape, got.rank) != ArrayRef(exact.shape)) {
+          matched = matchItems(exact.view(), got, rank != 0 ? rank : got.rank);
+          got = matched.view();
+        }
+        worst = std::max(
+            worst, own[result].add(exact.view(), got, padding[index][result]));
+      }
+    };
     if (llvm::Error error =
-            runNext(model, sample.inputs, [&](ArrayRef<QoptTensor> actual) {
-              for (auto [score, exact, got, hidden] :
-                   llvm::zip(scores, sample.results, actual, padding[index]))
-                worst = std::max(worst, score.add(exact.view(), got, hidden));
-            }))
+            runNext(model, sample.inputs, compare, sample.entry))
       return error;
   }
   if (llvm::Error error = checkRuntime(model.reset()))
     return error;
-  for (auto [result, score] : llvm::zip(results, scores))
-    verdict.outputs.push_back({result.name, score.getPlainNoise(),
-                               score.getNoise(), score.getAgreement()});
+  for (const auto &[entry, own] : scores) {
+    std::vector<std::string> names = nameResults(model, entry);
+    for (auto [name, score] : llvm::zip(names, own))
+      verdict.outputs.push_back({name, score.getPlainNoise(), score.getNoise(),
+                                 score.getAgreement()});
+  }
   return verdict;
 }

@@ -77,7 +77,8 @@ std::optional<bool> Probe::reachesOthers(const llvm::BitVector &from) const {
   };
   auto compare = [&](ArrayRef<QoptTensor> results) {
     for (auto [old, result] : llvm::zip(before, results)) {
-      if (!hasPositions(old, sample.inputs[mask]))
+      if (!hasPositions(old, sample.inputs[mask]) ||
+          old.data.size() != qoptByteSize(&result))
         continue;
       size_t bytes = old.data.size() / from.size();
       for (size_t position = 0; position < from.size(); ++position)
@@ -88,18 +89,21 @@ std::optional<bool> Probe::reachesOthers(const llvm::BitVector &from) const {
                                bytes) != 0;
     }
   };
-  if (llvm::errorToBool(runNext(model, sample.inputs, keep)) ||
-      llvm::errorToBool(runNext(model, inputs, compare)))
+  if (llvm::errorToBool(runNext(model, sample.inputs, keep, sample.entry)) ||
+      llvm::errorToBool(runNext(model, inputs, compare, sample.entry)))
     return std::nullopt;
   return differs;
 }
 
 std::optional<PaddingMask> PaddingMask::find(qopt_runtime::Session &model,
-                                             const Samples &samples) {
+                                             const Samples &samples,
+                                             size_t entry) {
   if (samples.isSequence || samples.kept.empty())
     return std::nullopt;
-  for (size_t mask : llvm::seq(samples.kept.front().inputs.size())) {
+  for (size_t mask : llvm::seq(model.getInputs(entry).size())) {
     for (const Sample &sample : samples.kept) {
+      if (sample.entry != entry)
+        continue;
       llvm::BitVector zeros = findZeros(sample.inputs[mask]);
       if (zeros.none() || zeros.all() ||
           llvm::none_of(sample.results, [&](const Array &result) {
@@ -110,7 +114,7 @@ std::optional<PaddingMask> PaddingMask::find(qopt_runtime::Session &model,
       std::optional<bool> ofZeros = probe.reachesOthers(zeros);
       std::optional<bool> ofOthers = probe.reachesOthers(zeros.flip());
       if (ofZeros && ofOthers && *ofZeros != *ofOthers)
-        return PaddingMask{mask, /*zeroHides=*/*ofOthers};
+        return PaddingMask{entry, mask, /*zeroHides=*/*ofOthers};
       break;
     }
   }

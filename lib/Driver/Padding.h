@@ -14,12 +14,12 @@ struct PaddingMask {
   /// Finds it by its effect on `model`, so that names and conventions do not
   /// matter. Nothing if no sample is padded.
   static std::optional<PaddingMask> find(qopt_runtime::Session &model,
-                                         const Samples &samples);
+                                         const Samples &samples, size_t entry);
 
   /// A bit for each position of the mask; empty if the result lacks those.
   llvm::BitVector getHidden(const Sample &sample, size_t result) const;
 
-  size_t input;
+  size_t entry, input;
   /// Else it is the other value that hides.
   bool zeroHides;
 };

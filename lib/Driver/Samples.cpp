@@ -36,6 +36,7 @@ void qopt::readNumbers(const QoptTensor &tensor, size_t first,
   case QoptFloat64:
     return read(double());
   case QoptBool:
+  case QoptUInt8:
     return read(uint8_t());
   case QoptInt8:
     return read(int8_t());
@@ -50,11 +51,14 @@ void qopt::readNumbers(const QoptTensor &tensor, size_t first,
 
 llvm::Error qopt::runNext(qopt_runtime::Session &session,
                           ArrayRef<Array> inputs,
-                          function_ref<void(ArrayRef<QoptTensor>)> consume) {
+                          function_ref<void(ArrayRef<QoptTensor>)> consume,
+                          size_t entry) {
   if (llvm::Error error = checkInterrupt())
     return error;
   auto views = llvm::map_to_vector(inputs, std::mem_fn(&Array::view));
-  auto once = [&] { return session.run(views.data(), views.size(), consume); };
+  auto once = [&] {
+    return session.run(views.data(), views.size(), consume, entry);
+  };
   return checkRuntime(once() || (session.reset() && once()));
 }
 
@@ -75,10 +79,13 @@ bool Samples::isFull() const {
          (!isSequence && count > usualCount && bytes > leastBytes);
 }
 
-void Samples::offer(ArrayRef<QoptTensor> inputs, ArrayRef<QoptTensor> results) {
-  if (offered++ % stride != 0 || (isSequence && isFull()))
+void Samples::offer(ArrayRef<QoptTensor> inputs, ArrayRef<QoptTensor> results,
+                    size_t entry) {
+  offered.resize(std::max(offered.size(), entry + 1));
+  if (offered[entry]++ % stride != 0 || (isSequence && isFull()))
     return;
   Sample &sample = kept.emplace_back();
+  sample.entry = entry;
   llvm::append_range(sample.inputs, llvm::map_range(inputs, Array::copy));
   llvm::append_range(sample.results, llvm::map_range(results, Array::copy));
   bytes += countBytes(sample);
@@ -88,6 +95,8 @@ void Samples::offer(ArrayRef<QoptTensor> inputs, ArrayRef<QoptTensor> results) {
   std::vector<Sample> all = std::exchange(kept, {});
   bytes = 0;
   stride *= 2;
-  for (size_t i = 0; i < all.size(); i += 2)
-    bytes += countBytes(kept.emplace_back(std::move(all[i])));
+  std::vector<size_t> passed(offered.size());
+  for (Sample &old : all)
+    if (passed[old.entry]++ % 2 == 0)
+      bytes += countBytes(kept.emplace_back(std::move(old)));
 }

@@ -83,19 +83,14 @@ static void checkAround(func::FuncOp delegate, ArrayRef<Check> checks,
 namespace {
 struct XNNCheckRangesPass : xnn::impl::XNNCheckRangesBase<XNNCheckRangesPass> {
   void runOnOperation() override {
-    llvm::MapVector<OpOperand *, Interval> uses;
+    quant_pattern::Extents extents(getOperation(), xnn::isDelegate);
     llvm::StringMap<SmallVector<func::CallOp, 1>> calls;
-    for (auto function : getOperation().getOps<func::FuncOp>()) {
-      if (xnn::isDelegate(function))
-        continue;
-      for (auto use : quant_pattern::Extents(function, xnn::isDelegate).checks)
-        uses.insert(use);
+    for (auto function : getOperation().getOps<func::FuncOp>())
       function.walk(
           [&](func::CallOp call) { calls[call.getCallee()].push_back(call); });
-    }
 
     llvm::MapVector<Operation *, SmallVector<Check>> inDelegates;
-    for (auto [use, range] : uses) {
+    for (auto [use, range] : extents.checks) {
       Operation *op = use->getOwner();
       Check check{use->get(), findLayerName(op), range};
       if (!xnn::isDelegate(op->getParentOp())) {

@@ -8,6 +8,8 @@
 
 #include "Grouping.h"
 
+#include "qopt/Dialect/NN/IR/NNOps.h"
+
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
@@ -15,17 +17,47 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::xnn;
 
+/// Whether `op`, or an op in it, makes a size with any of `symbols`.
+static bool hasSymbols(Operation *op, ArrayRef<unsigned> symbols) {
+  return op
+      ->walk([&](Operation *inner) {
+        Sizes sizes;
+        for (Value result : inner->getResults())
+          llvm::append_range(sizes, hasKnownSizes(result.getType())
+                                        ? getSizes(result)
+                                        : Sizes{nn::matchSize(result)});
+        return llvm::any_of(
+                   sizes,
+                   [&](Size size) { return nn::dependsOn(size, symbols); })
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 Dependencies::Dependencies(Block &block) {
   Operation *previous = nullptr;
-  for (Operation &op : block)
-    if (!isMemoryEffectFree(&op))
-      previousEffect[&op] = std::exchange(previous, &op);
+  Operation *setter = nullptr;
+  SmallVector<unsigned> symbols;
+  for (Operation &op : block) {
+    if (setter && hasSymbols(&op, symbols))
+      setters[&op] = setter;
+    if (isMemoryEffectFree(&op))
+      continue;
+    previousEffect[&op] = std::exchange(previous, &op);
+    op.walk([&](nn::SetSizeOp set) {
+      symbols.push_back(set.getSymbol());
+      setter = &op;
+    });
+  }
 }
 
 SmallVector<Operation *> Dependencies::get(Operation *op) const {
   SmallVector<Operation *> result;
   if (Operation *previous = previousEffect.lookup(op))
     result.push_back(previous);
+  if (Operation *setter = setters.lookup(op))
+    result.push_back(setter);
   op->walk([&](Operation *nested) {
     for (Value operand : nested->getOperands())
       if (operand.getDefiningOp() && operand.getParentBlock() == op->getBlock())

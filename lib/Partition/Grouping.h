@@ -21,11 +21,15 @@ public:
   explicit Dependencies(Block &block);
 
   /// The ops of the block whose results `op` or its regions use, and, if it has
-  /// side effects, the last op before it that has some.
+  /// side effects, the last op before it that has some. Also those that set its
+  /// sizes.
   SmallVector<Operation *> get(Operation *op) const;
 
 private:
   DenseMap<Operation *, Operation *> previousEffect;
+  /// The last op before each that sets a symbol in its sizes, or holds one
+  /// that does.
+  DenseMap<Operation *, Operation *> setters;
 };
 
 } // namespace mlir::qopt::xnn

@@ -120,13 +120,17 @@ static bool broadcastsTensor(Operation *node) {
 }
 
 static bool suitsGenerated(Operation *op) {
-  Size elements = countElements(getSizes(op->getResult(0)));
+  Value result = op->getResult(0);
+  Size elements = countElements(getSizes(result));
   if (elements.isStatic() && elements.getDim() < minGeneratedElements)
     return false;
   return isInterleaving(op) ||
          (canVectorize(op) &&
-          (!broadcastsTensor(op) ||
-           getShape(op->getResult(0)).back() >= minBroadcastRow));
+          (getShape(result).back() >= minBroadcastRow ||
+           llvm::all_of(op->getOperands(), [&](Value operand) {
+             return isSingleNumber(operand) || haveSameRows(operand, result) ||
+                    isSharedRow(operand, result);
+           })));
 }
 
 static Kernel chooseKernel(Operation *op, const Quirks &quirks) {

@@ -41,6 +41,7 @@ void qopt::buildPreparePipeline(OpPassManager &pm,
   // Statistics belong to the model as it came, and a rule may name an op that
   // is folded away. So these come before anything is simplified.
   pm.addPass(createQuantFingerprint());
+  pm.addPass(nn::createNNExpandRecurrent());
   pm.addPass(nn::createNNNameLayers());
   pm.addPass(std::move(configure));
   pm.addPass(createQoptCheckUnpartitioned());
@@ -118,6 +119,7 @@ void qopt::buildPartitionPipeline(OpPassManager &pm,
   if (std::string text = options.str(); !text.empty())
     pm.addPass(createQoptRecordPartition({text}));
   pm.addPass(createRaiseToNN());
+  pm.addPass(nn::createNNExpandRecurrent());
   pm.addPass(nn::createNNSimplify());
   pm.addPass(xnn::createXNNNormalizeQDQ());
   pm.addPass(xnn::createXNNMatch(
@@ -151,6 +153,7 @@ static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
   // The passes that follow would fold a pair of upstream's q/dq ops away.
   pm.addPass(createRaiseQDQ());
   pm.addPass(createConvertQuantPatternToLinalg());
+  pm.addPass(nn::createNNExpandRecurrent());
   pm.addPass(createConvertNNToLinalg({keepAttention}));
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(tosa::createTosaToLinalgNamed());
@@ -189,6 +192,7 @@ void qopt::buildLowerToUpstreamPipeline(OpPassManager &pm) {
   pm.addPass(xnn::createXNNInlineDelegates());
   pm.addPass(createRaiseQDQ());
   pm.addPass(createConvertQuantPatternToLinalg());
+  pm.addPass(nn::createNNExpandRecurrent());
   pm.addPass(createConvertNNToLinalg());
   pm.addPass(createConvertRestToUpstream());
 }

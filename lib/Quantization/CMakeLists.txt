@@ -4,6 +4,7 @@ qopt_layer(Qopt QoptQuantization
   Analysis/Heads.cpp
   Analysis/Infinities.cpp
   Analysis/LayerWeights.cpp
+  Analysis/SharedWeights.cpp
   Annotate/WriteEncodings.cpp
   Config/Backend.cpp
   Config/BuiltinBackends.cpp

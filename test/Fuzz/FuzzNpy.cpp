@@ -11,7 +11,7 @@ using namespace mlir::qopt;
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   static const ScratchFile given, written;
   given.write({data, size});
-  for (int number = QoptFloat32; number <= QoptInt64; ++number) {
+  for (int number = QoptFloat32; number <= QoptUInt8; ++number) {
     auto type = static_cast<QoptType>(number);
     llvm::Expected<Array> array = readNpy(given.path, type);
     if (!array) {

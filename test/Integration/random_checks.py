@@ -135,7 +135,7 @@ def draw_other_sizes(case, prepared):
                 x.shape[d] == 1 for x, y in zip(batch, case.inputs, strict=True) for d in y.dynamic
             )
             with contextlib.suppress(AssertionError, RuntimeError, ValueError):
-                call(prepared._source.program.module(), batch)
+                call(prepared._source.programs[0].module(), batch)
                 if not is_one:
                     raise WrongResultError("refused a size", error) from None
             continue
@@ -178,7 +178,7 @@ def check(case):
         return errors
 
     def load(graph, mode):
-        fast = qopt.CompiledModel(graph.compile(mode, prepared._threads), prepared._signature, None)
+        fast = qopt.CompiledModel(graph.compile(mode, prepared._threads), prepared._name_signatures(), None)
 
         def run(batches):
             fast.reset()

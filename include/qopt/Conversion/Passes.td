@@ -49,13 +49,15 @@ def ConvertQuantPatternToLinalg
 def ConvertRestToUpstream : Pass<"convert-rest-to-upstream", "::mlir::ModuleOp"> {
   let summary = "Remove what the lowerings to linalg leave of qopt";
   let description = [{
-    `nn.size` becomes arithmetic on the dimensions of its function's arguments.
+    `nn.size` becomes arithmetic on the dimensions of its function's arguments,
+    and on what `nn.set_size` has stored.
     `nn.check_indices`, the symbols' ranges and `nn.conditions` become
     `cf.assert`s. Types lose their sizes, and ops the attributes of qopt's
     dialects. Any other op of those dialects is an error.
   }];
   let dependentDialects = !listconcat(linalgDialects, [
     "::mlir::cf::ControlFlowDialect",
+    "::mlir::memref::MemRefDialect",
     "::mlir::scf::SCFDialect",
   ]);
 }

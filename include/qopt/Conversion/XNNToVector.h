@@ -18,6 +18,10 @@ bool canVectorize(Operation *node);
 /// Whether two results have the same rows along their last dimension.
 bool haveSameRows(Value lhs, Value rhs);
 
+/// Whether `operand` is one row that all those of `result` share, as a number
+/// for each channel is.
+bool isSharedRow(Value operand, Value result);
+
 /// Whether `node` moves a few channels from before the pixels to after them. It
 /// can end a kernel whose nodes broadcast only single numbers.
 bool isInterleaving(Operation *node);

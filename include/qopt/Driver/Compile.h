@@ -5,6 +5,8 @@
 
 #include "qopt/CodeGen/Artifact.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace mlir::qopt {
 
 enum class CompileMode : uint8_t {
@@ -19,9 +21,13 @@ enum class CompileMode : uint8_t {
 /// Takes the name of a processor as users give it, "native" too.
 llvm::Expected<Target> getTargetForCPU(StringRef name);
 
+/// The functions marked `nn.entry`, or else the only public one, or else
+/// `@main`.
+SmallVector<func::FuncOp> listDefaultEntries(ModuleOp module);
+
 /// Compiles a copy of `module`, whose context must outlive the result. Without
-/// `entries`, that has the only public function, or else `@main`. Unbound
-/// observers leave their values in float.
+/// `entries`, that has the default ones. Unbound observers leave their values
+/// in float.
 llvm::Expected<Artifact> compile(ModuleOp module, CompileMode mode,
                                  const Target &target,
                                  ArrayRef<std::string> entries = {});

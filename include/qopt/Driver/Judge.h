@@ -54,6 +54,9 @@ public:
 private:
   Samples samples;
   SmallVector<int64_t> vocabularySizes;
+  /// For each entry and result: how many of its first dimensions count items
+  /// that a layer's results select, as those of detections do.
+  std::vector<std::vector<size_t>> selectedRanks;
   /// For each sample and result.
   std::vector<std::vector<llvm::BitVector>> padding;
 };

@@ -32,12 +32,14 @@ void readNumbers(const QoptTensor &tensor, size_t first,
 /// The results are the outputs, and then the inputs that the model writes to.
 struct Sample {
   std::vector<Array> inputs, results;
+  size_t entry = 0;
 };
 
 /// Runs `session` once. It carries the state on, but starts afresh where that
 /// fails, as when a KV cache is full.
 llvm::Error runNext(qopt_runtime::Session &session, ArrayRef<Array> inputs,
-                    function_ref<void(ArrayRef<QoptTensor>)> consume);
+                    function_ref<void(ArrayRef<QoptTensor>)> consume,
+                    size_t entry = 0);
 
 /// Keeps batches from all over a stream of unknown length, in bounded memory.
 /// Of a model with state it keeps the first ones, which must run in order.
@@ -47,7 +49,8 @@ public:
       : isSequence(isSequence), keepsAll(keepsAll) {}
 
   /// Says that the next batch of the stream has come.
-  void offer(ArrayRef<QoptTensor> inputs, ArrayRef<QoptTensor> results);
+  void offer(ArrayRef<QoptTensor> inputs, ArrayRef<QoptTensor> results,
+             size_t entry = 0);
 
   bool isSequence;
   std::vector<Sample> kept;
@@ -56,7 +59,9 @@ private:
   bool isFull() const;
 
   bool keepsAll;
-  size_t offered = 0, stride = 1, bytes = 0;
+  /// For each entry, so that none is thinned out.
+  std::vector<size_t> offered;
+  size_t stride = 1, bytes = 0;
 };
 
 } // namespace mlir::qopt

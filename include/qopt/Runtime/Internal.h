@@ -9,7 +9,9 @@
 
 #include "qopt/Runtime/Format/Files.h"
 
+#include <cstdlib>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +23,19 @@ namespace qopt_runtime {
 QOPT_API QoptModel *createModel(std::string_view plan,
                                 const std::vector<const void *> &constants,
                                 const std::vector<Kernel> &kernels);
+
+struct Free {
+  void operator()(void *bytes) const { std::free(bytes); }
+};
+using OwnedBytes = std::unique_ptr<void, Free>;
+
+/// `qoptRun`, with fewer copies. It reads a large input where that lies, and a
+/// little beyond it within the same page. It makes a large output in memory of
+/// its own, which it puts at the output's place in `owned`. Without `owned`
+/// it does neither.
+QOPT_API bool runWithoutCopies(QoptContext *context, const QoptTensor *inputs,
+                               size_t numInputs, QoptTensor *outputs,
+                               size_t numOutputs, OwnedBytes *owned);
 
 /// While one of these lives, a `fork` in another thread waits. The child would
 /// else inherit locks that nobody releases, and state that is half updated.
@@ -79,8 +94,8 @@ struct Timing {
   double microseconds;
 };
 
-/// Runs `runs` times on `inputs`, and gives the mean times in the order they
-/// were spent. The state is reset before each run.
+/// Runs `runs` times on `inputs`, and gives the mean times in the order of the
+/// steps, each once. The state is reset before each run.
 QOPT_API bool profile(const QoptModel *model, size_t threads,
                       const QoptTensor *inputs, size_t numInputs, size_t runs,
                       bool (*isInterrupted)(), std::vector<Timing> &result);

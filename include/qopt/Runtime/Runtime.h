@@ -35,7 +35,8 @@ typedef enum QoptType {
   QoptInt8,
   QoptInt16,
   QoptInt32,
-  QoptInt64
+  QoptInt64,
+  QoptUInt8
 } QoptType;
 
 /// A contiguous tensor in row-major order.
@@ -63,6 +64,9 @@ QOPT_API QoptModel *qoptModelLoad(const char *folder);
 /// A loaded model stands for its first entry. This gives a handle on the same
 /// model that stands for the entry `name`, and that must be freed too.
 QOPT_API QoptModel *qoptModelEntry(const QoptModel *model, const char *name);
+
+/// The name of an entry; null past the last. It lasts as long as the model.
+QOPT_API const char *qoptEntryName(const QoptModel *model, size_t index);
 
 /// Its contexts stay usable.
 QOPT_API void qoptModelFree(QoptModel *model);
@@ -92,7 +96,8 @@ QOPT_API bool qoptSetThreads(QoptContext *context, size_t threads);
 
 /// Takes the inputs in the model's order; their names are not read. It fills in
 /// `outputs`, which point into the context until the next call with it. A run
-/// at sizes that were recently used allocates nothing.
+/// at sizes that were recently used allocates nothing, unless a size depends on
+/// the data.
 QOPT_API bool qoptRun(QoptContext *context, const QoptTensor *inputs,
                       size_t numInputs, QoptTensor *outputs, size_t numOutputs);
 

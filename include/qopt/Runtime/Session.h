@@ -19,23 +19,33 @@ namespace qopt_runtime {
 /// returns false has left its reason in `qoptLastError`.
 class QOPT_API Session {
 public:
-  /// With 0 `threads`, it takes one for each processor. An empty `entry` is the
-  /// first one.
+  /// With 0 `threads`, it takes one for each processor. It has the one `entry`,
+  /// or if that is empty, all of the model's.
   bool load(const std::string &folder, size_t threads,
             const std::string &entry);
+  /// Becomes a session of the same model, with state of its own.
+  bool share(const Session &other);
 
-  const QoptModel *getModel() const { return model.get(); }
+  /// A handle that stands for an entry.
+  const QoptModel *getModel(size_t entry = 0) const {
+    return entries.at(entry).model.get();
+  }
+  std::vector<std::string> getEntryNames() const;
 
   /// Without data, and with -1 for each dynamic size.
-  std::vector<QoptTensor> getInputs() const;
-  std::vector<QoptTensor> getOutputs() const;
+  std::vector<QoptTensor> getInputs(size_t entry = 0) const;
+  std::vector<QoptTensor> getOutputs(size_t entry = 0) const;
   /// The positions of the inputs that the model changes.
-  const std::vector<size_t> &getWrittenInputs() const { return writtenInputs; }
+  const std::vector<size_t> &getWrittenInputs(size_t entry = 0) const {
+    return entries.at(entry).writtenInputs;
+  }
 
   /// Hands `consume` the outputs and then the new value of each written input,
-  /// after which they are gone. Concurrent calls take turns.
+  /// after which they are gone. With `owned`, this is `runWithoutCopies`.
+  /// Concurrent calls take turns.
   bool run(const QoptTensor *inputs, size_t numInputs,
-           const std::function<void(const std::vector<QoptTensor> &)> &consume);
+           const std::function<void(const std::vector<QoptTensor> &)> &consume,
+           size_t entry = 0, std::vector<OwnedBytes> *owned = nullptr);
 
   /// Returns the state to its initial value.
   bool reset();
@@ -45,14 +55,15 @@ public:
 
   /// The mean time of each step and node, in runs that leave the state alone.
   bool profile(const QoptTensor *inputs, size_t numInputs, size_t runs,
-               bool (*isInterrupted)(), std::vector<Timing> &result) const;
+               bool (*isInterrupted)(), std::vector<Timing> &result,
+               size_t entry = 0) const;
 
   /// How many runs have succeeded.
   uint64_t getNumRuns() const;
 
 protected:
-  /// Takes over `opened`, and fails if that is null.
-  bool start(QoptModel *opened, size_t threads);
+  /// Takes over `opened`, and fails if that is null. The rest is as for `load`.
+  bool start(QoptModel *opened, size_t threads, const std::string &entry = "");
 
   /// The right to use the context.
   struct Turn {
@@ -63,15 +74,21 @@ protected:
 
   /// What must outlive the model, such as its weights.
   std::shared_ptr<void> storage;
-  std::unique_ptr<QoptModel, decltype(&qoptModelFree)> model{nullptr,
-                                                             qoptModelFree};
   std::unique_ptr<QoptContext, decltype(&qoptContextFree)> context{
       nullptr, qoptContextFree};
   uint64_t numRuns = 0;
 
 private:
+  struct Entry {
+    std::string name;
+    std::shared_ptr<QoptModel> model;
+    std::vector<size_t> writtenInputs;
+  };
+
+  bool addEntry(const QoptModel *whole, const std::string &name);
+
+  std::vector<Entry> entries;
   size_t numThreads = 0;
-  std::vector<size_t> writtenInputs;
   mutable std::mutex mutex;
 };
 

@@ -1,7 +1,7 @@
 //===- Bufferize.cpp - Put the host function on buffers -------------------===//
 //
-// The runtime copies inputs into its arena and outputs out of it. So arguments
-// may be overwritten, and a result may be any buffer at all.
+// The runtime copies inputs and outputs where it must. So arguments may be
+// overwritten, and a result may be any buffer at all.
 //
 //===----------------------------------------------------------------------===//
 
@@ -67,6 +67,7 @@ private:
   LogicalResult rewrite(nn::AttentionOp op);
   LogicalResult rewrite(nn::CheckIndicesOp op);
   LogicalResult rewrite(nn::CheckRangeOp op);
+  LogicalResult rewrite(nn::SetSizeOp op);
   LogicalResult rewrite(quant_pattern::ObserveOp op);
   LogicalResult rewrite(ml_program::GlobalLoadOp op);
   LogicalResult rewrite(ml_program::GlobalStoreOp op);
@@ -128,6 +129,11 @@ LogicalResult Boundaries::rewrite(nn::CheckRangeOp op) {
   plan::CheckRangeOp::create(b, op.getLayerAttr(), toBuffer(b, op.getInput()),
                              op.getMinAttr(), op.getMaxAttr(),
                              op.getMessageAttr());
+  return success();
+}
+
+LogicalResult Boundaries::rewrite(nn::SetSizeOp op) {
+  plan::SetSizeOp::create(b, op.getSymbol(), toBuffer(b, op.getInput()));
   return success();
 }
 
@@ -202,7 +208,7 @@ LogicalResult Boundaries::bufferize() {
     LogicalResult result =
         TypeSwitch<Operation *, LogicalResult>(&op)
             .Case<func::CallOp, nn::AttentionOp, nn::CheckIndicesOp,
-                  nn::CheckRangeOp, quant_pattern::ObserveOp,
+                  nn::CheckRangeOp, nn::SetSizeOp, quant_pattern::ObserveOp,
                   ml_program::GlobalLoadOp, ml_program::GlobalStoreOp>(
                 [&](auto step) {
                   if (failed(rewrite(step)))

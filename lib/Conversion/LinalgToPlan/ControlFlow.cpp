@@ -18,6 +18,7 @@
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -27,7 +28,7 @@ static constexpr StringRef carriedMark = "plan.carried";
 
 bool plan::isStep(Operation *op) {
   return isa<func::CallOp, nn::AttentionOp, nn::CheckIndicesOp,
-             nn::CheckRangeOp, quant_pattern::ObserveOp>(op) ||
+             nn::CheckRangeOp, nn::SetSizeOp, quant_pattern::ObserveOp>(op) ||
          isa_and_present<PlanDialect>(op->getDialect());
 }
 
@@ -55,14 +56,28 @@ void plan::carryLoadedNumbers(Block &block) {
   }
 }
 
+/// A kernel cannot allocate, or choose between buffers. So a loop or a branch
+/// that makes new tensors becomes steps too, as does one with slots already.
+static bool needsOwnBuffer(Operation *op) {
+  Operation *parent = op->getParentOp();
+  if (isa<scf::IfOp, scf::WhileOp>(parent) &&
+      llvm::any_of(parent->getResultTypes(), llvm::IsaPred<TensorType>))
+    return true;
+  return isa<scf::ForOp, scf::IfOp, scf::WhileOp>(parent) &&
+         (isa<tensor::EmptyOp, memref::AllocOp>(op) ||
+          parent->hasAttr(carriedMark));
+}
+
 /// The ops around steps, with the inner ones first.
 static SmallVector<Operation *> findOpsAroundSteps(func::FuncOp host) {
   DenseSet<Operation *> around;
   SmallVector<Operation *> ops;
   host.walk([&](Operation *op) {
-    if (op != host && around.contains(op))
+    if (op == host)
+      return;
+    if (around.contains(op))
       ops.push_back(op);
-    if (plan::isStep(op) || around.contains(op))
+    if (plan::isStep(op) || around.contains(op) || needsOwnBuffer(op))
       around.insert(op->getParentOp());
   });
   return ops;
@@ -150,6 +165,7 @@ Operation *Slots::take(Block &from) {
 
 scf::WhileOp Slots::createLoop() {
   auto loop = scf::WhileOp::create(*this, TypeRange(), ValueRange());
+  loop->setAttr(carriedMark, getUnitAttr());
   createBlock(&loop.getAfter());
   createBlock(&loop.getBefore());
   return loop;
@@ -158,6 +174,7 @@ scf::WhileOp Slots::createLoop() {
 void Slots::carry(scf::IfOp op) {
   SmallVector<Value> results = allocate(op.getResultTypes());
   auto plain = scf::IfOp::create(*this, TypeRange(), op.getCondition());
+  plain->setAttr(carriedMark, getUnitAttr());
   for (auto [from, to] : llvm::zip(op->getRegions(), plain->getRegions())) {
     to.takeBody(from);
     if (to.empty())
@@ -192,6 +209,14 @@ void Slots::carry(scf::WhileOp op) {
   replace(op.getResults(), passed);
 }
 
+/// Whether an iteration only updates what `argument` holds, and passes that on.
+static bool isOnlyUpdated(scf::ForOp op, BlockArgument argument) {
+  Value next = op.getTiedLoopYieldedValue(argument)->get();
+  return isa<TensorType>(argument.getType()) && argument.hasOneUse() &&
+         next.hasOneUse() && next.getDefiningOp() == *argument.user_begin() &&
+         isa<scf::ForOp>(next.getDefiningOp());
+}
+
 void Slots::carry(scf::ForOp op) {
   Type type = op.getInductionVar().getType();
   SmallVector<Value> bounds = allocate(TypeRange{type, type, type});
@@ -212,6 +237,12 @@ void Slots::carry(scf::ForOp op) {
   setInsertionPointToEnd(loop.getAfterBody());
   Value index = read(counter, type);
   op.getInductionVar().replaceAllUsesWith(index);
+  // A copy in each iteration would make a scan take quadratic time.
+  for (auto [argument, slot] : llvm::zip(op.getRegionIterArgs(), carried))
+    if (isOnlyUpdated(op, argument))
+      argument.replaceAllUsesWith(bufferization::ToTensorOp::create(
+          *this, argument.getType(), slot, /*restrict=*/true,
+          /*writable=*/true));
   replace(op.getRegionIterArgs(), carried);
   Operation *end = take(*op.getBody());
   write(end->getOperands(), carried);

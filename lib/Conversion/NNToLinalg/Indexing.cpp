@@ -174,6 +174,11 @@ static Value write(Scalars &s, OpT op, const Sizes &counts,
     Value update = loadBroadcast(s, op.getUpdates(), place);
     if (op.getAccumulate())
       update = s.add(s.load(tensor, target), update);
+    else if (std::optional<StringRef> kind = op.getReduce())
+      update = (s.*(kind == "prod"   ? &Scalars::mul
+                    : kind == "amax" ? &Scalars::max
+                                     : &Scalars::min))(s.load(tensor, target),
+                                                       update);
     return s.store(update, tensor, target);
   });
 }

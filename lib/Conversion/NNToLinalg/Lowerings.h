@@ -10,12 +10,14 @@ namespace mlir::qopt::nn {
 
 // Each lowers the ops of one family, and gives null for any other.
 Value lowerElementwise(LinalgBuilder &b, Operation *op);
+Value lowerImageOp(LinalgBuilder &b, Operation *op);
 Value lowerIndexing(LinalgBuilder &b, Operation *op);
 Value lowerMath(LinalgBuilder &b, Operation *op);
 Value lowerMovement(LinalgBuilder &b, Operation *op);
 Value lowerContraction(LinalgBuilder &b, Operation *op);
 Value lowerReduction(LinalgBuilder &b, Operation *op);
 Value lowerScan(LinalgBuilder &b, Operation *op);
+Value lowerSearch(LinalgBuilder &b, Operation *op);
 Value lowerTransformerOp(LinalgBuilder &b, Operation *op);
 Value lowerWindowed(LinalgBuilder &b, Operation *op);
 
@@ -47,6 +49,9 @@ Value replaceNaN(LinalgBuilder &b, Operation *op, Value element);
 
 class ArgsortOp;
 Value lowerArgsort(LinalgBuilder &b, ArgsortOp op);
+
+class CellOp;
+SmallVector<Value> lowerCell(LinalgBuilder &b, CellOp op);
 
 } // namespace mlir::qopt::nn
 

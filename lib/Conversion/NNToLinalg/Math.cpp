@@ -5,6 +5,7 @@
 
 #include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -80,6 +81,34 @@ static Division divide(Scalars &s, Value x, Value y, bool floors) {
           s.select(borrows, s.add(rest, y), rest)};
 }
 
+/// Squares and multiplies. The bits of a negative exponent give the right power
+/// of 1 and -1, and that of any other number is truncated to 0.
+static Value raiseInteger(Scalars &s, Value base, Value exponent) {
+  Value one = s.number(1, base);
+  auto step = [&](ValueRange last, Value) -> SmallVector<Value> {
+    Value isOdd = s.compare(Predicate::ne, s.logicalAnd(last[2], one), 0);
+    return {s.select(isOdd, s.mul(last[0], last[1]), last[0]),
+            s.mul(last[1], last[1]), arith::ShRUIOp::create(s.b, last[2], one)};
+  };
+  Value bits = s.sub(s.number(base.getType().getIntOrFloatBitWidth(), base),
+                     math::CountLeadingZerosOp::create(s.b, exponent));
+  Value power = s.iterate({one, base, exponent},
+                          s.convert(bits, s.b.getIndexType()), step)[0];
+  Value isUnit = s.logicalOr(s.compare(Predicate::eq, base, 1),
+                             s.compare(Predicate::eq, base, -1));
+  return s.select(s.logicalOr(isUnit, s.compare(Predicate::sge, exponent, 0)),
+                  power, s.number(0, base));
+}
+
+static Value shift(Scalars &s, Value x, Value count, bool isLeft) {
+  Value most = s.number(x.getType().getIntOrFloatBitWidth() - 1, x);
+  Value fits = s.compare(Predicate::ule, count, most);
+  count = s.select(fits, count, most);
+  if (isLeft)
+    return s.select(fits, arith::ShLIOp::create(s.b, x, count), s.number(0, x));
+  return arith::ShRSIOp::create(s.b, x, count);
+}
+
 template <typename OpT>
 static Value create(Scalars &s, ValueRange x) {
   return OpT::create(s.b, x.front().getType(), x);
@@ -117,7 +146,12 @@ static Value compute(Scalars &s, Operation *op, ValueRange x) {
       .Case([&](TanOp) { return create<math::TanOp>(s, x); })
       .Case([&](TruncOp) { return create<math::TruncOp>(s, x); })
       .Case([&](Atan2Op) { return create<math::Atan2Op>(s, x); })
-      .Case([&](PowOp) { return create<math::PowFOp>(s, x); })
+      .Case([&](PowOp) {
+        return x[0].getType().isF32() ? create<math::PowFOp>(s, x)
+                                      : raiseInteger(s, x[0], x[1]);
+      })
+      .Case<ShiftLeftOp, ShiftRightOp>(
+          [&](auto) { return shift(s, x[0], x[1], isa<ShiftLeftOp>(op)); })
       .Case([&](AndOp) { return create<arith::AndIOp>(s, x); })
       .Case([&](OrOp) { return create<arith::OrIOp>(s, x); })
       .Case([&](XorOp) { return create<arith::XOrIOp>(s, x); })
@@ -142,7 +176,13 @@ static Value compute(Scalars &s, Operation *op, ValueRange x) {
         return s.select(s.compare(Predicate::ne, x[0], 0), x[1], x[2]);
       })
       .Case([&](ConvertOp op) {
-        return op.getBoolean() ? s.compare(Predicate::ne, x[0], 0) : x[0];
+        if (op.getBoolean())
+          return s.compare(Predicate::ne, x[0], 0);
+        return op.getIsUnsigned()
+                   ? convertScalarToDtype(s.b, s.b.getLoc(), x[0],
+                                          op.getType().getElementType(),
+                                          /*isUnsignedCast=*/true)
+                   : x[0];
       })
       .Case([&](FillOp op) { return op.getValue(); })
       .Case([&](IotaOp op) {

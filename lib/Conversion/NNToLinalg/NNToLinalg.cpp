@@ -3,6 +3,7 @@
 #include "Lowerings.h"
 
 #include "qopt/Conversion/Passes.h"
+#include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -18,12 +19,15 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
 static SmallVector<Value> lower(LinalgBuilder &b, Operation *op) {
+  if (auto cell = dyn_cast<CellOp>(op))
+    return lowerCell(b, cell);
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
   if (llvm::is_contained(type.getShape(), 0))
     return {b.createEmpty(type)};
   for (auto *family :
        {lowerElementwise, lowerMovement, lowerContraction, lowerReduction,
-        lowerTransformerOp, lowerWindowed, lowerMath, lowerIndexing, lowerScan})
+        lowerTransformerOp, lowerWindowed, lowerMath, lowerIndexing, lowerScan,
+        lowerSearch, lowerImageOp})
     if (Value result = family(b, op))
       return {result};
   llvm_unreachable("every nn op has a lowering");
@@ -39,7 +43,7 @@ struct ConvertNNToLinalgPass
     auto isNNOp = [&](Operation *op) {
       return isa_and_present<NNDialect>(op->getDialect()) &&
              (isa<LayerOpInterface>(op) || has<Primitive>(op)) &&
-             !(keepAttention && isa<AttentionOp>(op));
+             !isa<RecurrentOp>(op) && !(keepAttention && isa<AttentionOp>(op));
     };
     if (failed(lowerHostOps(getOperation(), isNNOp, lower)))
       signalPassFailure();

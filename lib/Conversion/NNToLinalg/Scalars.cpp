@@ -93,3 +93,15 @@ Value Scalars::loop(Value init, const Sizes &counts, LoopBody body) {
       init, llvm::map_to_vector(counts, [&](Size size) { return index(size); }),
       body);
 }
+
+SmallVector<Value>
+Scalars::iterate(ValueRange init, Value count,
+                 function_ref<SmallVector<Value>(ValueRange, Value)> body) {
+  Value zero = index(0), one = index(1);
+  auto loop = scf::ForOp::create(b, zero, count, one, init);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(b,
+                       body(loop.getRegionIterArgs(), loop.getInductionVar()));
+  return loop.getResults();
+}

@@ -68,6 +68,11 @@ public:
   Value loop(Value init, ValueRange counts, LoopBody body);
   Value loop(Value init, const Sizes &counts, LoopBody body);
 
+  /// What `count` iterations make of some values.
+  SmallVector<Value>
+  iterate(ValueRange init, Value count,
+          function_ref<SmallVector<Value>(ValueRange, Value)> body);
+
   LinalgBuilder &b;
 
 private:

@@ -5,7 +5,6 @@
 
 #include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -57,20 +56,14 @@ static Value scan(Scalars &s, Value input, int64_t axis, int identity,
       s.convert(arith::ConstantIntOp::create(b, identity, 64), carried);
   Sizes rows = reduceSizes(getSizes(input), axis, /*keepDims=*/true);
   return s.loop(input, rows, [&](Value tensor, ValueRange row) {
-    auto step = [&](OpBuilder &nested, Location, Value i, ValueRange last) {
-      OpBuilder::InsertionGuard guard(b);
-      b.restoreInsertionPoint(nested.saveInsertionPoint());
+    auto step = [&](ValueRange last, Value i) -> SmallVector<Value> {
       SmallVector<Value> place = at(row, axis, i);
       Value total =
           (s.*combine)(last[1], s.convert(s.load(last[0], place), carried));
-      Value stored = s.store(s.convert(total, element), last[0], place);
-      scf::YieldOp::create(b, ValueRange{stored, total});
+      return {s.store(s.convert(total, element), last[0], place), total};
     };
-    Value zero = s.index(0), one = s.index(1);
-    Value count = s.index(getSizes(input)[axis]);
-    return scf::ForOp::create(b, zero, count, one, ValueRange{tensor, start},
-                              step)
-        .getResult(0);
+    return s.iterate({tensor, start}, s.index(getSizes(input)[axis]), step)
+        .front();
   });
 }
 

@@ -162,6 +162,28 @@ Error NodeLowering::lowerBounds() {
   return Error::success();
 }
 
+/// A size that depends on the data may be 0, which XNNPACK does not take. A
+/// delegate is then left out, which is right if all its values are empty.
+static Error checkEmptyTogether(const Node &node) {
+  Value result = node.getResult();
+  if (llvm::all_of(
+          node.root->getOperandTypes(),
+          [](Type type) { return cast<ShapedType>(type).hasStaticShape(); }) &&
+      cast<ShapedType>(result.getType()).hasStaticShape())
+    return Error::success();
+  SmallVector<unsigned> symbols = nn::getDataSymbols(node.root);
+  auto findDataSizes = [&](Value value) {
+    return llvm::filter_to_vector(getSizes(value), [&](Size size) {
+      return nn::dependsOn(size, symbols);
+    });
+  };
+  for (Value input : node.getInputs())
+    if (findDataSizes(input) != findDataSizes(result))
+      return makeError("a size depends on the data, and XNNPACK takes no empty "
+                       "tensor");
+  return Error::success();
+}
+
 Expected<Value> NodeLowering::run() {
   for (Type type :
        llvm::concat<Type>(llvm::to_vector(node.root->getOperandTypes()),
@@ -172,6 +194,9 @@ Expected<Value> NodeLowering::run() {
                        hasKnownSizes(type) ? "is empty"
                                            : "has sizes of unknown origin");
   }
+
+  if (Error error = checkEmptyTogether(node))
+    return error;
 
   operands.isDynamic = node.precision == Precision::Dynamic;
   operands.isPerPixel = node.isPerPixel();

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IntegerSet.h"
 
@@ -93,47 +94,64 @@ static void replaceWithReshape(tensor::ExpandShapeOp op) {
                                                  shape);
 }
 
-static LogicalResult lowerSizes(func::FuncOp function) {
-  SmallVector<nn::SizeOp> uses;
-  function.walk([&](nn::SizeOp op) { uses.push_back(op); });
-  if (uses.empty())
-    return success();
-  auto module = function->getParentOfType<ModuleOp>();
-  auto b =
-      ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
-  auto number = [&](int64_t value) {
-    return arith::ConstantIndexOp::create(b, value);
-  };
-  SmallVector<Value> symbols;
-  for (auto [index, symbol] : llvm::enumerate(nn::getSymbols(module))) {
-    std::optional<nn::SymbolSource> source =
-        nn::findSymbolSource(function.getFunctionType(), index);
-    if (!source)
-      return function.emitError()
-             << "no dimension of an argument gives the size "
-             << symbol.getName();
-    Value size = tensor::DimOp::create(b, function.getArgument(source->input),
-                                       source->dim);
-    size = b.createOrFold<arith::SubIOp>(size, number(source->offset));
-    symbols.push_back(
-        b.createOrFold<arith::DivSIOp>(size, number(source->factor)));
-    std::string message =
-        (symbol.getName().getValue() + " is out of its range").str();
-    createAssert(b, CmpIPredicate::sge, symbols.back(), number(symbol.getMin()),
-                 message);
-    createAssert(b, CmpIPredicate::sle, symbols.back(), number(symbol.getMax()),
-                 message);
-  }
+namespace {
+/// Computes the sizes of one function. A symbol that depends on the data lives
+/// in memory, since it may be set within a region.
+class SizeLowering {
+public:
+  explicit SizeLowering(func::FuncOp function)
+      : function(function), module(function->getParentOfType<ModuleOp>()),
+        declared(nn::getSymbols(module)),
+        fromData(nn::getDataSymbols(function)),
+        b(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(),
+                                             &function.front())) {}
 
+  LogicalResult run();
+
+private:
+  Value number(int64_t value) {
+    return arith::ConstantIndexOp::create(b, value);
+  }
+  Value expand(AffineExpr expression);
+  void checkRange(nn::SymbolAttr symbol, Value value);
+  void checkArguments();
+  /// Those whose last symbol that depends on the data is `last`, or that have
+  /// none.
+  void checkConditions(std::optional<unsigned> last);
+
+  func::FuncOp function;
+  ModuleOp module;
+  SmallVector<nn::SymbolAttr> declared;
+  SmallVector<unsigned> fromData;
+  ImplicitLocOpBuilder b;
+  SmallVector<Value> symbols;
+  /// Those that no argument gives, since they are another entry's.
+  SmallVector<unsigned> missing;
   bool isComplete = true;
-  auto expand = [&](AffineExpr expression) -> Value {
-    Value value =
-        countSymbols(expression) <= symbols.size()
-            ? affine::expandAffineExpr(b, b.getLoc(), expression, {}, symbols)
-            : nullptr;
-    isComplete &= value != nullptr;
-    return value ? value : number(0);
-  };
+};
+} // namespace
+
+Value SizeLowering::expand(AffineExpr expression) {
+  SmallVector<Value> now = symbols;
+  for (unsigned symbol : fromData)
+    if (expression.isFunctionOfSymbol(symbol))
+      now[symbol] = memref::LoadOp::create(b, symbols[symbol]);
+  Value value =
+      countSymbols(expression) <= now.size()
+          ? affine::expandAffineExpr(b, b.getLoc(), expression, {}, now)
+          : nullptr;
+  isComplete &= value != nullptr;
+  return value ? value : number(0);
+}
+
+void SizeLowering::checkRange(nn::SymbolAttr symbol, Value value) {
+  std::string message =
+      (symbol.getName().getValue() + " is out of its range").str();
+  createAssert(b, CmpIPredicate::sge, value, number(symbol.getMin()), message);
+  createAssert(b, CmpIPredicate::sle, value, number(symbol.getMax()), message);
+}
+
+void SizeLowering::checkArguments() {
   for (Value argument : function.getArguments())
     if (hasKnownSizes(argument.getType()))
       for (auto [dim, size] : llvm::enumerate(getSizes(argument)))
@@ -143,18 +161,80 @@ static LogicalResult lowerSizes(func::FuncOp function) {
                        expand(size.getExpr(b.getContext())),
                        "the shapes of the arguments do not fit together");
         }
-  if (IntegerSetAttr set =
-          nn::NNDialect::ConditionsAttrHelper(b.getContext()).getAttr(module))
-    for (auto [expression, isEquality] : llvm::zip(
-             set.getValue().getConstraints(), set.getValue().getEqFlags())) {
-      Value value = expand(expression);
-      createAssert(b, isEquality ? CmpIPredicate::eq : CmpIPredicate::sge,
-                   value, number(0), "the model does not take these sizes");
+}
+
+void SizeLowering::checkConditions(std::optional<unsigned> last) {
+  IntegerSetAttr set =
+      nn::NNDialect::ConditionsAttrHelper(b.getContext()).getAttr(module);
+  if (!set)
+    return;
+  for (auto [expression, isEquality] : llvm::zip(
+           set.getValue().getConstraints(), set.getValue().getEqFlags())) {
+    std::optional<unsigned> own;
+    for (unsigned symbol : fromData)
+      if (expression.isFunctionOfSymbol(symbol))
+        own = symbol;
+    if (own != last)
+      continue;
+    Value value = expand(expression);
+    createAssert(b, isEquality ? CmpIPredicate::eq : CmpIPredicate::sge, value,
+                 number(0), "the model does not take these sizes");
+  }
+}
+
+LogicalResult SizeLowering::run() {
+  SmallVector<Operation *> ops;
+  function.walk([&](Operation *op) {
+    if (isa<nn::SetSizeOp, nn::SizeOp>(op))
+      ops.push_back(op);
+  });
+  if (ops.empty())
+    return success();
+  for (auto [index, symbol] : llvm::enumerate(declared)) {
+    std::optional<nn::SymbolSource> source =
+        nn::findSymbolSource(function.getFunctionType(), index);
+    if (symbol.getFromData()) {
+      symbols.push_back(
+          memref::AllocaOp::create(b, MemRefType::get({}, b.getIndexType())));
+    } else if (!source) {
+      missing.push_back(index);
+      symbols.push_back(number(symbol.getExample()));
+    } else {
+      Value size = tensor::DimOp::create(b, function.getArgument(source->input),
+                                         source->dim);
+      size = b.createOrFold<arith::SubIOp>(size, number(source->offset));
+      symbols.push_back(
+          b.createOrFold<arith::DivSIOp>(size, number(source->factor)));
+      checkRange(symbol, symbols.back());
     }
-  for (nn::SizeOp op : uses)
-    op.replaceAllUsesWith(expand(op.getMap().getResult(0)));
-  for (nn::SizeOp op : uses)
-    op.erase();
+  }
+  checkArguments();
+  checkConditions(std::nullopt);
+
+  for (Operation *op : ops) {
+    OpBuilder::InsertionGuard guard(b);
+    if (auto set = dyn_cast<nn::SetSizeOp>(op)) {
+      b.setInsertionPoint(op);
+      Value value = arith::IndexCastOp::create(
+          b, b.getIndexType(),
+          tensor::ExtractOp::create(b, set.getInput(), ValueRange()));
+      checkRange(declared[set.getSymbol()], value);
+      memref::StoreOp::create(b, value, symbols[set.getSymbol()]);
+      checkConditions(set.getSymbol());
+      continue;
+    }
+    Size size = nn::matchSize(op->getResult(0));
+    for (unsigned symbol : missing)
+      if (nn::dependsOn(size, symbol))
+        return function.emitError()
+               << "no dimension of an argument gives the size "
+               << declared[symbol].getName();
+    if (nn::dependsOn(size, fromData))
+      b.setInsertionPoint(op);
+    op->getResult(0).replaceAllUsesWith(expand(size.getExpr(b.getContext())));
+  }
+  for (Operation *op : ops)
+    op->erase();
   return isComplete ? success()
                     : function.emitError(
                           "a size uses a symbol that nn.symbols does not list");
@@ -188,7 +268,7 @@ struct ConvertRestToUpstreamPass
     module.walk(lowerRangeCheck);
     module.walk(replaceWithReshape);
     for (auto function : module.getOps<func::FuncOp>())
-      if (failed(lowerSizes(function)))
+      if (!function.isExternal() && failed(SizeLowering(function).run()))
         return signalPassFailure();
     if (!nn::getSymbols(module).empty()) {
       AttrTypeReplacer replacer;

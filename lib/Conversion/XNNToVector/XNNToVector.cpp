@@ -48,6 +48,12 @@ bool xnn::haveSameRows(Value lhs, Value rhs) {
          countElements(getSizes(lhs)) == countElements(getSizes(rhs));
 }
 
+bool xnn::isSharedRow(Value operand, Value result) {
+  return hasStaticRows(operand) && hasStaticRows(result) &&
+         getShape(operand).back() == getShape(result).back() &&
+         countElements(getSizes(operand)) == getShape(result).back();
+}
+
 bool xnn::isInterleaving(Operation *node) {
   auto transpose = dyn_cast<TransposeOp>(node);
   return transpose &&
@@ -94,6 +100,8 @@ private:
   TransposeOp transpose;
   /// Of a row.
   int64_t width;
+  /// The length of the short rows that it joins, if operands repeat with those.
+  int64_t period = 1;
   DenseMap<Value, Value> buffers;
   Value numbers;
 };
@@ -116,8 +124,15 @@ KernelBuilder::KernelBuilder(VectorKernel &kernel, ArrayRef<Operation *> all,
       if (Value source = getViewSource(operand);
           !llvm::is_contained(nodes, source.getDefiningOp()))
         kernel.inputs.insert(source);
-      keepsRows |= isBroadcast(operand, node->getResult(0)) &&
-                   countElements(getSizes(operand)) != 1;
+      Value result = node->getResult(0);
+      if (!isBroadcast(operand, result) ||
+          countElements(getSizes(operand)) == 1)
+        continue;
+      if (isSharedRow(operand, result) &&
+          getShape(result).back() <= maxInterleavedChannels)
+        period = getShape(result).back();
+      else
+        keepsRows = true;
     }
   }
 
@@ -175,6 +190,15 @@ Value KernelBuilder::load(Value operand, Value result, Value row, Value column,
   Value buffer = buffers.at(getViewSource(operand)),
         start = locateRow(operand, result, row);
   auto type = VectorType::get(lanes, getStoredType(operand));
+  if (period != 1 && isBroadcast(operand, result) &&
+      isSharedRow(operand, result)) {
+    Value once = vector::LoadOp::create(
+        b, VectorType::get(period, type.getElementType()), buffer, start);
+    return vector::ShuffleOp::create(
+        b, once, once, llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
+          return i % period;
+        }));
+  }
   if (!isBroadcast(operand, result) ||
       (!getShape(operand).empty() && getShape(operand).back() != 1))
     return vector::LoadOp::create(b, type, buffer, add(start, column));
@@ -259,7 +283,9 @@ void KernelBuilder::build() {
     b.setInsertionPoint(op.getBody()->getTerminator());
     fill(op.getInductionVar());
   };
-  int64_t lanes = transpose ? elementsAtATime / 2 : elementsAtATime,
+  int64_t lanes = transpose     ? elementsAtATime / 2
+                  : period == 3 ? elementsAtATime / 4 * period
+                                : elementsAtATime,
           rest = width % lanes;
   loop(body->getArgument(values.size()), body->getArguments().back(), 1,
        [&](Value task) {

@@ -2,6 +2,7 @@
 
 #include "qopt/Import/ModelBuilder.h"
 
+#include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
@@ -10,6 +11,8 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IntegerSet.h"
 #include "mlir/IR/Verifier.h"
 
@@ -22,10 +25,19 @@ ModelBuilder::ModelBuilder(ModuleOp module)
   module.getContext()
       ->loadDialect<arith::ArithDialect, func::FuncDialect, math::MathDialect,
                     ml_program::MLProgramDialect, NNDialect,
-                    quant_pattern::QuantPatternDialect>();
-  auto main = func::FuncOp::create(builder, builder.getUnknownLoc(), "main",
-                                   builder.getFunctionType({}, {}));
-  builder.setInsertionPointToStart(main.addEntryBlock());
+                    quant_pattern::QuantPatternDialect, scf::SCFDialect,
+                    tensor::TensorDialect>();
+}
+
+void ModelBuilder::beginEntry(StringRef name, bool isMarked) {
+  builder.setInsertionPointToEnd(module.getBody());
+  entry = func::FuncOp::create(builder, builder.getUnknownLoc(), name,
+                               builder.getFunctionType({}, {}));
+  if (isMarked)
+    entry->setAttr(NNDialect::EntryAttrHelper::getNameStr(),
+                   builder.getUnitAttr());
+  builder.setInsertionPointToStart(entry.addEntryBlock());
+  inputAttributes.clear();
 }
 
 Location ModelBuilder::getLocation(StringRef name) {
@@ -71,25 +83,35 @@ void ModelBuilder::setSource(StringRef fingerprint) {
                   builder.getStringAttr(fingerprint));
 }
 
-DictionaryAttr ModelBuilder::describeTensor(StringRef name, bool isBoolean) {
+DictionaryAttr ModelBuilder::describeTensor(StringRef name, Bytes bytes) {
   NamedAttrList attributes;
   if (!name.empty())
     attributes.set(NNDialect::NameAttrHelper::getNameStr(),
                    builder.getStringAttr(name));
-  if (isBoolean)
-    attributes.set(NNDialect::BooleanAttrHelper::getNameStr(),
+  if (bytes != Bytes::Signed)
+    attributes.set(bytes == Bytes::Booleans
+                       ? NNDialect::BooleanAttrHelper::getNameStr()
+                       : NNDialect::IsUnsignedAttrHelper::getNameStr(),
                    builder.getUnitAttr());
   return attributes.getDictionary(builder.getContext());
 }
 
 Value ModelBuilder::addInput(RankedTensorType type, StringRef name,
-                             bool isBoolean) {
-  inputAttributes.push_back(describeTensor(name, isBoolean));
-  return builder.getBlock()->addArgument(type, getLocation(name));
+                             Bytes bytes) {
+  inputAttributes.push_back(describeTensor(name, bytes));
+  return entry.front().addArgument(type, getLocation(name));
 }
 
 Value ModelBuilder::addConstant(TypedAttr value, StringRef name) {
   return arith::ConstantOp::create(builder, getLocation(name), value);
+}
+
+Value ModelBuilder::copyConstant(Value constant) {
+  return builder.clone(*constant.getDefiningOp())->getResult(0);
+}
+
+void ModelBuilder::setSize(StringRef layer, unsigned symbol, Value count) {
+  nn::SetSizeOp::create(builder, getLocation(layer), symbol, count);
 }
 
 Value ModelBuilder::addSize(Size size) {
@@ -102,11 +124,12 @@ static SymbolRefAttr getStateSymbol(MLIRContext *context, StringRef name) {
 
 Value ModelBuilder::addState(ElementsAttr initial, StringRef name) {
   SymbolRefAttr symbol = getStateSymbol(builder.getContext(), name);
-  OpBuilder outside(builder.getBlock()->getParentOp());
-  ml_program::GlobalOp::create(outside, getLocation(name),
-                               symbol.getRootReference().getValue(),
-                               initial.getType(), /*is_mutable=*/true, initial,
-                               builder.getStringAttr("private"));
+  OpBuilder outside(entry);
+  if (states.insert(symbol).second)
+    ml_program::GlobalOp::create(outside, getLocation(name),
+                                 symbol.getRootReference().getValue(),
+                                 initial.getType(), /*is_mutable=*/true,
+                                 initial, builder.getStringAttr("private"));
   return ml_program::GlobalLoadOp::create(builder, getLocation(name),
                                           initial.getType(), symbol);
 }
@@ -137,6 +160,73 @@ ModelBuilder::addOp(StringRef name, ValueRange operands,
   return op;
 }
 
+Value ModelBuilder::extractCondition(Value condition) {
+  ImplicitLocOpBuilder b(condition.getLoc(), builder);
+  return arith::CmpIOp::create(
+      b, arith::CmpIPredicate::ne,
+      tensor::ExtractOp::create(b, condition, ValueRange()),
+      arith::ConstantIntOp::create(b, 0, 8));
+}
+
+void ModelBuilder::beginIf(Value condition, TypeRange results) {
+  auto op = scf::IfOp::create(builder, builder.getUnknownLoc(), results,
+                              extractCondition(condition));
+  builder.createBlock(&op.getThenRegion());
+}
+
+SmallVector<Value> ModelBuilder::beginFor(Size count, ValueRange carried) {
+  Location loc = builder.getUnknownLoc();
+  Value zero = addSize(0), end = addSize(count), one = addSize(1);
+  auto op = scf::ForOp::create(builder, loc, zero, end, one, carried,
+                               [](OpBuilder &, Location, Value, ValueRange) {});
+  builder.setInsertionPointToStart(op.getBody());
+  Type i64 = builder.getI64Type();
+  SmallVector<Value> arguments{nn::FillOp::create(
+      builder, loc, RankedTensorType::get({}, i64),
+      arith::IndexCastOp::create(builder, loc, i64, op.getInductionVar()),
+      /*origin=*/nullptr)};
+  llvm::append_range(arguments, op.getRegionIterArgs());
+  return arguments;
+}
+
+static SmallVector<Value> enterBlock(OpBuilder &builder, Region &region,
+                                     TypeRange types) {
+  return llvm::to_vector_of<Value>(
+      builder
+          .createBlock(
+              &region, {}, types,
+              SmallVector<Location>(types.size(), builder.getUnknownLoc()))
+          ->getArguments());
+}
+
+SmallVector<Value> ModelBuilder::beginWhile(ValueRange carried) {
+  auto op = scf::WhileOp::create(builder, builder.getUnknownLoc(),
+                                 carried.getTypes(), carried);
+  return enterBlock(builder, op.getBefore(), carried.getTypes());
+}
+
+SmallVector<Value> ModelBuilder::endRegion(ValueRange results) {
+  Location loc = builder.getUnknownLoc();
+  Block *block = builder.getBlock();
+  Operation *op = block->getParentOp();
+  if (auto loop = dyn_cast<scf::WhileOp>(op); loop && loop.getAfter().empty()) {
+    scf::ConditionOp::create(builder, loc, extractCondition(results.front()),
+                             block->getArguments());
+    return enterBlock(builder, loop.getAfter(), loop.getResultTypes());
+  }
+  // Equal sizes may be written in different ways.
+  SmallVector<Value> yielded(results);
+  for (auto [value, type] : llvm::zip(yielded, op->getResultTypes()))
+    if (value.getType() != type)
+      value = tensor::CastOp::create(builder, loc, type, value);
+  scf::YieldOp::create(builder, loc, yielded);
+  if (auto branch = dyn_cast<scf::IfOp>(op);
+      branch && branch.getElseRegion().empty())
+    return enterBlock(builder, branch.getElseRegion(), {});
+  builder.setInsertionPointAfter(op);
+  return op->getResults();
+}
+
 Value ModelBuilder::setOwner(Value constant, nn::OriginAttr owner) {
   if (!matchConstant(constant))
     return constant;
@@ -163,9 +253,9 @@ void ModelBuilder::finish(ArrayRef<Output> outputs,
                           const std::map<int64_t, Value> &written) {
   SmallVector<Value> results;
   SmallVector<DictionaryAttr> attributes;
-  for (const auto &[value, name, isBoolean] : outputs) {
+  for (const auto &[value, name, bytes] : outputs) {
     results.push_back(value);
-    attributes.push_back(describeTensor(name, isBoolean));
+    attributes.push_back(describeTensor(name, bytes));
   }
   for (auto [input, value] : written) {
     results.push_back(value);
@@ -173,11 +263,9 @@ void ModelBuilder::finish(ArrayRef<Output> outputs,
         builder.getNamedAttr(NNDialect::WrittenInputAttrHelper::getNameStr(),
                              builder.getI64IntegerAttr(input))));
   }
-  func::FuncOp main =
-      func::ReturnOp::create(builder, builder.getUnknownLoc(), results)
-          .getParentOp();
-  main.setType(builder.getFunctionType(main.front().getArgumentTypes(),
-                                       ValueRange(results).getTypes()));
-  main.setAllArgAttrs(inputAttributes);
-  main.setAllResultAttrs(attributes);
+  func::ReturnOp::create(builder, builder.getUnknownLoc(), results);
+  entry.setType(builder.getFunctionType(entry.front().getArgumentTypes(),
+                                        ValueRange(results).getTypes()));
+  entry.setAllArgAttrs(inputAttributes);
+  entry.setAllResultAttrs(attributes);
 }

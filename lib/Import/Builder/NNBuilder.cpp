@@ -179,7 +179,7 @@ Value NNBuilder::matmul(Value lhs, Value rhs) {
     return permute(matmul(rows, permute(lhs, swapped)), swapped);
   }
   if (!isOneMatrix(rhs))
-    return make<MatmulOp>(shape, lhs, rhs);
+    return make<MatmulOp>(shape, lhs, rhs, /*exact=*/UnitAttr());
   Value matrix = reshape(rhs, right.take_back(2));
   if (!isConstantData(matrix))
     return make<MmOp>(shape, lhs, matrix);

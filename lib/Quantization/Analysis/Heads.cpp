@@ -37,8 +37,11 @@ quant_pattern::findHeadsAndTiedTables(ArrayRef<Operation *> layers) {
         getShape(last->getResult(0)).back() != nn::getVocabularySize(lookUp))
       continue;
     found.insert(last);
-    if (haveEqualData(lookUp.getTable(), last.getWeight()))
-      found.insert(lookUp);
+    // An encoder may have the same table.
+    for (nn::EmbeddingOp other : lookUps)
+      if (!found.contains(other) &&
+          haveEqualData(other.getTable(), last.getWeight()))
+        found.insert(other);
   }
   return found;
 }

@@ -3,6 +3,7 @@
 #include "ChoosePrecisions.h"
 #include "IntegerRegions.h"
 #include "Quantization/Analysis/Heads.h"
+#include "Quantization/Statistics/Summaries.h"
 
 #include "qopt/Dialect/NN/Transforms/ConvForms.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
@@ -173,6 +174,9 @@ StringRef Chooser::findHarm(const Group &group,
   Operation *first = group.ops.front();
   if (operands.weights.empty() && !findHarmToResult(operands).empty())
     return findHarmToResult(operands);
+  for (OpOperand *use : operands.inputs)
+    if (sensitive.lookup(use->get()) == neverReached)
+      return neverReached;
   // Such a conv has no finer form in int8, and none as fast in float.
   if ((isa<nn::ConvOp>(first) && !nn::worksByToken(first) &&
        !nn::isDepthwiseConv(first)) ||

@@ -106,6 +106,10 @@ std::string QDQBuilder::nameValue(Value value, OpOperand &reader) const {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     auto function =
         dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
+    if (function &&
+        function->hasAttr(nn::NNDialect::EntryAttrHelper::getNameStr()))
+      return llvm::formatv("{0}.input{1}", function.getName(),
+                           argument.getArgNumber());
     if (function && function.isPublic())
       return llvm::formatv("input{0}", argument.getArgNumber());
   } else if (Operation *producer = value.getDefiningOp();

@@ -2,6 +2,7 @@
 
 #include "Noise.h"
 #include "Quantization/Analysis/Channels.h"
+#include "Quantization/Analysis/SharedWeights.h"
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Quantization/Passes.h"
@@ -78,9 +79,14 @@ static void equalizeChannels(ModuleOp module, Summaries &summaries) {
     Factors ofInputs, ofOutputs;
   };
   llvm::MapVector<Operation *, Change> changes;
+  DenseSet<Operation *> shared = unifySharedWeights(module);
+  auto isShared = [&](Operation *layer) { return shared.contains(layer); };
   for (const ChannelClass &members : Channels(module).classes) {
     if (isInterrupted())
       return;
+    if (llvm::any_of(members.producers, isShared) ||
+        llvm::any_of(members.consumers, isShared))
+      continue;
     Factors factors = equalize(members, summaries);
     if (factors.empty())
       continue;

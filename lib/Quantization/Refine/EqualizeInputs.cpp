@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Noise.h"
+#include "Quantization/Analysis/SharedWeights.h"
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
 #include "qopt/Quantization/Passes.h"
@@ -39,6 +40,16 @@ class LayerInput {
 public:
   static std::optional<LayerInput> match(QuantizeOp quantize);
 
+  /// Whether `equalize` could change the weight of any of `others`.
+  bool mayChange(const DenseSet<Operation *> &others) const {
+    if (others.empty())
+      return false;
+    auto isOther = [&](const LayerWeights &own) {
+      return others.contains(own.layer);
+    };
+    std::optional<LayerWeights> producer = findClampedProducer();
+    return llvm::any_of(layers, isOther) || (producer && isOther(*producer));
+  }
   void equalize(Summaries &summaries);
 
 private:
@@ -182,6 +193,7 @@ struct QuantEqualizeInputsPass
       return markAllAnalysesPreserved();
     DenseMap<Attribute, unsigned> usesOfObserver;
     module.walk([&](QParamsOp op) { ++usesOfObserver[op.getObserverAttr()]; });
+    DenseSet<Operation *> shared = unifySharedWeights(module);
     SmallVector<QuantizeOp> pairs;
     module.walk([&](QuantizeOp op) {
       auto params = op.getScale().getDefiningOp<QParamsOp>();
@@ -192,7 +204,8 @@ struct QuantEqualizeInputsPass
     for (QuantizeOp op : pairs) {
       if (isInterrupted())
         return signalPassFailure();
-      if (std::optional<LayerInput> input = LayerInput::match(op))
+      if (std::optional<LayerInput> input = LayerInput::match(op);
+          input && !input->mayChange(shared))
         input->equalize(summaries);
     }
     writeSummaries(module, summaries);

@@ -210,7 +210,8 @@ struct QuantGuardPass : quant_pattern::impl::QuantGuardBase<QuantGuardPass> {
       return markAllAnalysesPreserved();
 
     for (auto &[value, summary] : summaries)
-      summary.sensitive = guard.sensitive.lookup(value);
+      if (summary.sensitive.empty())
+        summary.sensitive = guard.sensitive.lookup(value);
     writeSummaries(module, summaries);
   }
 };

@@ -2,6 +2,7 @@
 
 #include "CorrectBias.h"
 #include "Quantization/Analysis/Heads.h"
+#include "Quantization/Analysis/SharedWeights.h"
 #include "Quantization/Prepare/Rules.h"
 #include "RoundRows.h"
 
@@ -200,6 +201,7 @@ struct QuantRoundWeightsPass
       return markAllAnalysesPreserved();
 
     // A weight that layers share is rounded once, so that it is stored once.
+    unifySharedWeights(getOperation());
     using Key = std::tuple<const void *, const void *, std::vector<float>>;
     llvm::MapVector<Key, SmallVector<QuantizeOp, 1>, std::map<Key, unsigned>>
         weights;

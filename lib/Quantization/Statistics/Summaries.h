@@ -10,6 +10,9 @@
 
 namespace mlir::qopt::quant_pattern {
 
+/// Why a value is sensitive that has no statistics.
+inline constexpr StringRef neverReached = "calibration never reached it";
+
 struct ChannelStatistics {
   float min, max, mean, meanSquare;
 };

@@ -8,6 +8,8 @@
 #include "qopt/Quantization/Passes.h"
 #include "qopt/Support/Verification.h"
 
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
 namespace mlir::qopt::quant_pattern {
 #define GEN_PASS_DEF_QUANTSUMMARIZE
 #include "qopt/Quantization/Passes.h.inc"
@@ -34,6 +36,13 @@ static float findMedianMagnitude(const ValueStatistics &seen, double least) {
   return 0;
 }
 
+/// Whether a run may leave `op` out, as it does an expert or a branch.
+static bool mayBeSkipped(QuantizeOp op) {
+  return !isa<FunctionOpInterface>(op->getParentOp()) ||
+         nn::dependsOn(countElements(getSizes(op.getInput())),
+                       nn::getDataSymbols(op));
+}
+
 /// A value whose range is fixed, or comes from training, is known by its name
 /// alone.
 static Summaries summarize(ModuleOp module, const Statistics &statistics,
@@ -52,6 +61,8 @@ static Summaries summarize(ModuleOp module, const Statistics &statistics,
     ObserverOp observer = getCalibratedObserver(op, symbols);
     auto seen = statistics.values.find(summary.name);
     bool isDynamic = op.getScale().getDefiningOp<ChooseQParamsOp>() != nullptr;
+    if (observer && seen == statistics.values.end() && mayBeSkipped(op))
+      summary.sensitive = neverReached;
     if ((!observer && !isDynamic) || seen == statistics.values.end() ||
         seen->second.histogram.empty())
       return summary.channels.clear();

@@ -63,8 +63,7 @@ void Context::setThreads(size_t count) {
 
 Layout &Context::selectLayout(const QoptTensor *inputs) {
   auto found = std::find_if(layouts.begin(), layouts.end(), [&](auto &layout) {
-    return &layout->sizes.entry == entry &&
-           layout->sizes.getSymbols() == symbols;
+    return &layout->sizes.entry == entry && layout->sizes.areFor(symbols);
   });
   if (found != layouts.end()) {
     (*found)->sizes.checkInputs(inputs);
@@ -89,6 +88,7 @@ Layout &Context::selectLayout(const QoptTensor *inputs) {
 
   Layout &layout = *layouts.front();
   arena.reserve(std::max(layout.arenaLayout.size, cacheLine));
+  slots.resize(std::max<size_t>(slots.size(), entry->slots.size));
   if (layout.placedAt != arena.get())
     layout.place(arena.get(), state);
   return layout;
@@ -98,6 +98,7 @@ void Context::runStep(const StepT &step, Layout &layout, Layout::Step &laidOut,
                       const QoptTensor *inputs) {
   void *const *buffers = laidOut.buffers.data();
   size_t count = layout.sizes[step.count];
+  const int64_t *known = layout.sizes.getSymbols().data();
   auto holds = [&] { return *static_cast<const char *>(buffers[0]) != 0; };
   switch (step.action) {
   case Action::RunDelegate:
@@ -106,7 +107,7 @@ void Context::runStep(const StepT &step, Layout &layout, Layout::Step &laidOut,
     if (laidOut.epilogue)
       return laidOut.delegate->runWithEpilogue(
           buffers, {model->kernels[laidOut.epilogue->index],
-                    (&laidOut + 1)->buffers, symbols.data()});
+                    (&laidOut + 1)->buffers, known});
     return laidOut.delegate ? laidOut.delegate->run(buffers) : void();
   case Action::If:
     return runRegion(step.regions[holds() ? 0 : 1], layout, inputs);
@@ -115,8 +116,11 @@ void Context::runStep(const StepT &step, Layout &layout, Layout::Step &laidOut,
       runRegion(step.regions[1], layout, inputs);
     return;
   case Action::RunKernel:
-    return engine->pool.runKernel(model->kernels[step.index], buffers,
-                                  symbols.data(), count, step.grain);
+    return engine->pool.runKernel(model->kernels[step.index], buffers, known,
+                                  count, step.grain);
+  case Action::SetSize:
+    return layout.sizes.setSymbol(
+        step.index, *static_cast<const int64_t *>(buffers[0]), step.layer);
   case Action::Attend:
     return attend(*laidOut.attention, buffers, engine->pool, scratch);
   case Action::CheckIndices: {
@@ -147,18 +151,28 @@ void Context::profileStep(const StepT &step, Layout &layout,
   Clock::time_point start = Clock::now();
   runStep(step, layout, laidOut, inputs);
   std::chrono::duration<double, std::micro> time = Clock::now() - start;
-  if (laidOut.delegate)
-    return laidOut.delegate->appendTimings(timings, time.count());
   // The steps within its regions have their own times.
-  if (!step.regions.empty())
+  if (!step.regions.empty() || (runsDelegate(step) && !laidOut.delegate))
     return;
+  size_t end = timings.size();
   bool isGenerated = step.action == Action::RunKernel;
-  timings.push_back(
-      {step.layer,
-       isGenerated                     ? "Kernel"
-       : step.action == Action::Attend ? "Attention"
-                                       : EnumNameAction(step.action),
-       isGenerated ? generatedEngine : ownEngine, false, time.count()});
+  if (laidOut.delegate)
+    laidOut.delegate->appendTimings(timings, time.count());
+  else
+    timings.push_back(
+        {step.layer,
+         isGenerated                     ? "Kernel"
+         : step.action == Action::Attend ? "Attention"
+                                         : EnumNameAction(step.action),
+         isGenerated ? generatedEngine : ownEngine, false, time.count()});
+
+  // The iterations of a loop add up.
+  auto [first, isNew] = timedSteps.try_emplace(&step, end);
+  if (isNew)
+    return;
+  for (size_t i = end; i < timings.size(); ++i)
+    timings[first->second + i - end].microseconds += timings[i].microseconds;
+  timings.resize(end);
 }
 
 void Context::runRegion(uint32_t region, Layout &layout,
@@ -166,10 +180,64 @@ void Context::runRegion(uint32_t region, Layout &layout,
   const auto &steps = model->plan.regions[region]->steps;
   for (size_t i = 0; i < steps.size(); ++i) {
     Layout::Step &laidOut = layout.regions[region][i];
+    if (laidOut.floats)
+      layout.refresh(region, i, *engine, slots);
+    if (laidOut.epilogue)
+      layout.refresh(region, i + 1, *engine, slots);
     (this->*(engine->profiles ? &Context::profileStep : &Context::runStep))(
         *steps[i], layout, laidOut, inputs);
     i += laidOut.epilogue != nullptr;
   }
+}
+
+/// Whether the padding that kernels read past an input lies in its last page.
+static bool canReadPast(const QoptTensor &input) {
+#ifdef __SANITIZE_ADDRESS__
+  return false;
+#else
+  constexpr uintptr_t smallestPage = 4096;
+  auto start = reinterpret_cast<uintptr_t>(input.data);
+  return start % getElementSize(input.type) == 0 &&
+         (start + qoptByteSize(&input) - 1) % smallestPage <
+             smallestPage - static_cast<uintptr_t>(Padding::Bytes);
+#endif
+}
+
+/// Without `owned`, takes back what an earlier run has lent.
+void Context::lendBuffers(Layout &layout, const QoptTensor *inputs,
+                          OwnedBytes *owned) {
+  const EntryT &plan = entry->plan;
+  for (const auto *tensors : {&plan.inputs, &plan.outputs})
+    for (const auto &tensor : *tensors)
+      if (layout.mayLend(tensor->buffer))
+        layout.addresses[tensor->buffer] = layout.getHome(tensor->buffer);
+  // The tensor must be all of its buffer, and the first to ask for it.
+  auto isFree = [&](uint32_t buffer, const QoptTensor &tensor) {
+    return owned && layout.mayLend(buffer) &&
+           layout.addresses[buffer] == layout.getHome(buffer) &&
+           layout.sizes[model->plan.buffers[buffer].size()] ==
+               qoptByteSize(&tensor);
+  };
+  for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    QoptTensor output = entry->outputs[i];
+    output.shape = layout.outputShapes[i].data();
+    if (!isFree(plan.outputs[i]->buffer, output))
+      continue;
+    // An aligned block would come from the system in each run, page by page.
+    size_t bytes = getPaddedSize(qoptByteSize(&output)),
+           room = bytes + cacheLine;
+    owned[i].reset(std::malloc(room));
+    void *start = owned[i].get();
+    if (!start)
+      throw std::bad_alloc();
+    layout.addresses[plan.outputs[i]->buffer] =
+        std::align(cacheLine, bytes, start, room);
+  }
+  for (size_t i = 0; i < plan.inputs.size(); ++i)
+    if (const TensorT &input = *plan.inputs[i];
+        input.is_only_read && isFree(input.buffer, inputs[i]) &&
+        canReadPast(inputs[i]))
+      layout.addresses[input.buffer] = const_cast<void *>(inputs[i].data);
 }
 
 /// The copies give XNNPACK the padding that it reads past a tensor's end.
@@ -179,6 +247,8 @@ void Context::copyInputs(const QoptTensor *inputs, const Layout &layout) {
   for (size_t i = 0; i < plan.inputs.size(); ++i) {
     void *copy = layout.addresses[plan.inputs[i]->buffer];
     size_t bytes = qoptByteSize(&inputs[i]);
+    if (copy == inputs[i].data)
+      continue;
     if (const StepT *check = entry->inputChecks[i]) {
       if (copyAndCheckRange(*model->plan.range_checks[check->index], copy,
                             inputs[i].data, bytes / sizeof(float)))
@@ -190,7 +260,7 @@ void Context::copyInputs(const QoptTensor *inputs, const Layout &layout) {
 }
 
 void Context::run(const QoptTensor *inputs, size_t numInputs,
-                  QoptTensor *outputs, size_t numOutputs) {
+                  QoptTensor *outputs, size_t numOutputs, OwnedBytes *owned) {
   ForkDelay delay;
   const EntryT &plan = entry->plan;
   hasResults = false;
@@ -202,7 +272,11 @@ void Context::run(const QoptTensor *inputs, size_t numInputs,
   for (size_t i = 0; i < numInputs; ++i) {
     require(inputs[i].data || qoptByteSize(&inputs[i]) == 0,
             "an input's data are null");
-    require(!arena.contains(inputs[i].data),
+    auto holdsInput = [&](const Memory &memory) {
+      return memory.contains(inputs[i].data);
+    };
+    require(!holdsInput(arena) &&
+                std::none_of(slots.begin(), slots.end(), holdsInput),
             "an input is an output of this context, which the run would "
             "overwrite; copy it first");
   }
@@ -213,8 +287,10 @@ void Context::run(const QoptTensor *inputs, size_t numInputs,
   std::unique_ptr<ThreadPool, void (*)(ThreadPool *)> rester(
       &engine->pool, [](ThreadPool *pool) { pool->rest(); });
   Layout &layout = selectLayout(inputs);
+  lendBuffers(layout, inputs, owned);
   copyInputs(inputs, layout);
   timings.clear();
+  timedSteps.clear();
   for (Observer &observer : observers)
     observer.beginRun();
   runRegion(plan.body, layout, inputs);
@@ -222,6 +298,7 @@ void Context::run(const QoptTensor *inputs, size_t numInputs,
     observer.commitRun();
   hasResults = true;
   for (size_t i = 0; i < numOutputs; ++i) {
+    layout.refreshOutput(i, slots);
     outputs[i] = entry->outputs[i];
     outputs[i].shape = layout.outputShapes[i].data();
     outputs[i].data = layout.addresses[plan.outputs[i]->buffer];

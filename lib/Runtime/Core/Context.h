@@ -17,8 +17,9 @@ public:
   /// Later runs call this entry. The state stays.
   void selectEntry(const std::string &name);
 
+  /// With `owned`, this is `runWithoutCopies`.
   void run(const QoptTensor *inputs, size_t numInputs, QoptTensor *outputs,
-           size_t numOutputs);
+           size_t numOutputs, OwnedBytes *owned = nullptr);
   const void *getWrittenInput(size_t index) const;
   void reset();
   void setThreads(size_t count);
@@ -30,6 +31,7 @@ public:
 private:
   /// Finds or makes the layout for `symbols`, and puts it first.
   Layout &selectLayout(const QoptTensor *inputs);
+  void lendBuffers(Layout &layout, const QoptTensor *inputs, OwnedBytes *owned);
   void copyInputs(const QoptTensor *inputs, const Layout &layout);
   void runRegion(uint32_t region, Layout &layout, const QoptTensor *inputs);
   void runStep(const qopt_plan::StepT &step, Layout &layout,
@@ -44,11 +46,15 @@ private:
   bool hasResults = false;
   /// Both only grow, to what the largest sizes so far need.
   Memory arena, scratch;
+  /// For the buffers whose sizes depend on the data.
+  std::vector<Memory> slots;
   /// For each buffer; empty unless it is state.
   std::vector<Memory> state;
   std::vector<int64_t> symbols;
   /// The checks that this run has made while it copied its inputs.
   std::vector<const qopt_plan::StepT *> passedChecks;
+  /// The first of each step's `timings`.
+  std::map<const qopt_plan::StepT *, size_t> timedSteps;
   std::unique_ptr<Engine> engine;
   /// The most recently used first.
   std::vector<std::unique_ptr<Layout>> layouts;

@@ -2,8 +2,13 @@
 
 #include "Layout.h"
 
+#include <algorithm>
+
 using namespace qopt_plan;
 using namespace qopt_runtime;
+
+/// A copy of fewer bytes takes less time than to tell the steps of a new place.
+static constexpr size_t minLentBytes = size_t(1) << 14;
 
 static bool isStatic(const PlanT &plan, const DelegateT &delegate) {
   for (const auto &value : delegate.values)
@@ -80,7 +85,8 @@ Layout::Layout(Sizes given, Engine &engine, const Layout *other)
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Buffer &buffer = plan.buffers[i];
     size_t bytes = getByteSize({sizes[buffer.size()]}, 1);
-    if (buffer.space() == Space::Arena && lifetimes[i].first != SIZE_MAX)
+    if (buffer.space() == Space::Arena && lifetimes[i].first != SIZE_MAX &&
+        !dependsOnData(i))
       lifetimes[i].size = getPaddedSize(bytes);
     else if (buffer.space() == Space::Constant)
       model.getConstant(buffer.constant(), bytes);
@@ -94,51 +100,93 @@ Layout::Layout(Sizes given, Engine &engine, const Layout *other)
     checkHoldsInput(input->buffer, *input);
   for (const WrittenInput &written : entry.written_inputs)
     checkHoldsInput(written.buffer(), *entry.inputs[written.input()]);
-  for (const auto &output : entry.outputs) {
-    Shape shape = sizes.getShape(output->shape);
-    checkHolds(output->buffer, shape,
-               getElementSize(static_cast<QoptType>(output->type)));
-    outputShapes.emplace_back(shape.begin(), shape.end());
-  }
+  outputShapes.resize(entry.outputs.size());
+  for (size_t i = 0; i < entry.outputs.size(); ++i)
+    if (!dependsOnData(entry.outputs[i]->buffer))
+      measureOutput(i);
   layOutRegion(entry.body, engine, other);
 
-  for (size_t region = 0; region < regions.size(); ++region) {
-    for (size_t i = 0; i < regions[region].size(); ++i) {
-      const auto &delegate = regions[region][i].delegate;
-      if (size_t rows = delegate ? delegate->countRowsOfEpilogue() : 0) {
-        const StepT &epilogue = *plan.regions[region]->steps[i + 1];
-        require(sizes[epilogue.count] == rows,
-                "the plan has a malformed epilogue");
-        regions[region][i].epilogue = &epilogue;
-        lifetimes[epilogue.buffers.front()].size = 0;
-      }
-    }
-  }
+  for (const std::vector<Step> &steps : regions)
+    for (const Step &step : steps)
+      if (step.epilogue)
+        lifetimes[step.epilogue->buffers.front()].size = 0;
   arenaLayout = layOutArena(lifetimes);
+}
+
+void Layout::measureOutput(size_t index) {
+  const TensorT &output = *sizes.entry.plan.outputs[index];
+  Shape shape = sizes.getShape(output.shape);
+  checkHolds(output.buffer, shape,
+             getElementSize(static_cast<QoptType>(output.type)));
+  outputShapes[index].assign(shape.begin(), shape.end());
+}
+
+bool Layout::mayLend(uint32_t buffer) const {
+  const Buffer &described = model.plan.buffers[buffer];
+  return described.space() == Space::Arena && !dependsOnData(buffer) &&
+         sizes[described.size()] >= minLentBytes;
+}
+
+void Layout::findFloating(Step &laidOut, const StepT &step) const {
+  const PlanT &plan = model.plan;
+  auto watch = [&](uint32_t size) {
+    if (model.dataSizes.contains(size))
+      laidOut.dataSizes.emplace_back(size, SIZE_MAX);
+  };
+  watch(step.count);
+  const EntryT &entry = sizes.entry.plan;
+  for (uint32_t buffer : step.buffers) {
+    watch(plan.buffers[buffer].size());
+    for (const auto *tensors : {&entry.inputs, &entry.outputs})
+      for (const auto &tensor : *tensors)
+        laidOut.floats |= tensor->buffer == buffer && mayLend(buffer);
+  }
+  if (runsDelegate(step))
+    for (const auto &value : plan.delegates[step.index]->values)
+      std::for_each(value->shape.begin(), value->shape.end(), watch);
+  if (step.action == Action::Attend)
+    for (uint32_t size : plan.attentions[step.index]->shapes)
+      watch(size);
+  laidOut.floats |= !laidOut.dataSizes.empty();
+}
+
+void Layout::setUp(uint32_t region, size_t index, Engine &engine,
+                   const Layout *other) {
+  const PlanT &plan = model.plan;
+  const auto &steps = plan.regions[region]->steps;
+  const StepT &step = *steps[index];
+  Step &laidOut = regions[region][index];
+  size_t count = sizes[step.count];
+  if (runsDelegate(step))
+    laidOut.delegate = other && isStatic(plan, *plan.delegates[step.index])
+                           ? other->regions[region][index].delegate
+                           : LoadedDelegate::load(step, sizes, engine);
+  else if (!step.regions.empty())
+    checkHolds(step.buffers[0], {}, 1);
+  else if (step.action == Action::SetSize)
+    checkHolds(step.buffers[0], {}, sizeof(int64_t));
+  else if (step.action == Action::Attend)
+    laidOut.attention = describeAttention(step);
+  else if (step.action == Action::Observe || step.action == Action::CheckRange)
+    checkHolds(step.buffers[0], {count}, sizeof(float));
+  else if (step.action == Action::CheckIndices)
+    checkHolds(step.buffers[0], {count},
+               plan.checks[step.index]->is_64_bit ? 8 : 4);
+
+  size_t rows = laidOut.delegate ? laidOut.delegate->countRowsOfEpilogue() : 0;
+  laidOut.epilogue = rows != 0 ? steps[index + 1].get() : nullptr;
+  require(rows == 0 || sizes[laidOut.epilogue->count] == rows,
+          "the plan has a malformed epilogue");
 }
 
 void Layout::layOutRegion(uint32_t region, Engine &engine,
                           const Layout *other) {
-  const PlanT &plan = model.plan;
-  std::vector<Step> &steps = regions[region];
-  for (const auto &step : plan.regions[region]->steps) {
-    Step &laidOut = steps.emplace_back();
+  for (const auto &step : model.plan.regions[region]->steps) {
+    Step &laidOut = regions[region].emplace_back();
     laidOut.buffers.resize(step->buffers.size());
-    size_t count = sizes[step->count];
-    if (runsDelegate(*step))
-      laidOut.delegate = other && isStatic(plan, *plan.delegates[step->index])
-                             ? other->regions[region][steps.size() - 1].delegate
-                             : LoadedDelegate::load(*step, sizes, engine);
-    else if (!step->regions.empty())
-      checkHolds(step->buffers[0], {}, 1);
-    else if (step->action == Action::Attend)
-      laidOut.attention = describeAttention(*step);
-    else if (step->action == Action::Observe ||
-             step->action == Action::CheckRange)
-      checkHolds(step->buffers[0], {count}, sizeof(float));
-    else if (step->action == Action::CheckIndices)
-      checkHolds(step->buffers[0], {count},
-                 plan.checks[step->index]->is_64_bit ? 8 : 4);
+    findFloating(laidOut, *step);
+    if (laidOut.dataSizes.empty())
+      setUp(region, regions[region].size() - 1, engine, other);
     if (laidOut.delegate.use_count() == 1)
       ownBytes += laidOut.delegate->ownBytes;
     for (uint32_t inner : step->regions)
@@ -146,13 +194,51 @@ void Layout::layOutRegion(uint32_t region, Engine &engine,
   }
 }
 
+/// A slot loses its contents only if it grows, which it does for the step that
+/// writes the buffer.
+void Layout::findSlot(uint32_t buffer, std::vector<Memory> &slots) {
+  if (!dependsOnData(buffer))
+    return;
+  Memory &slot = slots[sizes.entry.slots.offsets[buffer]];
+  slot.reserve(getPaddedSize(sizes.getRoom(model.plan.buffers[buffer].size())));
+  addresses[buffer] = slot.get();
+}
+
+void Layout::refresh(uint32_t region, size_t index, Engine &engine,
+                     std::vector<Memory> &slots) {
+  Step &laidOut = regions[region][index];
+  auto &watched = laidOut.dataSizes;
+  if (std::any_of(watched.begin(), watched.end(), [&](auto size) {
+        return sizes[size.first] != size.second;
+      })) {
+    // If this throws, the step is set up for no sizes.
+    watched.front().second = SIZE_MAX;
+    setUp(region, index, engine, /*other=*/nullptr);
+    for (auto &[size, value] : watched)
+      value = sizes[size];
+  }
+  const std::vector<uint32_t> &ids =
+      model.plan.regions[region]->steps[index]->buffers;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    findSlot(ids[i], slots);
+    laidOut.buffers[i] = addresses[ids[i]];
+  }
+}
+
+void Layout::refreshOutput(size_t index, std::vector<Memory> &slots) {
+  uint32_t buffer = sizes.entry.plan.outputs[index]->buffer;
+  if (dependsOnData(buffer))
+    measureOutput(index);
+  findSlot(buffer, slots);
+}
+
 void Layout::place(char *arena, const std::vector<Memory> &state) {
   const PlanT &plan = model.plan;
+  placedAt = arena;
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Buffer &buffer = plan.buffers[i];
     // Steps take one list of buffers, but never write to a constant.
-    addresses[i] = buffer.space() == Space::Arena
-                       ? arena + arenaLayout.offsets[i]
+    addresses[i] = buffer.space() == Space::Arena ? getHome(i)
                    : buffer.space() == Space::Constant
                        ? const_cast<void *>(model.constants[buffer.constant()])
                        : state[i].get();
@@ -165,5 +251,4 @@ void Layout::place(char *arena, const std::vector<Memory> &state) {
         regions[region][i].buffers[j] = addresses[ids[j]];
     }
   }
-  placedAt = arena;
 }

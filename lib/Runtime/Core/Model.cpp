@@ -9,7 +9,7 @@ using namespace qopt_plan;
 using namespace qopt_runtime;
 
 size_t qopt_runtime::getElementSize(QoptType type) {
-  constexpr std::array<size_t, 8> sizes{4, 2, 8, 1, 1, 2, 4, 8};
+  constexpr std::array<size_t, 9> sizes{4, 2, 8, 1, 1, 2, 4, 8, 1};
   return static_cast<size_t>(type) < sizes.size() ? sizes[type] : 0;
 }
 
@@ -57,6 +57,30 @@ void Liveness::visit(uint32_t region) {
   }
 }
 
+DataSizes::DataSizes(const PlanT &plan) : lastSymbols(plan.sizes.size()) {
+  const auto &symbols = plan.entries.front()->symbols;
+  ofSymbols.resize(symbols.size());
+  conditions.resize(symbols.size());
+  for (uint32_t symbol = 0; symbol < symbols.size(); ++symbol) {
+    if (!symbols[symbol]->from_data)
+      continue;
+    for (uint32_t i = 0; i < plan.sizes.size(); ++i) {
+      const Size &size = plan.sizes[i];
+      if (size.operation() == Operation::Symbol
+              ? size.value() == symbol
+              : size.operation() != Operation::Number &&
+                    (lastSymbols[size.lhs()] == symbol ||
+                     lastSymbols[size.rhs()] == symbol)) {
+        lastSymbols[i] = symbol;
+        ofSymbols[symbol].push_back(i);
+      }
+    }
+  }
+  for (uint32_t i = 0; i < plan.conditions.size(); ++i)
+    if (std::optional<uint32_t> last = lastSymbols[plan.conditions[i].size()])
+      conditions[*last].push_back(i);
+}
+
 QoptTensor LoadedEntry::describe(const PlanT &whole, const TensorT &tensor) {
   std::vector<int64_t> &shape = shapes.emplace_back();
   for (uint32_t dim : tensor.shape)
@@ -67,7 +91,9 @@ QoptTensor LoadedEntry::describe(const PlanT &whole, const TensorT &tensor) {
           shape.data(), nullptr};
 }
 
-LoadedEntry::LoadedEntry(const PlanT &whole, const EntryT &plan) : plan(plan) {
+LoadedEntry::LoadedEntry(const PlanT &whole, const DataSizes &dataSizes,
+                         const EntryT &plan)
+    : plan(plan) {
   Liveness liveness(whole);
   for (const auto &input : plan.inputs) {
     inputs.push_back(describe(whole, *input));
@@ -80,7 +106,11 @@ LoadedEntry::LoadedEntry(const PlanT &whole, const EntryT &plan) : plan(plan) {
   }
   for (const WrittenInput &written : plan.written_inputs)
     liveness.use(written.buffer());
-  lifetimes = std::move(liveness.lifetimes);
+  lifetimes = liveness.lifetimes;
+  for (size_t i = 0; i < whole.buffers.size(); ++i)
+    liveness.lifetimes[i].size = lifetimes[i].first != SIZE_MAX &&
+                                 dataSizes.contains(whole.buffers[i].size());
+  slots = layOutArena(liveness.lifetimes);
 
   for (const auto &input : plan.inputs) {
     const StepT *step = liveness.firstUses[input->buffer].value_or(nullptr);
@@ -131,8 +161,8 @@ const LoadedEntry &Model::getEntry(const std::string &name) const {
 Model::Model(std::string_view planBytes, std::vector<const void *> constants,
              std::vector<Kernel> kernels)
     : size(planBytes.size()), plan(readPlan(planBytes, kernels.size())),
-      constants(std::move(constants)), kernels(std::move(kernels)),
-      instructionSet(chooseInstructionSet()) {
+      dataSizes(plan), constants(std::move(constants)),
+      kernels(std::move(kernels)), instructionSet(chooseInstructionSet()) {
   if (plan.target->architecture != QOPT_ARCHITECTURE)
     throw std::runtime_error("it is for " + plan.target->architecture +
                              ", and this runtime for " QOPT_ARCHITECTURE);
@@ -140,6 +170,14 @@ Model::Model(std::string_view planBytes, std::vector<const void *> constants,
           "the plan does not match its weights");
   for (const Constant &constant : plan.constants)
     size += getPaddedSize(constant.bytes());
-  for (const auto &entry : plan.entries)
-    entries.emplace_back(plan, *entry);
+  for (const Buffer &buffer : plan.buffers)
+    require(buffer.space() == Space::Arena ||
+                !dataSizes.contains(buffer.size()),
+            "the plan has a constant or state whose size depends on the data");
+  for (const auto &entry : plan.entries) {
+    for (const auto &input : entry->inputs)
+      require(!dataSizes.contains(plan.buffers[input->buffer].size()),
+              "the plan has an input whose size depends on the data");
+    entries.emplace_back(plan, dataSizes, *entry);
+  }
 }

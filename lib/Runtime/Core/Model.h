@@ -10,6 +10,7 @@
 #include "qopt/Runtime/Internal.h"
 
 #include <deque>
+#include <optional>
 
 namespace qopt_runtime {
 
@@ -22,9 +23,24 @@ enum class InstructionSet : uint8_t { None, Avx2, Avx512Vnni };
 /// The fastest for this processor, unless `QOPT_KERNELS` names another.
 InstructionSet chooseInstructionSet();
 
+/// Which sizes follow from symbols that steps set.
+struct DataSizes {
+  explicit DataSizes(const qopt_plan::PlanT &plan);
+
+  bool contains(uint32_t size) const { return lastSymbols[size].has_value(); }
+
+  /// For each size, the last such symbol in it.
+  std::vector<std::optional<uint32_t>> lastSymbols;
+  /// For each symbol, the sizes that follow from it, in order.
+  std::vector<std::vector<uint32_t>> ofSymbols;
+  /// For each symbol, the conditions whose last one it is.
+  std::vector<std::vector<uint32_t>> conditions;
+};
+
 /// One way to call a model.
 struct LoadedEntry {
-  LoadedEntry(const qopt_plan::PlanT &whole, const qopt_plan::EntryT &plan);
+  LoadedEntry(const qopt_plan::PlanT &whole, const DataSizes &dataSizes,
+              const qopt_plan::EntryT &plan);
   LoadedEntry(const LoadedEntry &) = delete;
   LoadedEntry &operator=(const LoadedEntry &) = delete;
 
@@ -37,6 +53,9 @@ struct LoadedEntry {
   /// For each buffer; the sizes are 0. One that the entry never uses begins
   /// after it ends.
   std::vector<Lifetime> lifetimes;
+  /// A buffer whose size depends on the data has no place in the arena. It has
+  /// a slot, which grows, and which those share that are not alive together.
+  ArenaLayout slots;
   /// For each input, the step that checks its range before anything else uses
   /// it; else null.
   std::vector<const qopt_plan::StepT *> inputChecks;
@@ -69,6 +88,7 @@ struct Model {
   size_t size;
 
   qopt_plan::PlanT plan;
+  DataSizes dataSizes;
   std::vector<const void *> constants;
   std::vector<Kernel> kernels;
   std::deque<LoadedEntry> entries;

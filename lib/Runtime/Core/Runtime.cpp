@@ -61,9 +61,9 @@ static Context &unwrap(QoptContext *context) {
 }
 
 const char *qoptTypeName(QoptType type) {
-  static constexpr std::array<const char *, 8> names{
-      "float32", "float16", "float64", "bool",
-      "int8",    "int16",   "int32",   "int64"};
+  static constexpr std::array<const char *, 9> names{
+      "float32", "float16", "float64", "bool", "int8",
+      "int16",   "int32",   "int64",   "uint8"};
   return static_cast<size_t>(type) < names.size() ? names[type] : nullptr;
 }
 
@@ -90,6 +90,14 @@ QoptModel *qoptModelEntry(const QoptModel *model, const char *name) {
     auto view = std::make_unique<QoptModel>(unwrap(model));
     view->entry = &view->shared->getEntry(name);
     return view.release();
+  });
+}
+
+const char *qoptEntryName(const QoptModel *model, size_t index) {
+  return guard([&] {
+    const auto &entries = unwrap(model)->entries;
+    require(index < entries.size(), "there is no entry with this index");
+    return entries[index].plan.name.c_str();
   });
 }
 
@@ -150,10 +158,8 @@ bool qoptSetThreads(QoptContext *context, size_t threads) {
 
 bool qoptRun(QoptContext *context, const QoptTensor *inputs, size_t numInputs,
              QoptTensor *outputs, size_t numOutputs) {
-  return guard([&] {
-    unwrap(context).run(inputs, numInputs, outputs, numOutputs);
-    return true;
-  });
+  return runWithoutCopies(context, inputs, numInputs, outputs, numOutputs,
+                          /*owned=*/nullptr);
 }
 
 const void *qoptGetWrittenInput(const QoptContext *context, size_t index) {
@@ -179,6 +185,16 @@ QoptModel *qopt_runtime::createModel(std::string_view plan,
                                      const std::vector<Kernel> &kernels) {
   return guard([&] {
     return new QoptModel{std::make_shared<Model>(plan, constants, kernels)};
+  });
+}
+
+bool qopt_runtime::runWithoutCopies(QoptContext *context,
+                                    const QoptTensor *inputs, size_t numInputs,
+                                    QoptTensor *outputs, size_t numOutputs,
+                                    OwnedBytes *owned) {
+  return guard([&] {
+    unwrap(context).run(inputs, numInputs, outputs, numOutputs, owned);
+    return true;
   });
 }
 

@@ -115,22 +115,54 @@ static int64_t compute(Operation operation, int64_t x, int64_t y) {
 }
 
 Sizes::Sizes(const Model &model, const LoadedEntry &entry,
-             std::vector<int64_t> given)
-    : model(model), entry(entry), symbols(std::move(given)) {
+             std::vector<int64_t> ofInputs)
+    : model(model), entry(entry), given(std::move(ofInputs)), symbols(given) {
   for (const Size &size : model.plan.sizes)
-    values.push_back(size.operation() == Operation::Number ? size.value()
+    values.push_back(model.dataSizes.contains(values.size()) ? 0
+                     : size.operation() == Operation::Number ? size.value()
                      : size.operation() == Operation::Symbol
                          ? symbols[size.value()]
                          : compute(size.operation(), values[size.lhs()],
                                    values[size.rhs()]));
 }
 
-static string describeSymbols(const PlanT &plan,
-                              const std::vector<int64_t> &symbols) {
-  return formatList(symbols.size(), [&](size_t i) {
-    return plan.entries.front()->symbols[i]->name + " = " +
-           to_string(symbols[i]);
-  });
+void Sizes::setSymbol(uint32_t symbol, int64_t value, const string &layer) {
+  const SymbolT &bounds = *entry.plan.symbols[symbol];
+  if (value < bounds.min || value > bounds.max)
+    throw std::runtime_error("'" + layer + "' gives " + to_string(value) +
+                             ", but the model needs a number from " +
+                             to_string(bounds.min) + " to " +
+                             to_string(bounds.max));
+  symbols[symbol] = value;
+  if (roomyValues.empty())
+    roomyValues = values;
+  for (uint32_t index : model.dataSizes.ofSymbols[symbol]) {
+    const Size &size = model.plan.sizes[index];
+    // A size that nothing reads any more may divide by 0.
+    auto evaluate = [&](const std::vector<int64_t> &known, int64_t own) {
+      return size.operation() == Operation::Symbol ? own
+             : size.operation() >= Operation::FloorDivide &&
+                     known[size.rhs()] <= 0
+                 ? -1
+                 : compute(size.operation(), known[size.lhs()],
+                           known[size.rhs()]);
+    };
+    values[index] = evaluate(values, value);
+    roomyValues[index] = evaluate(roomyValues, value == 0 ? 1 : value);
+  }
+  for (uint32_t condition : model.dataSizes.conditions[symbol])
+    checkCondition(condition);
+}
+
+/// Leaves out those of other entries.
+string Sizes::describeSymbols() const {
+  string text;
+  for (size_t i = 0; i < symbols.size(); ++i)
+    if (const SymbolT &symbol = *entry.plan.symbols[i];
+        symbol.factor != 0 || (symbol.from_data && !roomyValues.empty()))
+      text += (text.empty() ? "" : ", ") + symbol.name + " = " +
+              to_string(symbols[i]);
+  return text;
 }
 
 void Sizes::checkInputs(const QoptTensor *inputs) const {
@@ -140,33 +172,42 @@ void Sizes::checkInputs(const QoptTensor *inputs) const {
       if (inputs[i].shape[dim] != values[entry.plan.inputs[i]->shape[dim]])
         refuseShape(plan, entry, i, inputs[i],
                     entry.inputs[i].shape[dim] < 0
-                        ? ", and this call has " +
-                              describeSymbols(plan, symbols)
+                        ? ", and this call has " + describeSymbols()
                         : "");
 }
 
-void Sizes::checkConditions() const {
+void Sizes::checkCondition(uint32_t index) const {
   const PlanT &plan = model.plan;
-  for (size_t i = 0; i < plan.conditions.size(); ++i) {
-    const Condition &condition = plan.conditions[i];
-    int64_t value = values[condition.size()];
-    if (value == 0 || (value > 0 && !condition.is_equality()))
-      continue;
-    string text = i < plan.condition_texts.size()
-                      ? plan.condition_texts[i]
-                      : format(plan, condition.size()) +
-                            (condition.is_equality() ? " == 0" : " >= 0");
-    throw std::runtime_error("the model needs " + text +
-                             ", but this call has " +
-                             describeSymbols(plan, symbols));
-  }
+  const Condition &condition = plan.conditions[index];
+  int64_t value = values[condition.size()];
+  if (value == 0 || (value > 0 && !condition.is_equality()))
+    return;
+  string text = index < plan.condition_texts.size()
+                    ? plan.condition_texts[index]
+                    : format(plan, condition.size()) +
+                          (condition.is_equality() ? " == 0" : " >= 0");
+  throw std::runtime_error("the model needs " + text + ", but this call has " +
+                           describeSymbols());
+}
+
+void Sizes::checkConditions() const {
+  for (uint32_t i = 0; i < model.plan.conditions.size(); ++i)
+    if (!model.dataSizes.contains(model.plan.conditions[i].size()))
+      checkCondition(i);
+}
+
+size_t Sizes::getRoom(uint32_t index) const {
+  auto bytes = static_cast<int64_t>((*this)[index]);
+  return getByteSize(
+      {static_cast<size_t>(
+          roomyValues.empty() ? bytes : std::max(bytes, roomyValues[index]))},
+      1);
 }
 
 size_t Sizes::operator[](uint32_t index) const {
   if (values[index] < 0)
     throw std::runtime_error("the size " + format(model.plan, index) +
-                             " is negative with " +
-                             describeSymbols(model.plan, symbols));
+                             " is negative with " + describeSymbols());
   return values[index];
 }
 

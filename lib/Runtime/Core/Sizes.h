@@ -19,21 +19,37 @@ public:
         std::vector<int64_t> symbols);
 
   const std::vector<int64_t> &getSymbols() const { return symbols; }
+  /// Whether these are the sizes for inputs that give `other`.
+  bool areFor(const std::vector<int64_t> &other) const {
+    return given == other;
+  }
+
+  /// For a symbol that depends on the data. Throws unless `value` is in its
+  /// range, and meets the conditions.
+  void setSymbol(uint32_t symbol, int64_t value, const std::string &layer);
 
   /// Throws unless the inputs have exactly the shapes that these sizes give.
   void checkInputs(const QoptTensor *inputs) const;
-  /// Throws unless the plan's conditions hold.
+  /// Throws unless the conditions on the inputs' sizes hold.
   void checkConditions() const;
 
   /// Throws if the size is negative.
   size_t operator[](uint32_t index) const;
+  /// The room for a buffer of this size. A kernel may read the first place
+  /// along a dimension even where that is empty.
+  size_t getRoom(uint32_t index) const;
   Shape getShape(const std::vector<uint32_t> &indices) const;
 
   const Model &model;
   const LoadedEntry &entry;
 
 private:
-  std::vector<int64_t> symbols, values;
+  void checkCondition(uint32_t index) const;
+  std::string describeSymbols() const;
+
+  std::vector<int64_t> given, symbols, values;
+  /// The values if no symbol were 0; empty unless one depends on the data.
+  std::vector<int64_t> roomyValues;
 };
 
 } // namespace qopt_runtime

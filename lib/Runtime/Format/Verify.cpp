@@ -184,6 +184,12 @@ static void checkStep(const PlanT &plan, const StepT &step, size_t numKernels) {
   case Action::CheckRange:
     return require(step.index < plan.range_checks.size() && buffers == 1,
                    "the plan has a malformed check");
+  case Action::SetSize: {
+    const auto &symbols = plan.entries.front()->symbols;
+    return require(step.index < symbols.size() &&
+                       symbols[step.index]->from_data && buffers == 1,
+                   "the plan sets a size that it lacks");
+  }
   case Action::Attend:
     return require(
         step.index < plan.attentions.size() && (buffers == 4 || buffers == 5) &&

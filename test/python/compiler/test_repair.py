@@ -94,7 +94,7 @@ def test_padding_does_not_count(hides):
 def test_samples_come_from_all_over_the_data():
     samples = Samples(False)
     for index in range(300):
-        samples.offer([np.full(50_000, index, np.float32)], [])
+        samples.offer([np.full(50_000, index, np.float32)], [], 0)
     kept = [samples.get(i)[0][0][0] for i in range(len(samples))]
     assert kept == list(range(0, 300, 32))
 

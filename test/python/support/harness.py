@@ -65,7 +65,7 @@ class Stages:
         prepared = qopt.prepare(model, batches[0], recipe, threads=threads, backend=backend)
         if prepared._graph.needs_calibration():
             prepared.calibrate(batches)
-        self._threads, self._signature = threads, prepared._signature
+        self._threads, self._signature = threads, prepared._signatures[0]
         trials = Conversion(**options).start(prepared, threads)
         self._graph, _ = trials.convert()
         self._graph.partition(PARTITION_ALL)

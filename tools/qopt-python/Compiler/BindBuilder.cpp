@@ -30,7 +30,7 @@ struct GraphBuilder : ModelBuilder {
   using Storage = std::tuple<string, int32_t, int32_t>;
   using AttributeValue =
       std::variant<bool, int64_t, float, std::vector<int64_t>,
-                   std::vector<float>, Storage>;
+                   std::vector<float>, string, Storage>;
   using Origin = std::tuple<string, string, string, string, unsigned>;
   using TypeValue = std::pair<std::optional<nb::list>, string>;
 
@@ -40,6 +40,16 @@ struct GraphBuilder : ModelBuilder {
   Id remember(Value value) {
     values.push_back(value);
     return values.size() - 1;
+  }
+
+  std::vector<Id> remember(ValueRange some) {
+    std::vector<Id> ids;
+    for (Value value : some)
+      ids.push_back(remember(value));
+    return ids;
+  }
+  SmallVector<Value> lookUp(const std::vector<Id> &ids) const {
+    return llvm::map_to_vector(ids, [&](Id id) { return values.at(id); });
   }
 
   AffineExpr toExpression(nb::handle tree);
@@ -77,6 +87,7 @@ Type GraphBuilder::toType(const TypeValue &type) {
                      .Case("f32", b.getF32Type())
                      .Case("f64", b.getF64Type())
                      .Case("i8", b.getI8Type())
+                     .Case("i16", b.getI16Type())
                      .Case("i32", b.getI32Type())
                      .Default(b.getI64Type());
   if (!shape)
@@ -105,6 +116,9 @@ Attribute GraphBuilder::toAttribute(const AttributeValue &value) {
           },
           [&](const std::vector<float> &list) -> Attribute {
             return b.getDenseF32ArrayAttr(list);
+          },
+          [&](const string &text) -> Attribute {
+            return b.getStringAttr(text);
           },
           [&](const Storage &storage) -> Attribute {
             Attribute attribute;
@@ -147,14 +161,20 @@ static ElementsAttr toElements(RankedTensorType type, const InputArray &data,
              : createElements(type, bytes);
 }
 
+static ModelBuilder::Bytes toBytes(const string &dtype) {
+  return dtype == "bool"    ? ModelBuilder::Bytes::Booleans
+         : dtype == "uint8" ? ModelBuilder::Bytes::Unsigned
+                            : ModelBuilder::Bytes::Signed;
+}
+
 using Id = GraphBuilder::Id;
 using TypeValue = GraphBuilder::TypeValue;
 
 static void bindValues(nb::class_<GraphBuilder> &builder) {
   builder.def("add_input", [](GraphBuilder &self, const TypeValue &type,
-                              const string &name, bool isBoolean) {
+                              const string &name, const string &dtype) {
     return self.remember(
-        self.addInput(self.toTensorType(type), name, isBoolean));
+        self.addInput(self.toTensorType(type), name, toBytes(dtype)));
   });
   builder.def("add_constant",
               [](GraphBuilder &self, const TypeValue &type,
@@ -162,6 +182,9 @@ static void bindValues(nb::class_<GraphBuilder> &builder) {
                 return self.remember(self.addConstant(
                     toElements(self.toTensorType(type), data, borrows), name));
               });
+  builder.def("copy_constant", [](GraphBuilder &self, Id constant) {
+    return self.remember(self.copyConstant(self.values.at(constant)));
+  });
   builder.def("add_integer", [](GraphBuilder &self, int64_t value) {
     return self.remember(self.addConstant(self.b.getI64IntegerAttr(value), ""));
   });
@@ -199,16 +222,33 @@ addOp(GraphBuilder &self, const string &name, const std::vector<Id> &operands,
     if (Attribute attribute = self.toAttribute(value))
       attributes.emplace_back(key, attribute);
   Operation *op = check(self.addOp(
-      name,
-      llvm::map_to_vector(operands, [&](Id id) { return self.values.at(id); }),
-      attributes,
+      name, self.lookUp(operands), attributes,
       llvm::map_to_vector(
           types, [&](const TypeValue &type) { return self.toType(type); }),
       origin ? self.toOrigin(*origin) : nullptr));
-  std::vector<Id> results;
-  for (Value result : op->getResults())
-    results.push_back(self.remember(result));
-  return results;
+  return self.remember(ValueRange(op->getResults()));
+}
+
+static void bindRegions(nb::class_<GraphBuilder> &builder) {
+  using Ids = std::vector<Id>;
+  builder.def("begin_if", [](GraphBuilder &self, Id condition,
+                             const std::vector<TypeValue> &types) {
+    self.beginIf(self.values.at(condition),
+                 llvm::map_to_vector(types, [&](const TypeValue &type) {
+                   return self.toType(type);
+                 }));
+  });
+  builder.def("begin_for",
+              [](GraphBuilder &self, nb::handle count, const Ids &carried) {
+                return self.remember(self.beginFor(
+                    Size(self.toExpression(count)), self.lookUp(carried)));
+              });
+  builder.def("begin_while", [](GraphBuilder &self, const Ids &carried) {
+    return self.remember(self.beginWhile(self.lookUp(carried)));
+  });
+  builder.def("end_region", [](GraphBuilder &self, const Ids &results) {
+    return self.remember(self.endRegion(self.lookUp(results)));
+  });
 }
 
 static void bindOps(nb::class_<GraphBuilder> &builder) {
@@ -228,21 +268,30 @@ static void bindOps(nb::class_<GraphBuilder> &builder) {
                                 Id truth, const string &message) {
     self.checkHolds(layer, self.values.at(truth), message);
   });
+  builder.def("set_size", [](GraphBuilder &self, const string &layer,
+                             unsigned symbol, Id count) {
+    self.setSize(layer, symbol, self.values.at(count));
+  });
   builder.def("claim_name", [](GraphBuilder &self, const string &wanted) {
     return self.claimName(wanted);
   });
 }
 
 static void bindModule(nb::class_<GraphBuilder> &builder) {
-  using Symbol = std::tuple<string, int64_t, int64_t, int64_t>;
-  builder.def("set_symbols", [](GraphBuilder &self,
-                                const std::vector<Symbol> &given) {
-    SmallVector<nn::SymbolAttr> symbols;
-    for (const auto &[name, min, max, example] : given)
-      symbols.push_back(nn::SymbolAttr::get(
-          self.b.getContext(), self.b.getStringAttr(name), min, max, example));
-    self.setSymbols(symbols);
-  });
+  builder.def("begin_entry",
+              [](GraphBuilder &self, const string &name, bool isMarked) {
+                self.beginEntry(name, isMarked);
+              });
+  using Symbol = std::tuple<string, int64_t, int64_t, int64_t, bool>;
+  builder.def(
+      "set_symbols", [](GraphBuilder &self, const std::vector<Symbol> &given) {
+        SmallVector<nn::SymbolAttr> symbols;
+        for (const auto &[name, min, max, example, fromData] : given)
+          symbols.push_back(nn::SymbolAttr::get(self.b.getContext(),
+                                                self.b.getStringAttr(name), min,
+                                                max, example, fromData));
+        self.setSymbols(symbols);
+      });
   using Condition = std::tuple<nb::object, bool, string>;
   builder.def("set_conditions", [](GraphBuilder &self,
                                    const std::vector<Condition> &given) {
@@ -254,17 +303,16 @@ static void bindModule(nb::class_<GraphBuilder> &builder) {
   builder.def("set_source", [](GraphBuilder &self, const string &fingerprint) {
     self.setSource(fingerprint);
   });
-  using Output = std::tuple<Id, string, bool>;
+  using Output = std::tuple<Id, string, string>;
   builder.def("finish", [](GraphBuilder &self, const std::vector<Output> &given,
                            const std::map<int64_t, Id> &changed) {
     SmallVector<ModelBuilder::Output> outputs;
-    for (const auto &[id, name, isBoolean] : given)
-      outputs.push_back({self.values.at(id), name, isBoolean});
+    for (const auto &[id, name, dtype] : given)
+      outputs.push_back({self.values.at(id), name, toBytes(dtype)});
     std::map<int64_t, Value> written;
     for (auto [input, id] : changed)
       written[input] = self.values.at(id);
     self.finish(outputs, written);
-    self.values.clear();
   });
 }
 
@@ -274,6 +322,7 @@ void qopt::bindBuilder(nb::module_ &module) {
   bindModule(builder);
   bindValues(builder);
   bindOps(builder);
+  bindRegions(builder);
   module.def("digest", [](const InputArray &data) {
     return llvm::xxh3_64bits(llvm::toStringRef(getBytes(data)));
   });

@@ -10,6 +10,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
@@ -54,14 +55,13 @@ static void bindSamples(nb::module_ &module) {
       .def_ro("is_sequence", &Samples::isSequence)
       .def("__len__", [](const Samples &self) { return self.kept.size(); })
       .def("offer",
-           [](Samples &self, const Arrays &inputs, const Arrays &results) {
-             self.offer(view(inputs), view(results));
-           })
+           [](Samples &self, const Arrays &inputs, const Arrays &results,
+              size_t entry) { self.offer(view(inputs), view(results), entry); })
       .def("get",
            [](const Samples &self, size_t index) {
              const Sample &sample = self.kept.at(index);
-             return std::pair(copyToNumPy(sample.inputs),
-                              copyToNumPy(sample.results));
+             return std::tuple(copyToNumPy(sample.inputs),
+                               copyToNumPy(sample.results), sample.entry);
            })
       .def("set_results", [](Samples &self, size_t index, const Arrays &given) {
         for (auto [result, tensor] :

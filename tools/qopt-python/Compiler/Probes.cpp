@@ -15,8 +15,9 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 namespace json = llvm::json;
 
-static func::FuncOp getMain(ModuleOp module) {
-  return *module.getOps<func::FuncOp>().begin();
+/// Only the values of a function's own block can be returned.
+static bool isInRegion(Operation *op) {
+  return !isa<func::FuncOp>(op->getParentOp());
 }
 
 /// The end of the static q/dq pair that all users of `result` read it through,
@@ -43,7 +44,8 @@ static json::Value describeRange(Value result) {
 /// Null unless `op` is a fully connected layer with a weight of its own in
 /// groups of 4 bits.
 static json::Value describeGroups(Operation *op) {
-  if (!isa<nn::WeightedOpInterface>(op) || isa<nn::ConvOp>(op))
+  if (!isa<nn::WeightedOpInterface>(op) || isa<nn::ConvOp>(op) ||
+      isInRegion(op))
     return nullptr;
   auto layer = cast<nn::WeightedOpInterface>(op);
   auto dequantize = layer.getWeight().getDefiningOp<DequantizeOp>();
@@ -68,7 +70,9 @@ json::Array qopt::describeLayers(ModuleOp module) {
   json::Array layers;
   DenseMap<Value, SmallVector<StringRef, 2>> sources;
   DenseSet<Operation *> fused;
-  for (Operation &op : getMain(module).front()) {
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) { ops.push_back(op); });
+  for (Operation &op : llvm::make_pointee_range(ops)) {
     SetVector<StringRef> inputs;
     for (Value operand : op.getOperands())
       inputs.insert_range(sources.lookup(operand));
@@ -88,6 +92,8 @@ json::Array qopt::describeLayers(ModuleOp module) {
         {"name", nn::getLayerName(&op)},
         {"origin", json::Array{get(origin.getModule()), get(origin.getType()),
                                get(origin.getCall()), origin.getIndex()}},
+        {"entry", op.getParentOfType<func::FuncOp>().getName()},
+        {"is_in_region", isInRegion(&op)},
         {"inputs", json::Array(inputs)},
         {"macs", layer ? layer.countMACs() : 0},
         {"computes", layer && !op.hasTrait<nn::DataMovement>() &&
@@ -101,13 +107,15 @@ json::Array qopt::describeLayers(ModuleOp module) {
 
 llvm::StringMap<Operation *> qopt::indexLayers(ModuleOp module) {
   llvm::StringMap<Operation *> layers;
-  for (Operation &op : getMain(module).front())
-    if (nn::isReported(&op))
-      layers[nn::getLayerName(&op)] = &op;
+  module.walk([&](Operation *op) {
+    if (nn::isReported(op))
+      layers[nn::getLayerName(op)] = op;
+  });
   return layers;
 }
 
-static void addResult(func::FuncOp main, Value value) {
+static void addResult(Value value) {
+  auto main = value.getParentRegion()->getParentOfType<func::FuncOp>();
   Operation *end = main.front().getTerminator();
   end->insertOperands(end->getNumOperands(), value);
   (void)main.insertResult(main.getNumResults(), value.getType(), {});
@@ -116,20 +124,19 @@ static void addResult(func::FuncOp main, Value value) {
 void qopt::returnInputs(ModuleOp module, ArrayRef<std::string> layers) {
   llvm::StringMap<Operation *> byName = indexLayers(module);
   for (StringRef name : layers)
-    addResult(getMain(module),
-              getUnrounded(
-                  cast<nn::WeightedOpInterface>(byName.at(name)).getInput()));
+    addResult(getUnrounded(
+        cast<nn::WeightedOpInterface>(byName.at(name)).getInput()));
 }
 
 void qopt::returnResults(ModuleOp module, ArrayRef<std::string> layers,
                          bool isolate) {
-  func::FuncOp main = getMain(module);
   llvm::StringMap<Operation *> byName = indexLayers(module);
   for (StringRef name : layers) {
     Value result = nn::getClampedResult(byName.at(name));
     DequantizeOp rounding = findRounding(result);
     Value seen = rounding ? rounding.getResult() : result;
     if (isolate) {
+      auto main = byName.at(name)->getParentOfType<func::FuncOp>();
       (void)main.insertArgument(main.getNumArguments(), result.getType(), {},
                                 result.getLoc());
       Value exact = main.getArguments().back();
@@ -142,6 +149,6 @@ void qopt::returnResults(ModuleOp module, ArrayRef<std::string> layers,
       }
       seen.replaceAllUsesWith(exact);
     }
-    addResult(main, seen);
+    addResult(seen);
   }
 }

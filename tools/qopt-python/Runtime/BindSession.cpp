@@ -26,37 +26,45 @@ static void check(bool succeeded) {
 }
 
 namespace {
-/// A copy of a result, for NumPy to own.
+/// A result for NumPy to own. It is copied unless it has memory of its own.
 struct Output {
-  explicit Output(const QoptTensor &result)
+  Output(const QoptTensor &result, OwnedBytes own)
       : type(result.type), shape(result.shape, result.shape + result.rank),
-        data(malloc(std::max<size_t>(qoptByteSize(&result), 1)), free) {
-    if (!data)
+        data(const_cast<void *>(result.data)), memory(std::move(own)) {
+    if (memory)
+      return;
+    memory.reset(malloc(std::max<size_t>(qoptByteSize(&result), 1)));
+    if (!memory)
       throw Refusal("out of memory");
-    std::memcpy(data.get(), result.data, qoptByteSize(&result));
+    data = std::memcpy(memory.get(), result.data, qoptByteSize(&result));
   }
 
   QoptType type;
   std::vector<size_t> shape;
-  std::unique_ptr<void, decltype(&free)> data;
+  void *data;
+  OwnedBytes memory;
 };
 } // namespace
 
-static nb::list run(Session &self, const std::vector<InputArray> &arrays) {
+static nb::list run(Session &self, const std::vector<InputArray> &arrays,
+                    size_t entry) {
   std::vector<QoptTensor> inputs = view(arrays);
   std::vector<Output> outputs;
   {
     nb::gil_scoped_release release;
-    check(self.run(inputs.data(), inputs.size(), [&](const auto &results) {
-      outputs = std::vector<Output>(results.begin(), results.end());
-    }));
+    std::vector<OwnedBytes> owned;
+    auto keep = [&](const std::vector<QoptTensor> &results) {
+      for (size_t i = 0; i < results.size(); ++i)
+        outputs.emplace_back(results[i], std::move(owned[i]));
+    };
+    check(self.run(inputs.data(), inputs.size(), keep, entry, &owned));
   }
   nb::list list;
-  for (auto &[type, shape, data] : outputs) {
-    nb::capsule owner(data.get(), [](void *bytes) noexcept { free(bytes); });
-    list.append(nb::ndarray<nb::numpy>(data.release(), shape.size(),
-                                       shape.data(), owner, nullptr,
-                                       dtypes[type]));
+  for (auto &[type, shape, data, memory] : outputs) {
+    nb::capsule owner(memory.release(),
+                      [](void *bytes) noexcept { free(bytes); });
+    list.append(nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner,
+                                       nullptr, dtypes[type]));
   }
   return list;
 }
@@ -77,13 +85,14 @@ static bool isInterrupted() {
 }
 
 static auto measureSteps(const Session &self,
-                         const std::vector<InputArray> &arrays, size_t runs) {
+                         const std::vector<InputArray> &arrays, size_t runs,
+                         size_t entry) {
   std::vector<QoptTensor> inputs = view(arrays);
   std::vector<Timing> timings;
   bool succeeded = [&] {
     nb::gil_scoped_release release;
     return self.profile(inputs.data(), inputs.size(), runs, isInterrupted,
-                        timings);
+                        timings, entry);
   }();
   if (PyErr_Occurred())
     throw nb::python_error();
@@ -104,6 +113,12 @@ static std::unique_ptr<Session> load(const nb::bytes &folder, size_t threads) {
   return session;
 }
 
+static std::unique_ptr<Session> share(const Session &self) {
+  auto session = std::make_unique<Session>();
+  check(session->share(self));
+  return session;
+}
+
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_native, module) {
   // A model or a config in a global variable is alive at exit, and is no leak.
@@ -115,23 +130,34 @@ NB_MODULE(_native, module) {
   module.def("count_processors",
              [] { return qopt_runtime::countProcessors(); });
 
+  auto first = nb::arg("entry") = 0;
   nb::class_<Session>(module, "Session")
       .def_static("load", load)
       .def("notes",
            [](const Session &self) { return getNotes(self.getModel()); })
       .def("size", [](const Session &self) { return getSize(self.getModel()); })
-      .def("inputs",
-           [](const Session &self) { return describe(self.getInputs()); })
-      .def("outputs",
-           [](const Session &self) { return describe(self.getOutputs()); })
+      .def("share", share, WithoutGIL())
+      .def("entries", &Session::getEntryNames)
+      .def(
+          "inputs",
+          [](const Session &self, size_t entry) {
+            return describe(self.getInputs(entry));
+          },
+          first)
+      .def(
+          "outputs",
+          [](const Session &self, size_t entry) {
+            return describe(self.getOutputs(entry));
+          },
+          first)
       .def("has_state",
            [](const Session &self) { return hasState(self.getModel()); })
-      .def("written_inputs", &Session::getWrittenInputs)
+      .def("written_inputs", &Session::getWrittenInputs, first)
       .def("runs", &Session::getNumRuns, WithoutGIL())
       .def(
           "reset", [](Session &self) { check(self.reset()); }, WithoutGIL())
       .def(
           "restart", [](Session &self) { check(self.restart()); }, WithoutGIL())
-      .def("run", run)
-      .def("profile", measureSteps);
+      .def("run", run, nb::arg(), first)
+      .def("profile", measureSteps, nb::arg(), nb::arg(), first);
 }

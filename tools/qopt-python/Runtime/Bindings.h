@@ -27,7 +27,7 @@ using InputArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using WithoutGIL = nb::call_guard<nb::gil_scoped_release>;
 
 /// Indexed by `QoptType`.
-inline constexpr std::array<nb::dlpack::dtype, 8> dtypes{
+inline constexpr std::array<nb::dlpack::dtype, 9> dtypes{
     nb::dtype<float>(),
     nb::dlpack::dtype{uint8_t(nb::dlpack::dtype_code::Float), 16, 1},
     nb::dtype<double>(),
@@ -35,7 +35,8 @@ inline constexpr std::array<nb::dlpack::dtype, 8> dtypes{
     nb::dtype<int8_t>(),
     nb::dtype<int16_t>(),
     nb::dtype<int32_t>(),
-    nb::dtype<int64_t>()};
+    nb::dtype<int64_t>(),
+    nb::dtype<uint8_t>()};
 
 inline std::vector<QoptTensor> view(const std::vector<InputArray> &arrays) {
   std::vector<QoptTensor> tensors;

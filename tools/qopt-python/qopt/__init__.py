@@ -3,22 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from qopt.runtime import CompiledModel, Error, Report, load
+from qopt.runtime import CompiledModel, Error, Generator, Report, load
 from qopt.runtime import version as __version__
 
 if TYPE_CHECKING:
     from qopt.analysis.sensitivity import Analysis, analyze
     from qopt.analysis.tuning import tune
     from qopt.compiler.config import Config
+    from qopt.compiler.generation import compile_generator
     from qopt.compiler.imported import ImportedModel, import_model
     from qopt.compiler.prepared import PreparedModel, Statistics
     from qopt.compiler.stages import compile, convert, prepare, prepare_qat
+    from qopt.frontends.torch.export.entries import Entry
 
 __all__ = [
     "Analysis",
     "CompiledModel",
     "Config",
+    "Entry",
     "Error",
+    "Generator",
     "ImportedModel",
     "PreparedModel",
     "Report",
@@ -26,6 +30,7 @@ __all__ = [
     "__version__",
     "analyze",
     "compile",
+    "compile_generator",
     "convert",
     "import_model",
     "load",
@@ -37,9 +42,11 @@ __all__ = [
 # These need MLIR and PyTorch, which a program that only loads a model never imports.
 _COMPILER_MODULES = (
     "compiler.config",
+    "frontends.torch.export.entries",
     "compiler.imported",
     "compiler.prepared",
     "compiler.stages",
+    "compiler.generation",
     "analysis.sensitivity",
     "analysis.tuning",
 )

@@ -42,6 +42,10 @@ LogicalResult NNDialect::verifyOperationAttribute(Operation *op,
     return require(isa<OriginAttr>(attr.getValue()), "a #nn.origin");
   if (attr.getName() == getSourceAttrHelper().getName())
     return require(isa<StringAttr>(attr.getValue()), "a string");
+  if (attr.getName() == getEntryAttrHelper().getName())
+    return require(isa<UnitAttr>(attr.getValue()) &&
+                       isa<FunctionOpInterface>(op),
+                   "a unit attribute on a function");
   if (attr.getName() == getSymbolsAttrHelper().getName()) {
     auto list = dyn_cast<ArrayAttr>(attr.getValue());
     return require(list && llvm::all_of(list, llvm::IsaPred<SymbolAttr>),
@@ -96,8 +100,8 @@ LogicalResult NNDialect::verifyRegionResultAttribute(Operation *op, unsigned,
 
 LogicalResult SymbolAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  StringAttr name, int64_t min, int64_t max,
-                                 int64_t example) {
-  if (0 <= min && min <= example && example <= max)
+                                 int64_t example, bool fromData) {
+  if ((0 <= min || fromData) && min <= example && example <= max)
     return success();
   return emitError() << "symbol " << name
                      << " must have 0 <= min <= example <= max";

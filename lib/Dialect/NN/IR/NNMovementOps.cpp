@@ -25,6 +25,15 @@ LogicalResult SizeOp::verify() {
   return success();
 }
 
+LogicalResult SetSizeOp::verify() {
+  auto module = (*this)->getParentOfType<ModuleOp>();
+  SmallVector<SymbolAttr> symbols =
+      module ? getSymbols(module) : SmallVector<SymbolAttr>();
+  if (getSymbol() >= symbols.size() || !symbols[getSymbol()].getFromData())
+    return emitOpError("must number a symbol that is from_data");
+  return success();
+}
+
 LogicalResult PermuteOp::verify() {
   return verifyPermutation(*this, getPermutation());
 }

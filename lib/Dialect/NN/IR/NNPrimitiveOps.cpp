@@ -164,3 +164,96 @@ LogicalResult ArgsortOp::verify() {
   shape[getAxis()] = ShapedType::kDynamic;
   return verifyResultShape(*this, shape);
 }
+
+LogicalResult SearchSortedOp::verify() {
+  ArrayRef<int64_t> sorted = getShape(getSorted());
+  SmallVector<int64_t> shape(getShape(getInput()));
+  if (sorted.size() == 1)
+    return success();
+  if (shape.empty())
+    return verifyRank(*this, "sorted", getSorted(), 1);
+  shape.back() = ShapedType::kDynamic;
+  return verifyShape(*this, "sorted", getSorted(), shape);
+}
+
+LogicalResult ResampleOp::verify() {
+  if (failed(verifyAxes(*this, getAxisAttr().getInt())))
+    return failure();
+  SmallVector<int64_t> shape(getShape(getInput()));
+  shape[getAxis()] = getShape(getStarts())[0];
+  return success(
+      succeeded(verifyShape(*this, "weights", getWeights(),
+                            {shape[getAxis()], ShapedType::kDynamic})) &&
+      succeeded(verifyResultShape(*this, shape)));
+}
+
+LogicalResult NmsOp::verify() {
+  return verifyShape(*this, "boxes", getBoxes(), {getType().getDimSize(0), 4});
+}
+
+LogicalResult RoiAlignOp::verify() {
+  constexpr int64_t any = ShapedType::kDynamic;
+  return success(
+      succeeded(verifyShape(*this, "boxes", getBoxes(),
+                            {getType().getDimSize(0), 5})) &&
+      succeeded(verifyShape(*this, "input", getInput(),
+                            {any, getType().getDimSize(1), any, any})));
+}
+
+int64_t CellOp::countGates(StringRef kind) {
+  return kind == "lstm" ? 4 : kind == "gru" ? 3 : 1;
+}
+
+static LogicalResult verifyStateCount(Operation *op, StringRef kind,
+                                      size_t count) {
+  size_t wanted = kind == "lstm" ? 2 : 1;
+  if (count == wanted)
+    return success();
+  return op->emitOpError() << "needs " << wanted << " state(s), but has "
+                           << count;
+}
+
+LogicalResult CellOp::verify() {
+  if (failed(verifyStateCount(*this, getKind(), getNumResults())))
+    return failure();
+  ArrayRef<int64_t> state = getShape(getState());
+  if (ShapedType::isDynamic(state[1]))
+    return emitOpError("needs a state of a static width");
+  SmallVector<int64_t> gates{state[0], state[1] * countGates(getKind())};
+  return success(
+      succeeded(verifyShape(*this, "from_input", getFromInput(), gates)) &&
+      succeeded(verifyShape(*this, "from_hidden", getFromHidden(), gates)) &&
+      llvm::all_of(getNext(), [&](Value next) {
+        return succeeded(verifyShape(*this, "result", next, state));
+      }));
+}
+
+LogicalResult RecurrentOp::verify() {
+  if (failed(verifyStateCount(*this, getKind(), getLast().size())))
+    return failure();
+  if (size_t count = getOthers().size() - getLast().size();
+      count < 2 || count > 5 || (count % 2 != 0 && getKind() != "lstm"))
+    return emitOpError("needs its states, two weights, two biases or none, and "
+                       "only for an LSTM a projection");
+  ArrayRef<int64_t> input = getShape(getInput());
+  int64_t hidden = getShape(getOutput())[2],
+          width = getShape(getLast().back())[1];
+  if (ShapedType::isDynamicShape({input[2], hidden, width}) ||
+      !llvm::all_of(getOperandTypes(), hasKnownSizes))
+    return emitOpError("needs static widths, and other sizes that are known");
+  int64_t gates = width * CellOp::countGates(getKind());
+  auto has = [&](StringRef what, Value value, ArrayRef<int64_t> shape) {
+    return !value || succeeded(verifyShape(*this, what, value, shape));
+  };
+  int64_t projected = getProjection() ? hidden : width;
+  return success(
+      has("result", getOutput(), {input[0], input[1], projected}) &&
+      has("hidden state", getStates().front(), {input[1], hidden}) &&
+      has("last hidden state", getLast().front(), {input[1], hidden}) &&
+      has("state", getStates().back(), {input[1], width}) &&
+      has("last state", getLast().back(), {input[1], width}) &&
+      has("input's weight", getWeight(0), {gates, input[2]}) &&
+      has("hidden state's weight", getWeight(1), {gates, hidden}) &&
+      has("bias", getBias(0), gates) && has("bias", getBias(1), gates) &&
+      has("projection", getProjection(), {hidden, width}));
+}

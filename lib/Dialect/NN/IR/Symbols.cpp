@@ -16,6 +16,23 @@ SmallVector<SymbolAttr> nn::getSymbols(ModuleOp module) {
               : SmallVector<SymbolAttr>();
 }
 
+SmallVector<unsigned> nn::getDataSymbols(Operation *op) {
+  SmallVector<unsigned> found;
+  if (auto module = op->getParentOfType<ModuleOp>())
+    for (auto [index, symbol] : llvm::enumerate(getSymbols(module)))
+      if (symbol.getFromData())
+        found.push_back(index);
+  return found;
+}
+
+bool nn::dependsOn(Size size, ArrayRef<unsigned> symbols) {
+  // Only a static size needs a context.
+  return size.isKnown() && !size.isStatic() &&
+         llvm::any_of(symbols, [&](unsigned symbol) {
+           return size.getExpr(nullptr).isFunctionOfSymbol(symbol);
+         });
+}
+
 std::optional<SymbolSource> nn::findSymbolSource(FunctionType signature,
                                                  unsigned symbol) {
   Size wanted(getAffineSymbolExpr(symbol, signature.getContext()));

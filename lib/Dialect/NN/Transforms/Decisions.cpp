@@ -2,6 +2,7 @@
 
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
 
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -12,6 +13,16 @@ using Arg = remark::detail::Remark::Arg;
 
 static constexpr llvm::StringLiteral prepareCategory = "quant-prepare";
 static constexpr llvm::StringLiteral partitionCategory = "xnn-partition";
+
+/// How often `op` runs, as far as the bounds of the loops around it tell.
+static int64_t countRuns(Operation *op) {
+  Size runs = 1;
+  for (Operation *inner = op;
+       auto loop = inner->getParentOfType<LoopLikeOpInterface>(); inner = loop)
+    if (std::optional<OpFoldResult> end = loop.getSingleUpperBound())
+      runs = runs * matchSize(*end);
+  return std::max<int64_t>(getExample(op, runs), 1);
+}
 
 static InFlightRemark startRemark(Operation *op, StringRef category,
                                   StringRef outcome, StringRef reason) {
@@ -25,7 +36,7 @@ static InFlightRemark startRemark(Operation *op, StringRef category,
   remark << Arg("Layer", getLayerName(op)) << Arg("Kind", getKind(op));
   auto layer = dyn_cast<LayerOpInterface>(op);
   if (int64_t count = layer ? layer.countMACs() : 0)
-    remark << Arg("MACs", count);
+    remark << Arg("MACs", count * countRuns(op));
   if (!reason.empty())
     remark << Arg("Reason", reason);
   return remark;

@@ -1,7 +1,7 @@
 //===- Simplify.cpp - Folds before quantization ---------------------------===//
 
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
-#include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
 #include "qopt/Dialect/NN/Transforms/Passes.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Permute.h"
@@ -9,6 +9,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Iterators.h"
+#include "mlir/IR/TypeUtilities.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -100,6 +101,27 @@ static Value foldToOperand(Operation *op) {
              : nullptr;
 }
 
+/// convert(permute(pixels)) -> permute(convert(pixels))
+static void widenBeforeMoving(RewriterBase &rewriter, ConvertOp op) {
+  while (op.getType().getElementType().isF32() &&
+         getElementTypeOrSelf(op.getInput()).isInteger(8) &&
+         getSizes(op.getInput()) == getSizes(op.getType()) &&
+         op.getInput().hasOneUse() &&
+         has<Relayout>(op.getInput().getDefiningOp()) &&
+         op.getInput().getParentBlock() == op->getBlock()) {
+    Operation *move = op.getInput().getDefiningOp();
+    Value pixels = move->getOperand(0), moved = move->getResult(0);
+    rewriter.moveOpBefore(op, move);
+    rewriter.modifyOpInPlace(op, [&] {
+      op.getInputMutable().set(pixels);
+      moved.setType(op.getType());
+      op.replaceAllUsesWith(moved);
+      op.getResult().setType(withSizes(op.getType(), getSizes(pixels)));
+      move->setOperand(0, op);
+    });
+  }
+}
+
 /// Returns whether anything may have changed.
 static bool simplify(Operation *root) {
   // An unused op would keep a layer from having a single use.
@@ -113,6 +135,7 @@ static bool simplify(Operation *root) {
   } listener;
   IRRewriter rewriter(root->getContext(), &listener);
   recomposeLinears(rewriter, root);
+  root->walk([&](ConvertOp op) { widenBeforeMoving(rewriter, op); });
   SmallVector<AttentionOp> attentions;
   root->walk([&](LayerOpInterface layer) {
     rewriter.setInsertionPoint(layer);
@@ -123,7 +146,7 @@ static bool simplify(Operation *root) {
     else if (ElementsAttr value = evaluate(layer))
       rewriter.replaceOp(layer,
                          deriveConstant(rewriter, layer->getOperand(0), value));
-    else
+    else if (!recomposeWeights(rewriter, layer))
       recomposeTransformerOp(rewriter, layer);
   });
   for (AttentionOp attention : attentions)

@@ -383,9 +383,13 @@ void Extents::visit(Block &block, bool isDelegated) {
     visit(op, isDelegated);
 }
 
-Extents::Extents(Operation *function,
-                 function_ref<bool(Operation *)> isDelegate)
+Extents::Extents(Operation *root, function_ref<bool(Operation *)> isDelegate)
     : isDelegate(isDelegate) {
+  SmallVector<Operation *> functions{root};
+  if (auto module = dyn_cast<ModuleOp>(root))
+    functions = llvm::to_vector_of<Operation *>(module.getOps<func::FuncOp>());
+  if (isDelegate)
+    llvm::erase_if(functions, isDelegate);
   // State that feeds other state could take a walk for each, so after a few it
   // is assumed to hold anything.
   constexpr int maxWalks = 4;
@@ -397,8 +401,9 @@ Extents::Extents(Operation *function,
     hasStateGrown = false;
     extents.clear();
     checks.clear();
-    for (Region &region : function->getRegions())
-      for (Block &block : region)
-        visit(block, /*isDelegated=*/false);
+    for (Operation *function : functions)
+      for (Region &region : function->getRegions())
+        for (Block &block : region)
+          visit(block, /*isDelegated=*/false);
   } while (hasStateGrown);
 }

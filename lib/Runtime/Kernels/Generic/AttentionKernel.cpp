@@ -252,7 +252,13 @@ void Task::layOutMask(const void *data, size_t offset, size_t firstQuery) {
     readMask(p, data, offset + query * p.mask.token, end, row);
     for (size_t t = end; t < keys; ++t)
       row[t] = -infinity;
-    while (end > visibleKeys && row[end - 1] == -infinity)
+    // Many models hide keys with the least float. That hides nothing in a row
+    // of nothing else.
+    size_t seen = end;
+    while (seen != 0 && row[seen - 1] <= -FLT_MAX)
+      --seen;
+    while (end > seen && (row[end - 1] == -infinity ||
+                          (seen != 0 && row[seen - 1] > -FLT_MAX / 2)))
       --end;
     visibleKeys = end > visibleKeys ? end : visibleKeys;
   }

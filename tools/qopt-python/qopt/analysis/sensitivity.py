@@ -54,10 +54,17 @@ class Analysis:
         lines += ["", "alone dB  gain dB  local dB  accumulated  clipped       ms  layer"]
         tried = [row for row in data["layers"] if row["alone_db"] is not None]
         for row in sorted(tried, key=_rank)[:_ROWS_SHOWN]:
-            clipped = "" if row["clipped"] is None else f"{row['clipped']:.2%}"
+            local, accumulated, clipped = (
+                "" if row[key] is None else format(row[key], form)
+                for key, form in (
+                    ("local_db", ".1f"),
+                    ("accumulated_db", ".1f"),
+                    ("clipped", ".2%"),
+                )
+            )
             lines.append(
-                f"{row['alone_db']:8.1f}{row['gain_db']:9.1f}{row['local_db']:10.1f}"
-                f"{row['accumulated_db']:13.1f}{clipped:>9}{row['ms']:9.3f}"
+                f"{row['alone_db']:8.1f}{row['gain_db']:9.1f}{local:>10}"
+                f"{accumulated:>13}{clipped:>9}{row['ms']:9.3f}"
                 f"  {row['name']} ({row['precision']})"
             )
         return "\n".join(lines)
@@ -149,15 +156,17 @@ def analyze(
     plain = repair(study.trials, study.judge, Goal(-math.inf))
     report, times = json.loads(plain.json()), defaultdict[str, float](float)
     # A kernel of several ops counts for its last.
-    for name, *_, microseconds in plain.executable.profile(study.samples.get(0)[0], 5):
-        times[name] += microseconds / 1000
+    for inputs, entry in study.pick_batches(1):
+        for name, *_, microseconds in plain.executable.profile(inputs, 5, entry):
+            times[name] += microseconds / 1000
     converted, exact = study.trials.convert()
     try:
         ops = {row["name"]: row | {"ms": times[row["name"]]} for row in report["ops"]}
         layers = [
             ops[x["name"]] | x for x in json.loads(converted.layers_json()) if x["name"] in ops
         ]
-        measure_values(study, converted, exact, [layer for layer in layers if layer["computes"]])
+        probed = [layer for layer in layers if layer["computes"] and not layer["is_in_region"]]
+        measure_values(study, converted, exact, probed)
     finally:
         converted.free_new_constants()
 

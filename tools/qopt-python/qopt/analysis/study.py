@@ -1,9 +1,11 @@
 """A calibrated model with its data, which `analyze` and `tune` compile again and again."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch.export import ExportedProgram
 
 from qopt._native import Mode, Samples
@@ -11,6 +13,7 @@ from qopt.compiler.conversion import Conversion, make_judge
 from qopt.compiler.prepared import ask_source
 from qopt.compiler.stages import import_and_prepare
 from qopt.frontends.samples import run_next
+from qopt.frontends.torch.export.entries import find_calibration
 from qopt.runtime import Error
 from qopt.runtime.arguments import Path
 
@@ -37,16 +40,26 @@ class Study:
             raise Error(
                 "the recipe quantizes nothing in this model, or the model is already quantized"
             )
-        self.signature, self.threads = prepared._signature, prepared._threads
+        self.signatures, self.threads = prepared._name_signatures(), prepared._threads
+        self._accept = prepared._accept
         self.partition = conversion.partition
         prepared._check_against(self._source)
-        prepared._calibrate_once(calibration)
+        prepared._calibrate_once(find_calibration(example_inputs, calibration))
         self.in_float = prepared._graph.compile(Mode.AS_IT_STANDS, self.threads)
         self.samples = prepared._find_samples() if data is None else self._run_in_float(data)
         if not self.samples:
             raise Error("there is nothing to measure on; pass data=, an iterable of inputs")
         self.trials = conversion.start(prepared, self.threads)
         self.judge = make_judge(prepared, self.samples)
+
+    def pick_batches(self, count: int) -> list[tuple[list[NDArray[Any]], int]]:
+        """The inputs and the entry of the first samples of each entry, in their order."""
+        seen, batches = Counter[int](), []
+        for inputs, _, entry in map(self.samples.get, range(len(self.samples))):
+            seen[entry] += 1
+            if seen[entry] <= count:
+                batches.append((inputs, entry))
+        return batches
 
     def _run_in_float(self, data: Iterable[Any]) -> Samples:
         if isinstance(data, str | bytes) or not isinstance(
@@ -55,10 +68,10 @@ class Study:
             raise Error("data must be an iterable of inputs, each like example_inputs")
         samples = Samples(self.in_float.has_state(), keeps_all=True)
         for batch in iter(data):
-            inputs = self.signature.accept(*self.signature.unpack(batch))
-            samples.offer(inputs, run_next(self.in_float, inputs))
+            inputs, entry = self._accept(batch)
+            samples.offer(inputs, run_next(self.in_float, inputs, entry), entry)
         self.in_float.reset()
         if not samples:
             raise Error("data is empty; is it an iterator that has been used up?")
-        ask_source(self._source, samples, self.in_float.written_inputs(), self.threads)
+        ask_source(self._source, samples, self.in_float, self.threads)
         return samples

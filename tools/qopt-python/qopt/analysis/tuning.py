@@ -21,7 +21,7 @@ def _make_loss(study: Study, metric: Metric) -> Callable[[Executable], float]:
     """How far a model's metric lies below that of the float model."""
 
     def score(executable: Executable) -> float:
-        result = metric(CompiledModel(executable, study.signature, Report("a trial", "{}")))
+        result = metric(CompiledModel(executable, study.signatures, Report("a trial", "{}")))
         executable.reset()
         # A ruined model may well score NaN.
         number = read_number("the metric's result", result, allows_nan=True)
@@ -91,4 +91,4 @@ def tune(
     )
     if not outcome.meets_goal:
         raise Error(f"the budget cannot be met: even float does not keep {budget:g}")
-    return make_model(outcome, study.signature), Config()._adopt(outcome.config)
+    return make_model(outcome, study.signatures), Config()._adopt(outcome.config)

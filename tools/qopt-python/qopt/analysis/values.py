@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from qopt._native import Graph, Mode
 from qopt.analysis.study import Study
 from qopt.frontends.samples import run_next
+from qopt.runtime._native import Session
 
 Layer = dict[str, Any]
 
@@ -68,19 +69,23 @@ def measure_values(study: Study, isolated: Graph, in_float: Graph, layers: list[
         x.compile(Mode.AS_IT_STANDS, study.threads) for x in (in_float, isolated, whole)
     )
 
-    batches = [study.samples.get(i)[0] for i in range(min(len(study.samples), _MAX_BATCHES))]
-    probes = slice(first := len(study.in_float.outputs()), first + len(layers))
+    batches = study.pick_batches(_MAX_BATCHES)
+    # The places among `layers` of each entry's.
+    places = [[i for i, x in enumerate(layers) if x["entry"] == name] for name in study.signatures]
+
+    def probe(session: Session, inputs: list[NDArray[Any]], entry: int) -> dict[int, NDArray[Any]]:
+        results = run_next(session, inputs, entry)[len(study.in_float.outputs(entry)) :]
+        return dict(zip(places[entry], results, strict=False))
+
     powers = [(_Powers(vocabulary_sizes), _Powers(vocabulary_sizes)) for _ in layers]
     limits = [list(layer["range"] or (0, 0)) for layer in layers]
-    for inputs in tqdm(batches, desc="Comparing", unit="batch", leave=False):
-        values = run_next(exact, inputs)[probes]
-        for which, given in enumerate((inputs + values, inputs)):
-            for pair, x, y in zip(
-                powers, values, run_next(rounded[which], given)[probes], strict=True
-            ):
-                pair[which].add(x, y)
-        for ends, x in zip(limits, values, strict=True):
-            finite = np.isfinite(x)
+    for inputs, entry in tqdm(batches, desc="Comparing", unit="batch", leave=False):
+        values = probe(exact, inputs, entry)
+        for which, given in enumerate(([*inputs, *values.values()], inputs)):
+            for i, y in probe(rounded[which], given, entry).items():
+                powers[i][which].add(values[i], y)
+        for i, x in values.items():
+            ends, finite = limits[i], np.isfinite(x)
             ends[:] = (
                 float(x.min(initial=ends[0], where=finite)),
                 float(x.max(initial=ends[1], where=finite)),
@@ -88,8 +93,8 @@ def measure_values(study: Study, isolated: Graph, in_float: Graph, layers: list[
 
     exact.reset()
     counts, clipped = np.zeros((len(layers), _BINS), np.int64), np.zeros(len(layers))
-    for inputs in batches:
-        for i, x in enumerate(run_next(exact, inputs)[probes]):
+    for batch in batches:
+        for i, x in probe(exact, *batch).items():
             counts[i] += (
                 torch.from_numpy(x[np.isfinite(x)]).double().histc(_BINS, *limits[i]).long().numpy()
             )

@@ -76,22 +76,22 @@ class Compensation:
 
     def __init__(self, graph: Graph) -> None:
         siblings = defaultdict(list)
+        self._entries: dict[str, str] = {}
         for layer in _find_layers(graph):
-            siblings[tuple(layer["inputs"]) or layer["name"], layer["group_size"]].append(
-                layer["name"]
-            )
+            name = layer["name"]
+            siblings[tuple(layer["inputs"]) or name, layer["group_size"]].append(name)
+            self._entries[name] = layer["entry"]
         self._siblings = {names[0]: (names, size) for (_, size), names in siblings.items()}
         self._grams: dict[str, tuple[Tensor, int]] = {}
         self._weights: dict[str, NDArray[Any]] = {}
 
-    @property
-    def layers(self) -> list[str]:
-        """Those whose inputs `observe` takes."""
-        return list(self._siblings)
+    def list_layers(self, entry: str | None = None) -> list[str]:
+        """Those whose inputs `observe` takes, by default of all entries."""
+        return [name for name in self._siblings if entry in (None, self._entries[name])]
 
-    def observe(self, inputs: Sequence[NDArray[Any]]) -> None:
+    def observe(self, layers: Sequence[str], inputs: Sequence[NDArray[Any]]) -> None:
         self._weights.clear()
-        for name, array in zip(self._siblings, inputs, strict=True):
+        for name, array in zip(layers, inputs, strict=True):
             if array.shape[-1] > _MAX_WIDTH:
                 continue
             rows = torch.from_numpy(array).reshape(-1, array.shape[-1])

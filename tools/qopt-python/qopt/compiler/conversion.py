@@ -1,6 +1,6 @@
 """Converts a calibrated model, measures the result, and repairs it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from tqdm.auto import tqdm
@@ -83,5 +83,5 @@ def repair(trials: Trials, judge: Judge, goal: Goal) -> Outcome:
             bar.close()
 
 
-def make_model(outcome: Outcome, signature: Signature) -> CompiledModel:
-    return CompiledModel(outcome.executable, signature, Report(outcome.text(), outcome.json()))
+def make_model(outcome: Outcome, signatures: Mapping[str, Signature]) -> CompiledModel:
+    return CompiledModel(outcome.executable, signatures, Report(outcome.text(), outcome.json()))

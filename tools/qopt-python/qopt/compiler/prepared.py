@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
@@ -17,8 +17,11 @@ from qopt.compiler.compensation import Compensation
 from qopt.compiler.imported import ImportedModel
 from qopt.frontends.samples import Sample, run_next
 from qopt.frontends.torch.checked_import import CheckedImport
+from qopt.frontends.torch.export.entries import check_iterable
 from qopt.runtime import Error
+from qopt.runtime._native import Session
 from qopt.runtime.arguments import Path, encode_path
+from qopt.runtime.entries import Entries
 from qopt.runtime.signature import Signature
 
 # The user's own model answers so many samples. The float model, which it has then checked, is
@@ -26,6 +29,7 @@ from qopt.runtime.signature import Signature
 _SAMPLES_OF_SOURCE = 4
 # A recipe that needs no calibration reads no more batches.
 _MAX_OPTIONAL_BATCHES = 256
+_NEEDS_DATA = "a static recipe needs calibration data: pass calibration=,"
 
 
 class Statistics:
@@ -53,23 +57,11 @@ class Statistics:
         return self._data.batches
 
 
-def _check_iterable(batches: Any) -> None:
-    # Calling iter() would start a DataLoader's workers, and a Dataset only has __getitem__.
-    is_iterable = hasattr(batches, "__iter__") or hasattr(batches, "__getitem__")
-    if not is_iterable or isinstance(batches, str | bytes):
-        raise Error(
-            "a static recipe needs calibration data: pass calibration=, an iterable of "
-            "typical inputs, each a tuple like example_inputs"
-        )
-
-
-def ask_source(
-    source: CheckedImport, samples: Samples, written: Sequence[int], threads: int
-) -> None:
+def ask_source(source: CheckedImport, samples: Samples, executable: Session, threads: int) -> None:
     """Checks some of the samples against the user's model, and gives them its results."""
     stride = 1 if samples.is_sequence else max(len(samples) // _SAMPLES_OF_SOURCE, 1)
     chosen = range(0, len(samples), stride)[:_SAMPLES_OF_SOURCE]
-    answered = source.answer([Sample(*samples.get(i)) for i in chosen], written, threads)
+    answered = source.answer([Sample(*samples.get(i)) for i in chosen], executable, threads)
     for index, sample in zip(chosen, answered, strict=True):
         samples.set_results(index, sample.results)
 
@@ -95,14 +87,18 @@ os.register_at_fork(
 )
 
 
-class PreparedModel(ImportedModel):
+class PreparedModel(ImportedModel, Entries):
     """A float model with observers. Each call runs it, and counts as a batch of calibration."""
 
     def __init__(
-        self, graph: Graph, signature: Signature, threads: int, source: CheckedImport | None = None
+        self,
+        graph: Graph,
+        signatures: Mapping[str, Signature],
+        threads: int,
+        source: CheckedImport | None = None,
     ) -> None:
-        super().__init__(graph)
-        self._signature = signature
+        ImportedModel.__init__(self, graph)
+        Entries.__init__(self, signatures)
         self._threads = threads
         self._source = source
         self._executable: Executable | None = None
@@ -115,17 +111,17 @@ class PreparedModel(ImportedModel):
         self._lock = threading.RLock()
         _locks.add(self._lock)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, entry: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with self._observing() as executable:
-            run = partial(self._observe, executable.run)
-            return self._signature.call(run, executable.written_inputs(), args, kwargs)
+            run = partial(self._observe, executable.run, entry=entry)
+            return self._signatures[entry].call(run, executable.written_inputs(entry), args, kwargs)
 
     @contextmanager
     def _observing(self) -> Iterator[Executable]:
         with self._lock:
             if self._executable is None:
                 graph = self._graph.copy()
-                graph.return_inputs(self._compensation.layers)
+                graph.return_inputs(self._compensation.list_layers())
                 self._executable = graph.compile(Mode.CALIBRATE, self._threads)
             try:
                 yield self._executable
@@ -134,7 +130,7 @@ class PreparedModel(ImportedModel):
 
     def _check_against(self, source: CheckedImport) -> None:
         """The model that will calibrate serves for this too, which saves a compile."""
-        if not self._compensation.layers:
+        if not self._compensation.list_layers():
             # Observers refuse NaN, so only the plain float model can tell what is wrong.
             with suppress(Error), self._observing() as executable:
                 try:
@@ -146,18 +142,19 @@ class PreparedModel(ImportedModel):
                     executable.restart()
         return source.check_graph(self._threads)
 
-    def _observe(self, run: Callable[..., Any], inputs: list[Any]) -> list[Any]:
+    def _observe(self, run: Callable[..., Any], inputs: list[Any], entry: int) -> list[Any]:
         """Returns the results, less the inputs of layers that compensation has asked for."""
         assert self._executable is not None
-        results: list[Any] = run(inputs)
-        end = len(results) - len(self._executable.written_inputs())
-        probes = slice(end - len(self._compensation.layers), end)
-        self._compensation.observe(results[probes])
+        results: list[Any] = run(inputs, entry)
+        end = len(results) - len(self._executable.written_inputs(entry))
+        layers = self._compensation.list_layers(self.entries[entry])
+        probes = slice(end - len(layers), end)
+        self._compensation.observe(layers, results[probes])
         del results[probes]
         if self._samples is None:
             self._samples = Samples(self._executable.has_state())
         if self._takes_samples:
-            self._samples.offer(inputs, results)
+            self._samples.offer(inputs, results, entry)
         return results
 
     def reset(self) -> None:
@@ -173,8 +170,8 @@ class PreparedModel(ImportedModel):
         if self._graph.needs_calibration():
             self._final = self.calibrate(batches).statistics
         elif batches is not None and self._graph.has_observers():
-            _check_iterable(batches)
-            compensates = bool(self._compensation.layers)
+            check_iterable(batches, _NEEDS_DATA)
+            compensates = bool(self._compensation.list_layers())
             self._read(batches if compensates else islice(batches, _MAX_OPTIONAL_BATCHES))
             self._final = self._find_statistics()
         self._executable = None
@@ -185,12 +182,10 @@ class PreparedModel(ImportedModel):
         with tqdm(batches, desc="Calibrating", unit="batch", leave=False) as progress:
             for batch in progress:
                 with self._observing() as executable:
-                    inputs = self._signature.accept(*self._signature.unpack(batch))
-                    self._observe(partial(run_next, executable), inputs)
+                    self._observe(partial(run_next, executable), *self._accept(batch))
                 count += 1
         if is_first and self._source and self._samples and self._executable:
-            written = self._executable.written_inputs()
-            ask_source(self._source, self._samples, written, self._threads)
+            ask_source(self._source, self._samples, self._executable, self._threads)
         return count
 
     def _find_samples(self) -> Samples:
@@ -198,7 +193,7 @@ class PreparedModel(ImportedModel):
         if self._samples is not None:
             return self._samples
         examples = self._source.example_samples if self._source else []
-        samples = Samples(len(examples) > 1)
+        samples = Samples(len(examples) > 1 and bool(self._source and self._source.has_state))
         for sample in examples:
             samples.offer(*sample)
         return samples
@@ -212,7 +207,7 @@ class PreparedModel(ImportedModel):
 
     def calibrate(self, batches: Iterable[Any]) -> Self:
         """Runs `batches`, which are like the example inputs, in order from the first state."""
-        _check_iterable(batches)
+        check_iterable(batches, _NEEDS_DATA)
         if self._read(batches) == 0:
             raise Error("calibration is empty; is it an iterator that has been used up?")
         return self

@@ -13,6 +13,7 @@ from qopt.compiler.config import read_recipe
 from qopt.compiler.conversion import Conversion, Goal, make_judge, make_model, repair
 from qopt.compiler.prepared import PreparedModel, Statistics
 from qopt.frontends.torch.checked_import import CheckedImport
+from qopt.frontends.torch.export.entries import find_calibration
 from qopt.runtime import CompiledModel, Error
 from qopt.runtime.arguments import (
     Path,
@@ -47,7 +48,8 @@ def compile(
     Args:
         model: A module in eval mode, or the result of `torch.export.export`.
         example_inputs: A tuple of arguments for the module, or a dict of keyword arguments. The
-            module runs on them, and qopt checks that it gives the same results in float.
+            module runs on them, and qopt checks that it gives the same results in float. For
+            several methods that share weights and state, a dict with a `qopt.Entry` for each.
         recipe: A name such as "int8-static", "int8-dynamic" or "fp32"; a `qopt.Config`; the path
             of a config file; or a `torch.ao.quantization.QConfigMapping`.
         calibration: Typical inputs, each like `example_inputs`. A static recipe needs some.
@@ -78,7 +80,7 @@ def compile(
     rounds = prepared._graph.has_observers()
     if rounds:
         prepared._check_against(source)
-    prepared._calibrate_once(calibration)
+    prepared._calibrate_once(find_calibration(example_inputs, calibration))
     fast = _convert(prepared, None, None, threads, conversion, goal)
     if not rounds:
         source.check(fast._executable, prepared._threads)
@@ -100,6 +102,7 @@ def prepare(
         model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=False
     )
     prepared._check_against(source)
+    calibration = find_calibration(example_inputs, calibration)
     return prepared if calibration is None else prepared.calibrate(calibration)
 
 
@@ -115,7 +118,7 @@ def import_and_prepare(
     config, patterns, threads = read_recipe(recipe), read_backend(backend), read_threads(threads)
     source = CheckedImport(model, example_inputs, dynamic_shapes, borrows)
     source.graph.prepare(config, patterns, for_training=False)
-    return PreparedModel(source.graph, source.signature, threads, source), source
+    return PreparedModel(source.graph, source.signatures, threads, source), source
 
 
 def prepare_qat(
@@ -159,7 +162,7 @@ def convert(
     given = None if statistics is None else _read_statistics(statistics)
     if not isinstance(prepared, PreparedModel):
         graph, signature, trained = import_trained(prepared)
-        prepared = PreparedModel(graph, signature, read_threads(threads))
+        prepared = PreparedModel(graph, {"forward": signature}, read_threads(threads))
         given = given or Statistics(trained)
         # Training has fitted the weights to the plain rounding.
         guard = refine = False
@@ -181,7 +184,7 @@ def _convert(
         outcome = repair(trials, make_judge(prepared), goal)
     if shortfall := outcome.describe_shortfall():
         warnings.warn(shortfall, stacklevel=3)
-    return make_model(outcome, prepared._signature)
+    return make_model(outcome, prepared._name_signatures())
 
 
 def _read_goal(min_sqnr_db: Any) -> Goal:

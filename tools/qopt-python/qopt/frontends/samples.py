@@ -16,12 +16,15 @@ class Sample(NamedTuple):
 
     inputs: list[NDArray[Any]]
     results: list[NDArray[Any]]
+    entry: int = 0
 
 
-def run_next(executable: Session, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+def run_next(
+    executable: Session, inputs: Sequence[NDArray[Any]], entry: int = 0
+) -> list[NDArray[Any]]:
     """Carries the state on, but starts afresh where that fails, as when a KV cache is full."""
     try:
-        return executable.run(inputs)
+        return executable.run(inputs, entry)
     except Error:
         executable.reset()
-        return executable.run(inputs)
+        return executable.run(inputs, entry)

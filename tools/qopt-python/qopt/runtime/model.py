@@ -1,21 +1,26 @@
 """The result of compiling."""
 
 import json
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from qopt.runtime._native import Error, Session
-from qopt.runtime.arguments import Path, encode_path, read_text, read_threads
+from qopt.runtime.arguments import Path, encode_path, read_text
+from qopt.runtime.entries import Entries
 from qopt.runtime.report import Report
 from qopt.runtime.signature import Signature
 
 
-class CompiledModel:
+class CompiledModel(Entries):
     """Takes and returns what the source model does. `qopt.compile` and `qopt.load` make one."""
 
-    def __init__(self, executable: Session, signature: Signature, report: Report) -> None:
+    def __init__(
+        self, executable: Session, signatures: Mapping[str, Signature], report: Report
+    ) -> None:
+        super().__init__(signatures)
         self._executable = executable
-        self._signature = signature
-        self._written = executable.written_inputs()
+        self._written = list(map(executable.written_inputs, range(len(signatures))))
         self.report = report
 
     @property
@@ -23,24 +28,28 @@ class CompiledModel:
         """The size of the weights and the plan."""
         return self._executable.size()
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._signature.call(self._executable.run, self._written, args, kwargs)
+    def _call(self, entry: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        run = partial(self._executable.run, entry=entry)
+        return self._signatures[entry].call(run, self._written[entry], args, kwargs)
+
+    def with_new_state(self) -> "CompiledModel":
+        """The same model for another conversation or thread. It shares the weights."""
+        return CompiledModel(self._executable.share(), self._name_signatures(), self.report)
 
     def reset(self) -> None:
         """Returns the state, such as a KV cache, to what it was when the model was compiled."""
         self._executable.reset()
 
     def profile(self, inputs: Any, runs: int = 20) -> list[dict[str, Any]]:
-        """The mean time of each step on `inputs`, which are like the example inputs.
+        """The mean time of each step on `inputs`, which are like a batch of calibration.
 
         A row has the layer's `name`, the `op` that runs, its `engine`, whether it is `delegated`,
         and its `ms`.
         """
         if not isinstance(runs, int) or not 1 <= runs < 2**63:
             raise Error(f"runs must be a whole number above 0, not {runs!r}")
-        rows = self._executable.profile(
-            self._signature.accept(*self._signature.unpack(inputs)), runs
-        )
+        arrays, entry = self._accept(inputs)
+        rows = self._executable.profile(arrays, runs, entry)
         return [
             {"name": name, "op": op, "engine": engine, "delegated": delegated, "ms": time / 1000}
             for name, op, engine, delegated, time in rows
@@ -53,19 +62,13 @@ class CompiledModel:
             cpu: The oldest processor to run on: "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4",
                 or "native" for this one's level.
         """
+        self._save(folder, cpu, {})
+
+    def _save(self, folder: Path, cpu: str, notes: dict[str, Any]) -> None:
         if not hasattr(self._executable, "save"):
-            raise Error("a loaded model cannot be saved again; copy its folder")
-        notes = {
-            "signature": self._signature.dump(),
+            raise Error("only the model that was compiled can be saved; copy a loaded one's folder")
+        notes = notes | {
+            "signatures": {name: x.dump() for name, x in self._name_signatures().items()},
             "report": [repr(self.report), self.report._json],
         }
         self._executable.save(encode_path(folder), read_text(cpu), json.dumps(notes))
-
-
-def load(folder: Path, threads: int | None = None) -> CompiledModel:
-    """Opens a saved model. It holds native code, so it must be trusted as a shared library is."""
-    executable = Session.load(encode_path(folder), read_threads(threads))
-    notes = json.loads(executable.notes() or "{}")
-    report = notes.get("report", ["qopt-compile saves no report", "{}"])
-    signature = Signature.load(notes["signature"]) if notes else Signature.of_session(executable)
-    return CompiledModel(executable, signature, Report(*report))

@@ -96,14 +96,14 @@ class Signature:
         return loaded
 
     @classmethod
-    def of_session(cls, session: Session) -> Self:
+    def of_session(cls, session: Session, entry: int = 0) -> Self:
         """For a model that does not come from PyTorch."""
         inputs = {}
-        for index, (name, dtype, _) in enumerate(session.inputs()):
+        for index, (name, dtype, _) in enumerate(session.inputs(entry)):
             while name in inputs:
                 name += str(index)
             inputs[name] = DType(dtype)
-        outputs = [DType(dtype) for _, dtype, _ in session.outputs()]
+        outputs = [DType(dtype) for _, dtype, _ in session.outputs(entry)]
         positional, keywords = Structure("tuple", [LEAF] * len(inputs)), Structure("dict", [], [])
         result = LEAF if len(outputs) == 1 else Structure("tuple", [LEAF] * len(outputs))
         signature = cls(inputs, outputs, Structure("tuple", [positional, keywords]), result, None)

@@ -9,7 +9,8 @@ import torch.utils._pytree as pytree
 from torch.fx import GraphModule, Node
 
 from qopt.frontends.torch.converters.registry import bind_arguments
-from qopt.frontends.torch.importer import Emitted, Importer
+from qopt.frontends.torch.importer import Importer
+from qopt.frontends.torch.nodes import Emitted
 from qopt.frontends.torch.values import Value
 from qopt.runtime import Error
 from qopt.training.fake_quantize import (

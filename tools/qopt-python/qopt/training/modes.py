@@ -12,7 +12,7 @@ from torch.fx import GraphModule, Node
 
 from qopt.frontends.torch.converters.registry import bind_arguments
 from qopt.frontends.torch.origins import get_module_path
-from qopt.frontends.torch.source.model import ModelError, Source
+from qopt.frontends.torch.source.model import Batch, ModelError, Source
 from qopt.frontends.torch.source.watcher import list_tensors
 
 aten = torch.ops.aten
@@ -62,7 +62,7 @@ def record_training(model: Any, inputs: tuple[Any, ...]) -> Recorder | None:
     recorder = Recorder()
     # The example may be too small to train on.
     with suppress(ModelError), in_mode(model, True):
-        Source.of_module(model, (inputs, {}), recorder).run([list_tensors(inputs)])
+        Source.of_module(model, (inputs, {}), recorder).run([Batch(list_tensors(inputs))])
         return recorder
     return None
 

@@ -16,7 +16,9 @@ from torch.fx import GraphModule
 from qopt import _native
 from qopt._native import Backend, Graph
 from qopt.frontends.torch.checked_import import CheckedImport
+from qopt.frontends.torch.converters.control_flow import CONTROL_FLOW
 from qopt.frontends.torch.converters.quantized import is_qdq
+from qopt.frontends.torch.export.entries import are_entries
 from qopt.frontends.torch.export.program import export
 from qopt.frontends.torch.importer import Importer
 from qopt.frontends.torch.origins import find_module_types
@@ -60,6 +62,8 @@ def make_trainable(
     config: _native.Config,
     backend: Backend,
 ) -> torch.nn.Module:
+    if are_entries(example_inputs):
+        raise Error("a model with entries cannot be trained; calibrate it")
     # Export takes a size of 1 for a constant, and a batch norm cannot train on it.
     grown = pytree.tree_map_only(
         torch.Tensor,
@@ -69,14 +73,18 @@ def make_trainable(
     with in_mode(model, training=False):
         checked = CheckedImport(model, example_inputs, borrows=True)
         checked.check_graph(torch.get_num_threads())
-        program = checked.program
-        if Symbols(program).declarations:
+        (program,) = checked.programs
+        if any(str(node.target) in CONTROL_FLOW for node in program.graph.nodes):
+            raise Error(
+                "a model with torch.cond, while_loop or scan cannot be trained; calibrate it"
+            )
+        if Symbols(program).examples:
             raise Error("a program with dynamic shapes cannot be trained; pass the module")
         if any(map(is_qdq, program.graph.nodes)):
             raise Error("the model is already quantized; training needs the float model")
         program, sizes = _export_for_any_batch(model, grown, program)
     types = find_module_types(program.graph, model)
-    source = _Source(program, sizes, types, config, backend, checked.signature)
+    source = _Source(program, sizes, types, config, backend, checked.signatures["forward"])
 
     # The exported module shares the model's tensors, and cannot change its mode.
     exported = copy.deepcopy(program.module(check_guards=False))
@@ -109,7 +117,7 @@ def _export_for_any_batch(
             dynamic[leaf] = {0: torch.export.Dim.AUTO}
 
     with suppress(Error):
-        program, sizes = export(model, inputs, dynamic).program, {}
+        program, sizes = export(model, inputs, dynamic).programs["forward"], {}
         for new, old in zip(
             *(p.graph.find_nodes(op="placeholder") for p in (program, fixed)), strict=False
         ):

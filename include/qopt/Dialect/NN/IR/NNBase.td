@@ -18,7 +18,7 @@ def NN_Dialect : Dialect {
 
     A type with dynamic dimensions gives its whole shape in its encoding, as an
     affine map of symbols. The module lists those in `nn.symbols`, and each must
-    follow from a dimension of an argument. `nn.conditions`, an affine set, holds
+    follow from a dimension of an argument, or be set by `nn.set_size`. `nn.conditions`, an affine set, holds
     what else they must meet, and `nn.condition_texts` may say each constraint in
     the words that errors use. Only a static 1 broadcasts.
 
@@ -29,7 +29,9 @@ def NN_Dialect : Dialect {
     ```
 
     State is an `ml_program.global`. An argument may have an `nn.name`, and an
-    argument or a result of `i8` that holds 0 or 1 is marked `nn.boolean`. A result
+    argument or a result of `i8` that holds 0 or 1 is marked `nn.boolean`, and one
+    that holds 0 to 255 `nn.is_unsigned`. The functions marked `nn.entry` are the ways
+    to call a model that has several. A result
     with `nn.written_input = i` is no output, but what the model leaves in
     argument `i`. The module's `nn.source` is its front end's fingerprint of the
     source model, which ties statistics to that model.
@@ -54,6 +56,8 @@ def NN_Dialect : Dialect {
                               "::mlir::StringAttr":$source,
                               "::mlir::StringAttr":$name,
                               "::mlir::UnitAttr":$boolean,
+                              "::mlir::UnitAttr":$is_unsigned,
+                              "::mlir::UnitAttr":$entry,
                               "::mlir::IntegerAttr":$written_input,
                               "::mlir::FloatAttr":$nan_as,
                               "::mlir::DenseI64ArrayAttr":$skips_nan,
@@ -96,11 +100,15 @@ def NN_SymbolAttr : AttrDef<NN_Dialect, "Symbol"> {
   let summary = "A size that may differ from run to run";
   let description = [{
     It lies from `min` to `max`. Errors use its `name`, and the report counts
-    MACs at its `example`.
+    MACs at its `example`. One that is `from_data` gets its value from `nn.set_size`,
+    and may be negative where it is no tensor's size.
   }];
   let parameters = (ins "::mlir::StringAttr":$name, "int64_t":$min,
-                        "int64_t":$max, "int64_t":$example);
-  let assemblyFormat = "`<` $name `,` $min `,` $max `,` `example` $example `>`";
+                        "int64_t":$max, "int64_t":$example,
+                        DefaultValuedParameter<"bool", "false">:$from_data);
+  let assemblyFormat = [{
+    `<` $name `,` $min `,` $max `,` `example` $example (`,` `from_data` $from_data^)? `>`
+  }];
   let genVerifyDecl = 1;
 }
 

@@ -111,12 +111,14 @@ def NN_AddmmOp : NN_Op<"addmm",
   }]);
 }
 
-def NN_MatmulOp : NN_Op<"matmul", (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs),
-    "$lhs `,` $rhs", [NN_Contraction, NN_InfersType]> {
+def NN_MatmulOp : NN_Op<"matmul",
+    (ins NN_FloatTensor:$lhs, NN_FloatTensor:$rhs, UnitAttr:$exact),
+    "$lhs `,` $rhs (`exact` $exact^)?", [NN_Contraction, NN_InfersType]> {
   let summary = "Batched matrix multiplication";
   let description = [{
     The operands are `... x M x K` and `... x K x N`. Their leading dimensions
-    broadcast as in NumPy.
+    broadcast as in NumPy. `--nn-simplify` takes a constant operand for a weight,
+    unless the op is `exact`, as for the basis of a Fourier transform.
 
     ```mlir
     %y = nn.matmul %a, %b : (tensor<2x5x8xf32>, tensor<2x8x4xf32>) -> tensor<2x5x4xf32>
@@ -138,7 +140,7 @@ def NN_EmbeddingOp : NN_BaseOp<"embedding", [
     %y = nn.embedding %table, %ids : (tensor<96x8xf32>, tensor<5xi64>) -> tensor<5x8xf32>
     ```
   }];
-  let arguments = (ins 2DTensorOf<[F32, F16, I8, I32, I64]>:$table,
+  let arguments = (ins 2DTensorOf<[F32, F16, I8, I16, I32, I64]>:$table,
                        RankedTensorOf<[I32, I64]>:$input,
                        OptionalAttr<NN_OriginAttr>:$origin);
   let results = (outs AnyRankedTensor:$result);

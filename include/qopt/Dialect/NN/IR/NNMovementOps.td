@@ -39,6 +39,23 @@ def NN_SizeOp : NN_BaseOp<"size", [Pure]> {
   let hasVerifier = 1;
 }
 
+def NN_SetSizeOp : NN_BaseOp<"set_size", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Gives a size that depends on the data its value";
+  let description = [{
+    `symbol` numbers one of `nn.symbols` that is `from_data`. The run stops unless the
+    value is in its range, and meets the conditions whose last such symbol it is. This
+    must come before each op that has the symbol in a size. A block sets a symbol once
+    at most, and a loop may do so in each iteration.
+
+    ```mlir
+    nn.set_size 1 = %count : tensor<i64>
+    ```
+  }];
+  let arguments = (ins I32Attr:$symbol, 0DTensorOf<[I64]>:$input);
+  let assemblyFormat = "$symbol `=` $input attr-dict `:` type($input)";
+  let hasVerifier = 1;
+}
+
 def NN_PermuteOp : NN_Op<"permute",
     (ins NN_Tensor:$input, DenseI64ArrayAttr:$permutation),
     "$input $permutation",

@@ -10,7 +10,7 @@ include "qopt/Dialect/NN/IR/NNInterfaces.td"
 include "qopt/Support/NamedProperties.td"
 
 def NN_FloatTensor : RankedTensorOf<[F32]>;
-def NN_Tensor : RankedTensorOf<[F32, I8, I32, I64]>;
+def NN_Tensor : RankedTensorOf<[F32, I8, I16, I32, I64]>;
 
 defvar NN_OriginAndTypes = [{
   (`origin` `` $origin^)? attr-dict `:` functional-type(operands, results)

@@ -78,6 +78,12 @@ inline constexpr StringRef finiteClampName = "finite_clamp";
 /// The `nn.symbols` of `module`.
 SmallVector<SymbolAttr> getSymbols(ModuleOp module);
 
+/// The symbols of the module around `op` that depend on the data.
+SmallVector<unsigned> getDataSymbols(Operation *op);
+
+/// Whether `size` has any of `symbols` in it.
+bool dependsOn(Size size, ArrayRef<unsigned> symbols);
+
 /// A dimension of an argument that is `factor * symbol + offset`.
 struct SymbolSource {
   size_t input, dim;

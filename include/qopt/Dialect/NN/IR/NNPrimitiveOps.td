@@ -13,7 +13,7 @@ include "qopt/Dialect/NN/IR/NNOpBase.td"
 def NN_Pointwise : NN_Trait<"Pointwise">;
 
 def NN_Booleans : RankedTensorOf<[I8]>;
-def NN_Integers : RankedTensorOf<[I8, I32, I64]>;
+def NN_Integers : RankedTensorOf<[I8, I16, I32, I64]>;
 def NN_Scalar : AnyTypeOf<[I64, F32, F64]>;
 
 // With an `origin`, the op has a row in the report.
@@ -85,12 +85,14 @@ def NN_RoundToHalfOp : NN_MapOp<"round_to_half", [NN_Pointwise], NN_FloatTensor,
 }
 
 def NN_ConvertOp : NN_PrimitiveOp<"convert",
-    (ins NN_Tensor:$input, UnitAttr:$boolean), "$input (`boolean` $boolean^)?",
+    (ins NN_Tensor:$input, UnitAttr:$boolean, UnitAttr:$is_unsigned),
+    "$input (`boolean` $boolean^)? (`unsigned` $is_unsigned^)?",
     [NN_KeepsMagnitude, NN_Pointwise]> {
   let summary = "The same numbers in the result's element type";
   let description = [{
     Floats are truncated, and integers wrap around. With `boolean`, the result is
-    0 where the input is, and else 1. The input broadcasts to the result's shape.
+    0 where the input is, and else 1. With `unsigned`, an integer input has no sign.
+    The input broadcasts to the result's shape.
 
     ```mlir
     %y = nn.convert %x boolean : (tensor<8xf32>) -> tensor<8xi8>
@@ -117,7 +119,18 @@ def NN_AndOp : NN_ZipOp<"and", "bitwise and", NN_Integers>;
 def NN_OrOp : NN_ZipOp<"or", "bitwise or", NN_Integers>;
 def NN_XorOp : NN_ZipOp<"xor", "bitwise exclusive or", NN_Integers>;
 def NN_Atan2Op : NN_ZipOp<"atan2", "`atan2`, as in C", NN_FloatTensor>;
-def NN_PowOp : NN_ZipOp<"pow", "`pow`, as in C", NN_FloatTensor, [NN_Singular]>;
+def NN_PowOp : NN_ZipOp<"pow", "`pow`, as in C; of integers, truncated", NN_Tensor,
+    [NN_Singular]>;
+
+class NN_ShiftOp<string mnemonic, string what> : NN_ZipOp<mnemonic, what, NN_Integers> {
+  let description = [{
+    The operands broadcast as in NumPy. A count that is negative, or not below the
+    width, shifts all bits out.
+  }];
+}
+
+def NN_ShiftLeftOp : NN_ShiftOp<"shift_left", "`<<`">;
+def NN_ShiftRightOp : NN_ShiftOp<"shift_right", "`>>`, which keeps the sign">;
 
 class NN_DivisionOp<string mnemonic> : NN_ZipOp<mnemonic,
     mnemonic # " of a division to a whole number", NN_Tensor,
@@ -269,12 +282,20 @@ def NN_UpdateSliceOp : NN_PrimitiveOp<"update_slice",
   }];
 }
 
-// Where several updates go to one place, the last one stays.
+class NN_Choice<list<string> names> : StringBasedAttr<
+    Or<!foreach(name, names,
+        CPred<"$_self == ::mlir::StringAttr::get($_self.getContext(), \"" # name # "\")">)>,
+    "one of " # !interleave(names, ", ")>;
+
+def NN_Reduction : NN_Choice<["prod", "amax", "amin"]>;
+
+// Where several updates go to one place, the last one stays, unless they are combined.
 class NN_WriteOp<string mnemonic, dag operands, string format>
     : NN_PrimitiveOp<mnemonic,
         !con((ins NN_Tensor:$input, NN_Tensor:$updates), operands,
-             (ins UnitAttr:$accumulate)),
-        "$input `,` $updates " # format # " (`accumulate` $accumulate^)?",
+             (ins UnitAttr:$accumulate, OptionalAttr<NN_Reduction>:$reduce)),
+        "$input `,` $updates " # format #
+            " (`accumulate` $accumulate^)? (`reduce` $reduce^)?",
         [AllElementTypesMatch<["input", "updates"]>, AllTypesMatch<["input", "result"]>,
          NN_PlainArithmetic]>;
 
@@ -284,6 +305,7 @@ def NN_IndexPutOp : NN_WriteOp<"index_put",
   let summary = "Replaces the elements that `nn.index` would read";
   let description = [{
     The updates broadcast to those elements, and with `accumulate` are added to them.
+    `reduce` combines them in another way.
   }];
 }
 
@@ -292,7 +314,7 @@ def NN_ScatterOp : NN_WriteOp<"scatter", (ins NN_Integers:$indices, I64Attr:$axi
   let summary = "Replaces the elements that `nn.gather` would read";
   let description = [{
     The updates are one number, or at least as large as the indices. With
-    `accumulate` they are added.
+    `accumulate` they are added, and `reduce` combines them in another way.
   }];
 }
 
@@ -363,6 +385,136 @@ def NN_ArgsortOp : NN_PrimitiveOp<"argsort",
     ```mlir
     %top5 = nn.argsort %x axis 1 descending : (tensor<2x1000xf32>) -> tensor<2x5xi64>
     ```
+  }];
+}
+
+def NN_NonzeroOp : NN_PrimitiveOp<"nonzero", (ins 1DTensorOf<[I8]>:$input), "$input",
+    [], 1DTensorOf<[I64]>> {
+  let summary = "The places of the first booleans that hold";
+  let description = [{
+    The result's size says how many, and usually comes from `nn.set_size`. If fewer
+    hold, the rest of the result is arbitrary.
+  }];
+  let hasVerifier = 0;
+}
+
+def NN_SearchSortedOp : NN_PrimitiveOp<"search_sorted",
+    (ins NN_Tensor:$sorted, NN_Tensor:$input, UnitAttr:$right),
+    "$sorted `,` $input (`right` $right^)?",
+    [SameOperandsElementType, AllShapesMatch<["input", "result"]>, NN_HidesNaN],
+    RankedTensorOf<[I64]>> {
+  let summary = "How many of some sorted numbers lie below each element";
+  let description = [{
+    With `right`, equal ones count too. `sorted` ascends along its last dimension. It
+    is one row, or has a row for each of the input's. NaN is the greatest.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Images
+//===----------------------------------------------------------------------===//
+
+def NN_ResampleOp : NN_PrimitiveOp<"resample",
+    (ins NN_Tensor:$input, 1DTensorOf<[I64]>:$starts, 2DTensorOf<[F32, I32]>:$weights,
+         I64Attr:$axis),
+    "$input `,` $starts `,` $weights `axis` $axis",
+    [AllElementTypesMatch<["input", "weights", "result"]>, NN_PlainArithmetic]> {
+  let summary = "A filter with weights of its own at each place along a dimension";
+  let description = [{
+    Along `axis`, `result[i]` is the sum of `weights[i, k] * input[starts[i] + k]`,
+    without the terms whose weight is 0. A resize is one of these for each dimension.
+  }];
+}
+
+def NN_NmsOp : NN_PrimitiveOp<"nms", (ins 2DTensorOf<[F32]>:$boxes, F32Attr:$threshold),
+    "$boxes `threshold` $threshold", [NN_HidesNaN], 1DTensorOf<[I8]>> {
+  let summary = "Which boxes non-maximum suppression keeps";
+  let description = [{
+    The boxes are rows `(x1, y1, x2, y2)`, the best first. One is kept unless its
+    intersection over union with an earlier one that is kept exceeds `threshold`.
+  }];
+}
+
+def NN_RoiAlignOp : NN_PrimitiveOp<"roi_align",
+    (ins 4DTensorOf<[F32]>:$input, 2DTensorOf<[F32]>:$boxes, F32Attr:$scale,
+         I64Attr:$samples, UnitAttr:$aligned),
+    "$input `,` $boxes `scale` $scale `samples` $samples (`aligned` $aligned^)?",
+    [NN_PlainArithmetic], 4DTensorOf<[F32]>> {
+  let summary = "Pools regions of images to the result's size";
+  let description = [{
+    Each of `boxes` is a row `(image, x1, y1, x2, y2)`, whose corners are multiplied by `scale`.
+    Each of its bins is the mean of `samples` by `samples` bilinear samples, or if that
+    is not positive, of about one for each pixel. With `aligned`, whole coordinates lie
+    between pixels; without, a region spans a pixel at least.
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Recurrent layers
+//===----------------------------------------------------------------------===//
+
+def NN_CellKind : NN_Choice<["lstm", "gru", "tanh", "relu"]>;
+def NN_Matrix : 2DTensorOf<[F32]>;
+
+def NN_CellOp : NN_BaseOp<"cell", [Pure, NN_PlainArithmetic, NN_Primitive]> {
+  let summary = "The gates of one step of a recurrent layer";
+  let description = [{
+    `from_input` and `from_hidden` are the results of the step's two linear layers,
+    with the gates side by side in PyTorch's order. The results are the next hidden
+    state, and for an LSTM the next cell state.
+
+    | `kind` | Gates | `state` |
+    |---|---|---|
+    | `lstm` | input, forget, cell, output | the cell state |
+    | `gru` | reset, update, new | the hidden state |
+    | `tanh`, `relu` | one | the hidden state, which is not read |
+  }];
+  let arguments = (ins NN_CellKind:$kind, NN_Matrix:$from_input, NN_Matrix:$from_hidden,
+                       NN_Matrix:$state, OptionalAttr<NN_OriginAttr>:$origin);
+  let results = (outs Variadic<NN_Matrix>:$next);
+  let assemblyFormat = !strconcat("$kind $from_input `,` $from_hidden `,` $state",
+                                  NN_OriginAndTypes);
+  let hasVerifier = 1;
+  let extraClassDeclaration = "static int64_t countGates(StringRef kind);";
+}
+
+def NN_RecurrentOp : NN_BaseOp<"recurrent", [Pure, NN_Primitive]> {
+  let summary = "One direction of one layer of an LSTM, a GRU or a plain RNN";
+  let description = [{
+    The input is `steps x batch x features`. The operands after it are, as in PyTorch:
+
+    - the hidden state, and for an LSTM the cell state;
+    - the weights for the input and for the hidden state;
+    - their two biases, or none;
+    - for an LSTM, maybe the weight that projects the hidden state.
+
+    The results are the hidden state of each step, and then the last states. With
+    `reverse`, the steps run backwards. `--nn-expand-recurrent` removes this op.
+
+    ```mlir
+    %all, %last = nn.recurrent "gru" %x, %h, %wi, %wh reverse
+        : (tensor<9x1x4xf32>, tensor<1x8xf32>, tensor<24x4xf32>, tensor<24x8xf32>)
+        -> (tensor<9x1x8xf32>, tensor<1x8xf32>)
+    ```
+  }];
+  let arguments = (ins NN_CellKind:$kind, 3DTensorOf<[F32]>:$input,
+                       Variadic<NN_FloatTensor>:$others, UnitAttr:$reverse,
+                       OptionalAttr<NN_OriginAttr>:$origin);
+  let results = (outs 3DTensorOf<[F32]>:$output, Variadic<NN_Matrix>:$last);
+  let assemblyFormat = !strconcat("$kind $input `,` $others (`reverse` $reverse^)?",
+                                  NN_OriginAndTypes);
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    OperandRange getStates() { return getOthers().take_front(getLast().size()); }
+    OperandRange getParameters() { return getOthers().drop_front(getLast().size()); }
+    /// 0 is the input's layer, and 1 the hidden state's. A bias may be null.
+    Value getWeight(unsigned layer) { return getParameters()[layer]; }
+    Value getBias(unsigned layer) {
+      return getParameters().size() < 4 ? nullptr : getParameters()[2 + layer];
+    }
+    Value getProjection() {
+      return getParameters().size() % 2 == 0 ? nullptr : getParameters().back();
+    }
   }];
 }
 

@@ -14,11 +14,22 @@ def NNSimplify : Pass<"nn-simplify", "::mlir::ModuleOp"> {
   let summary = "Fold constants, and recompose layers from primitives";
   let description = [{
     Computes data movement and elementwise ops on constants, and removes ops that
-    change nothing. Finds linear layers, RMS norms, tanh-GELUs and rotary
+    change nothing. A product with constant matrices, on either side or in a stack,
+    becomes an `nn.mm` for each. Finds linear layers, RMS norms, tanh-GELUs and rotary
     embeddings that are written in primitives, and lets attention read its tensors
-    where they lie. A constant whose data is missing stays as it is.
+    where they lie. Widens pixels before it moves them, so that their layout change
+    can cancel a conv's. A constant whose data is missing stays as it is.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def NNExpandRecurrent : Pass<"nn-expand-recurrent", "::mlir::ModuleOp"> {
+  let summary = "Turn each recurrent layer into linear layers and a loop";
+  let description = [{
+    One `nn.linear` takes the inputs of all steps. An `scf.for` then has another for
+    the hidden state, and an `nn.cell`. They are quantized and run as any others are.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect"];
 }
 
 def NNFlattenLinears : Pass<"nn-flatten-linears", "::mlir::ModuleOp"> {

@@ -32,6 +32,10 @@ Value deriveConstant(OpBuilder &builder, Value source, ElementsAttr value);
 /// one with a transposed weight a `linear`.
 void recomposeLinears(RewriterBase &rewriter, Operation *root);
 
+/// If `op` multiplies by constant matrices in another way than a layer does,
+/// replaces it by an `mm` for each, and returns true.
+bool recomposeWeights(RewriterBase &rewriter, Operation *op);
+
 /// If `last` ends the primitives of an RMS norm, a tanh-GELU or a rotary
 /// embedding, replaces it by that op.
 void recomposeTransformerOp(RewriterBase &rewriter, Operation *last);

@@ -195,6 +195,13 @@ def Plan_CheckRangeOp : Plan_Op<"check_range", [MemoryEffects<[MemWrite]>]> {
   }];
 }
 
+def Plan_SetSizeOp : Plan_Op<"set_size", [MemoryEffects<[MemWrite]>]> {
+  let summary = "`nn.set_size` on a buffer";
+  let arguments = (ins I32Attr:$symbol,
+      Arg<Plan_BufferOf<[I64], "i64">, "", [MemRead]>:$buffer);
+  let assemblyFormat = "$symbol `=` $buffer attr-dict `:` type($buffer)";
+}
+
 def Plan_ObserveOp : Plan_Op<"observe", [MemoryEffects<[MemWrite]>]> {
   let summary = "Adds a buffer of floats to the statistics of an observer";
   let description = [{

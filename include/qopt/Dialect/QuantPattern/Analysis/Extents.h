@@ -30,12 +30,13 @@ enum class Extent : uint8_t {
 /// else on the host. Nothing if that is all of them, NaN too.
 std::optional<Interval> getValidRange(OpOperand &use, bool isDelegated);
 
-/// The extent of each value of a function, given that `checks` are made.
+/// The extent of each value of a function, or of a module's functions, which
+/// share their state, given that `checks` are made.
 class Extents {
 public:
   /// It follows calls of functions for which `isDelegate` holds. Without that,
   /// it finds no checks, but takes every conv and linear to have one.
-  explicit Extents(Operation *function,
+  explicit Extents(Operation *root,
                    function_ref<bool(Operation *)> isDelegate = nullptr);
 
   Extent get(Value value);

@@ -51,6 +51,10 @@ class Affine(tuple[Any, ...]):
 Expression = Any
 
 
+def is_truth(expression: Any) -> bool:
+    return bool(expression.is_Boolean or expression.is_Relational)
+
+
 def _sign(x: Expression) -> Expression:
     """-1 where `x` is negative, and else 0. Affine expressions have no other way to choose."""
     return x // 2**40
@@ -90,6 +94,8 @@ class Translator:
             return int(size)
         if size in self._indices:
             return Affine(("symbol", self._indices[size], 0))
+        if is_truth(size):
+            return self._truth(size)
         if size.is_Add:
             return sum(map(self.size, size.as_ordered_terms()))
         if size.is_Mul:

@@ -13,7 +13,7 @@ from torch.export.graph_signature import InputKind
 from torch.fx import Node
 
 from qopt.frontends.torch.converters.registry import UNDECLARED_ALIASES
-from qopt.frontends.torch.origins import describe_place
+from qopt.frontends.torch.origins import describe_place, is_torch_layer
 from qopt.frontends.torch.sizes import SYMBOLIC, Size, Symbols, is_static
 from qopt.runtime import Error
 
@@ -30,6 +30,7 @@ _LIKE_OPS = {
     aten.empty_like,
     aten.new_empty,
 }
+ITEMS = {aten.item.default, aten._local_scalar_dense.default}
 _UNINITIALIZED = {aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided}
 
 
@@ -52,9 +53,27 @@ class Constants:
         name = self._names[node.name] or node.name
         self.values[node], self.sources[node] = self._tensors.get(name), name
 
+    def pass_on(self, node: Node, parameter: Node) -> None:
+        """To a region."""
+        self.values[parameter] = self.values[node]
+        if node in self.sources:
+            self.sources[parameter] = self.sources[node]
+
+    def forget(self, node: Node) -> None:
+        self.values.pop(node, None)
+        self.sources.pop(node, None)
+
+    def find_layer(self, node: Node, module_types: Mapping[str, str]) -> str | None:
+        """The path of the first of PyTorch's own layers whose parameter `node` reads."""
+        paths = (_get_module_path(self.sources.get(x, "")) for x in node.all_input_nodes)
+        return next((x for x in paths if is_torch_layer(x, module_types.get(x, ""))), None)
+
     def fold(self, node: Node, symbols: Symbols) -> None:
         """Adds the value of `node` if it is constant."""
-        if isinstance(node.meta.get("val"), SYMBOLIC):
+        example = node.meta.get("val")
+        if isinstance(example, int | float) or (
+            isinstance(example, SYMBOLIC) and node.target not in ITEMS
+        ):
             with suppress(Error):  # The node is then refused as an op.
                 self.values[node] = symbols.resolve(node.meta["val"])
             return
@@ -81,6 +100,7 @@ class Constants:
                     self.values[node].zero_()
         except Exception as error:
             raise Error(f"cannot compute {node.target} {describe_place(node)}: {error}") from error
+        symbols.fix(example, self.values[node])
         if source := next(filter(None, map(self.sources.get, inputs)), None):
             self.sources[node] = source
 

@@ -14,6 +14,7 @@ from torch.fx import Node
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from qopt._native import digest
+from qopt.frontends.torch.constants import ITEMS
 from qopt.frontends.torch.converters.registry import bind_arguments
 from qopt.frontends.torch.sizes import SYMBOLIC
 
@@ -43,6 +44,8 @@ def _get_shape(node: Node) -> list[str]:
 
 
 def _describe_call(node: Node, digests: Mapping[Node, str]) -> Any:
+    if isinstance(node.target, torch._ops.HigherOrderOperator):
+        return str(node.target), torch.fx.map_arg(node.args, digests.__getitem__)
     packet, arguments = getattr(node.target, "overloadpacket", None), bind_arguments(node)
     if packet == aten.slice:
         start, length = arguments["start"], node.meta["val"].shape[arguments["dim"]]
@@ -62,6 +65,24 @@ def _hash(description: Any) -> str:
     return hashlib.blake2b(repr(description).encode(), digest_size=8).hexdigest()
 
 
+def _digest_call(node: Node, digests: Mapping[Node, str]) -> str:
+    is_size = isinstance(node.meta.get("val"), SYMBOLIC) and node.target not in ITEMS
+    description = "size" if is_size else _describe_call(node, digests)
+    return description if isinstance(description, str) else _hash(description)
+
+
+def _describe_region(module: Any) -> Any:
+    digests: dict[Node, str] = {}
+    for position, node in enumerate(module.graph.nodes):
+        if node.op == "call_function":
+            digests[node] = _digest_call(node, digests)
+        elif node.op == "get_attr":
+            digests[node] = _hash(_describe_region(getattr(module, node.target)))
+        else:
+            digests[node] = _hash(position)
+    return torch.fx.map_arg(module.graph.output_node().args, digests.__getitem__)
+
+
 def fingerprint(
     program: ExportedProgram, calls: Sequence[Node], weights: Mapping[Node, Any]
 ) -> str:
@@ -74,11 +95,14 @@ def fingerprint(
     for position, node in enumerate(x for x in placeholders if x not in weights):
         digests[node] = _hash(position)
     for node in read - digests.keys() - set(calls):
-        digests[node] = _hash(_digest_tensor(weights.get(node)))
+        is_region = node.op == "get_attr"
+        digests[node] = _hash(
+            _describe_region(getattr(program.graph_module, str(node.target)))
+            if is_region
+            else _digest_tensor(weights.get(node))
+        )
     for node in calls:
-        is_size = isinstance(node.meta.get("val"), SYMBOLIC)
-        description = "size" if is_size else _describe_call(node, digests)
-        digests[node] = description if isinstance(description, str) else _hash(description)
+        digests[node] = _digest_call(node, digests)
     # A call that nothing reads writes to a tensor.
     ends = [digests[node] for node in calls if not node.users]
     return _hash((torch.fx.map_arg(program.graph.output_node().args, digests.__getitem__), ends))

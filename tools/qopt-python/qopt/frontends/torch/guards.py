@@ -93,6 +93,14 @@ def _read(tree: ast.expr, sizes: dict[str, Any]) -> Any:
     return _OPERATORS[key](*(_read(x, sizes) for x in operands))
 
 
+def list_all_nodes(module: Any) -> Iterator[torch.fx.Node]:
+    """Those of a region come before the node that it belongs to."""
+    for node in module.graph.nodes:
+        if node.op == "get_attr" and hasattr(inner := getattr(module, node.target, None), "graph"):
+            yield from list_all_nodes(inner)
+        yield node
+
+
 def find_guards(program: ExportedProgram, environment: Any) -> Iterator[Any]:
     """A program that was loaded from a file has them only as Python text."""
     traced = environment.guards if environment else []
@@ -105,7 +113,7 @@ def find_guards(program: ExportedProgram, environment: Any) -> Iterator[Any]:
             except (KeyError, SyntaxError, TypeError):
                 raise Error(f"qopt cannot check the export's assumption {text}") from None
     asserts = torch.ops.aten._assert_scalar.default
-    for node in program.graph.find_nodes(op="call_function", target=asserts):
+    for node in (x for x in list_all_nodes(program.graph_module) if x.target is asserts):
         for condition in node.all_input_nodes:
             if isinstance(asserted := condition.meta.get("val"), torch.SymBool):
                 yield asserted.node.expr

@@ -11,11 +11,13 @@ from torch.fx import Node
 
 from qopt._native import Mode, PartitionOptions
 from qopt.frontends.samples import run_next
+from qopt.frontends.torch.export.aliases import list_state
 from qopt.frontends.torch.importer import Importer
 from qopt.frontends.torch.origins import describe_place
 from qopt.frontends.torch.source.agreement import describe_difference
-from qopt.frontends.torch.source.model import Inputs, Source
+from qopt.frontends.torch.source.model import Batch, Source
 from qopt.frontends.torch.source.watcher import find_typical_magnitude, list_tensors
+from qopt.frontends.torch.target import Target
 from qopt.runtime.torch_tensors import to_array
 
 # Errors add up along a model, so a value counts as different only if it is off by this share.
@@ -27,20 +29,24 @@ def _differs(wanted: torch.Tensor, got: torch.Tensor, share: float) -> bool:
     return bool(describe_difference(wanted, got, slack))
 
 
-def _record_nodes(program: ExportedProgram, batches: Sequence[Inputs]) -> dict[Node, torch.Tensor]:
+def _record_nodes(
+    programs: Sequence[ExportedProgram], batches: Sequence[Batch]
+) -> dict[Node, torch.Tensor]:
     """Their values in the last call."""
-    values = {}
+    values: dict[Node, torch.Tensor] = {}
 
     def record(node: Node, value: Any) -> None:
+        if node.prev.op == "root":
+            values.clear()
         if node.op == "call_function" and torch.is_tensor(value):
             values[node] = value.clone()
 
-    Source.of_program(program, record).run(batches)
+    Source.join(Source.of_program(x, record) for x in programs).run(batches)
     return values
 
 
 def locate_in_export(
-    source: Source, program: ExportedProgram, batches: Sequence[Inputs]
+    source: Source, programs: Sequence[ExportedProgram], batches: Sequence[Batch]
 ) -> str | None:
     """The first submodule with a result that no op of the exported one gives, if there is one."""
     results: list[tuple[str, torch.Tensor]] = []
@@ -55,7 +61,7 @@ def locate_in_export(
         source.run(batches)
 
     within: dict[str, list[torch.Tensor]] = {}
-    for node, value in _record_nodes(program, batches).items():
+    for node, value in _record_nodes(programs, batches).items():
         for path, _ in node.meta.get("nn_module_stack", {}).values():
             within.setdefault(path, []).append(value)
     return next(
@@ -70,16 +76,20 @@ def locate_in_export(
 
 
 def locate_in_import(
-    program: ExportedProgram, batches: Sequence[Inputs], threads: int
+    programs: Sequence[ExportedProgram], batches: Sequence[Batch], threads: int
 ) -> str | None:
     """The first op for which qopt's result is not PyTorch's, if there is one."""
-    importer = Importer(program, {}, borrows=True, returns_all=True)
-    importer.graph.partition(PartitionOptions())
-    executable = importer.graph.compile(Mode.AS_IT_STANDS, threads)
-    for inputs in batches:
-        results = run_next(executable, [to_array(x, widens=True) for x in inputs])
-    ours = dict(zip(importer.returned, map(torch.from_numpy, results), strict=False))
-    values = _record_nodes(program, batches)
+    target = Target(True, [name for program in programs for name in list_state(program)])
+    importers = [
+        Importer(program, {}, target=target, entry=f"entry{number}", returns_all=True)
+        for number, program in enumerate(programs)
+    ]
+    target.graph.partition(PartitionOptions())
+    executable = target.graph.compile(Mode.AS_IT_STANDS, threads)
+    for inputs, entry in batches:
+        results = run_next(executable, [to_array(x, widens=True) for x in inputs], entry)
+    ours = dict(zip(importers[entry].returned, map(torch.from_numpy, results), strict=False))
+    values = _record_nodes(programs, batches)
     return next(
         (
             f"{node.target} {describe_place(node)}"

@@ -1,6 +1,7 @@
 """Works out where in the source model each node of an exported graph comes from."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -68,7 +69,10 @@ def is_torch_layer(path: str, type_name: str) -> bool:
     return bool(path) and type_name.startswith("torch.nn.") and ".container." not in type_name
 
 
-def find_origins(graph: Graph) -> dict[Node, Origin]:
+def find_origins(
+    graph: Graph, guess: Callable[[Node], tuple[str, str]] | None = None
+) -> dict[Node, Origin]:
+    """`guess` gives the path and the type of the module for a node that names none."""
     # For each module and type or function, the position of each of its calls there.
     calls: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     origins = {}
@@ -76,6 +80,8 @@ def find_origins(graph: Graph) -> dict[Node, Origin]:
         if node.op != "call_function":
             continue
         path, type_name, module_key = _get_module(node)
+        if guess and not node.meta.get("nn_module_stack"):
+            path, type_name, module_key = *guess(node), node.name
         call, call_key = _get_call(node)
         if is_torch_layer(path, type_name):
             name, seen, key = path, calls[path.rpartition(".")[0], type_name], module_key

@@ -9,13 +9,15 @@ from typing import Any, NoReturn
 import sympy
 import torch
 import torch.utils._pytree as pytree
+from torch._ops import HigherOrderOperator
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._sympy.functions import FloorDiv, PythonMod
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from qopt.frontends.torch.affine import Expression, Translator
-from qopt.frontends.torch.guards import find_guards, find_stride_guards
+from qopt.frontends.torch.guards import find_guards, find_stride_guards, list_all_nodes
 from qopt.runtime import Error
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -94,16 +96,34 @@ class Like:
     is_dense_on_cpu: bool = True
 
 
-class Symbols:
-    """The dynamic sizes of a program's inputs, but for those that `fixed` gives a value."""
+def _list_symbolic(example: Any) -> list[Any]:
+    """The symbolic numbers and sizes within `example`."""
+    leaves = pytree.tree_leaves(example)
+    return [x for leaf in leaves for x in getattr(leaf, "shape", [leaf]) if isinstance(x, SYMBOLIC)]
 
-    def __init__(self, program: ExportedProgram, fixed: Mapping[Any, int] | None = None) -> None:
-        self._program, self._fixed = program, fixed or {}
+
+def _may_have_data_sizes(node: torch.fx.Node) -> bool:
+    return "unbacked_bindings" in node.meta or isinstance(node.target, HigherOrderOperator)
+
+
+class Symbols:
+    """The dynamic sizes of a program, but for those that `fixed` gives a value.
+
+    They are numbered from `first` on, since other entries may have some too.
+    """
+
+    def __init__(
+        self, program: ExportedProgram, fixed: Mapping[Any, int] | None = None, first: int = 0
+    ) -> None:
+        self._program, self._fixed, self._first = program, dict(fixed or {}), first
         self.indices: dict[Any, int] = {}
         self.ranges: dict[Any, Any] = {}
-        # The name, the range and the example of each.
-        self.declarations: list[tuple[str, int, int, int]] = []
+        # The name, the range and the example of each, and whether it depends on the data.
+        self.declarations: list[tuple[str, int, int, int, bool]] = []
+        # Of those that the inputs' shapes give.
         self.examples: dict[Any, int] = {}
+        # Those that depend on the data, and that no op has set so far.
+        self.unset: set[Any] = set()
         self._environment: Any = None
         self._translator = Translator(self.indices, self.ranges)
         self.translate = cache(self._translator.size)
@@ -114,6 +134,9 @@ class Symbols:
             for dim, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
                 if isinstance(size, torch.SymInt):
                     self._declare(size.node, f"{node.name}.shape[{dim}]")
+        if any(_may_have_data_sizes(node) for node in program.graph.nodes):
+            for node in list_all_nodes(program.graph_module):
+                self._declare_data_sizes(node.meta.get("val"))
         guards = find_guards(program, self._environment)
         # What tracing assumed beyond the ranges.
         self.guards: list[Any] = []
@@ -138,15 +161,59 @@ class Symbols:
             example = min(max(int(environment.backed_var_to_val.get(symbol, low)), low), high)
             if not name:
                 name = place if size.expr == symbol else str(symbol)
-            self.indices[symbol], self.ranges[symbol] = len(self.indices), ValueRanges(low, high)
             self.examples[symbol] = example
-            self.declarations.append((name, low, high, example))
+            self._add(symbol, (name, low, high, example, False))
+
+    def _add(self, symbol: Any, declaration: tuple[str, int, int, int, bool]) -> None:
+        self.indices[symbol] = self._first + len(self.indices)
+        self.ranges[symbol] = ValueRanges(*declaration[1:3])
+        self.declarations.append(declaration)
+
+    def _add_data_size(self, symbol: Any, low: int, high: int) -> None:
+        self._add(symbol, (str(symbol), low, high, min(max(low, 1), high), True))
+        self.unset.add(symbol)
+
+    def _declare_data_sizes(self, example: Any) -> None:
+        for number in _list_symbolic(example):
+            environment = self._environment = number.node.shape_env
+            for symbol in sympy.ordered(free_unbacked_symbols(number) - self.indices.keys()):
+                if symbol.is_integer:
+                    bounds = environment.var_to_range[symbol]
+                    low, high = max(bounds.lower, -_NO_LIMIT), min(bounds.upper, _NO_LIMIT)
+                    self._add_data_size(symbol, int(low), int(high))
+
+    def make_data_size(self) -> Size:
+        """A size of a converter's own, which it must set."""
+        symbol = sympy.Symbol(f"count{len(self.indices)}", integer=True, nonnegative=True)
+        self._add_data_size(symbol, 0, _NO_LIMIT)
+        return Size(symbol, self)
+
+    def is_unset(self, size: Dim) -> bool:
+        return isinstance(size, Size) and size.expression in self.unset
+
+    def find_unset(self, example: Any) -> set[Any]:
+        if not self.unset:
+            return set()
+        return {
+            x for size in _list_symbolic(example) for x in size.node.expr.free_symbols
+        } & self.unset
+
+    def fix(self, example: Any, constant: Any) -> None:
+        """Takes the sizes that depend on the data from the `constant` that `example` stands for."""
+        for fake, real in zip(*map(pytree.tree_leaves, (example, constant)), strict=False):
+            for size, number in zip(*(getattr(x, "shape", [x]) for x in (fake, real)), strict=True):
+                for symbol in self.find_unset(size):
+                    self._fixed[symbol] = int(number)
+                    self.unset.remove(symbol)
+
+    def depends_on_data(self, expression: Any) -> bool:
+        return not getattr(expression, "free_symbols", set()) <= self.examples.keys()
 
     def make(self, expression: Any) -> Dim:
         if not expression.free_symbols:
             return int(expression) if expression.is_integer else float(expression)
         if not expression.free_symbols <= self.indices.keys():
-            raise Error("a size or a number that depends on the data is not supported")
+            raise Error("arithmetic on a float that .item() gives is not supported; use the tensor")
         return 1 if expression in self._ones else Size(expression, self)
 
     def resolve(self, example: Any) -> Any:
@@ -185,13 +252,16 @@ class Symbols:
         for guard in self.guards:
             if not guard.free_symbols <= self.indices.keys():
                 raise Error(
-                    f"the model asserts {guard} of a number that depends on the data, which qopt "
+                    f"the model asserts {guard} of a float that depends on the data, which qopt "
                     "cannot check; assert it of a tensor, with torch._assert_async"
                 )
 
     def list_conditions(self, guards: Sequence[Any]) -> list[tuple[Expression, bool, str]]:
         """Each constraint, with the way that Python would write it."""
-        names = {x: sympy.Symbol(self.declarations[i][0]) for x, i in self.indices.items()}
+        names = {
+            x: sympy.Symbol(name)
+            for x, (name, *_) in zip(self.indices, self.declarations, strict=True)
+        }
         conditions = []
         for guard in (guard for guard in guards if guard.free_symbols):
             text = _Printer(names).doprint(guard)

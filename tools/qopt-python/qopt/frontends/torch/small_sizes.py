@@ -13,10 +13,11 @@ import sympy
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from qopt.frontends.torch.sizes import Symbols
 from qopt.frontends.torch.source.agreement import compare
-from qopt.frontends.torch.source.model import Inputs, ModelError, Source
+from qopt.frontends.torch.source.model import Batch, Inputs, ModelError, Source
 from qopt.frontends.torch.source.watcher import list_tensors
 from qopt.runtime import Error
 
@@ -88,22 +89,23 @@ class _Trial:
             for real, fake in zip(
                 list_tensors(value), list_tensors(node.meta.get("val")), strict=node.op != "output"
             ):
+                if free_unbacked_symbols(fake):
+                    continue
                 shape = torch.Size(_evaluate(size, point) for size in fake.shape)
                 is_reshaped = all(user.target in _RESHAPES for user in node.users)
                 if shape != real.shape and not (is_reshaped and shape.numel() == real.numel()):
                     raise Error("the shape differs")
 
-        for inputs in self._shrink(point):
+        for batch in map(Batch, self._shrink(point)):
             try:
-                (got,) = Source.of_program(self._program, check_shape).run([inputs])
+                (got,) = Source.of_program(self._program, check_shape).run([batch])
                 if self._source is None:
                     return True
-                (wanted,) = self._source.run([inputs])
+                (wanted,) = self._source.run([batch])
             except ModelError:
                 continue
-            every = range(len(inputs))
-            results = [wanted.select(every)], [got.select(every)]
-            return compare(self._source, [inputs], *results, every, self._noise) is None
+            results = [wanted.select()], [got.select()]
+            return compare(self._source, [batch], *results, self._noise) is None
         return False
 
 
@@ -116,8 +118,12 @@ def find_needed_guards(
     """
     symbols = Symbols(program)
     doubts = [guard for guard in symbols.guards if source and guard in symbols.stride_guards]
-    symbols.guards = [guard for guard in symbols.guards if guard not in doubts]
-    ones = [symbol for symbol, bounds in symbols.ranges.items() if bounds.lower == 1]
+    symbols.guards = [
+        guard
+        for guard in symbols.guards
+        if guard not in doubts and not symbols.depends_on_data(guard)
+    ]
+    ones = [symbol for symbol in symbols.examples if symbols.ranges[symbol].lower == 1]
     trial, verdicts = _Trial(program, source, example, noise), dict[tuple[Any, ...], bool]()
 
     def passes(point: Point) -> bool:

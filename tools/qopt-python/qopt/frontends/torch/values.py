@@ -15,6 +15,8 @@ ELEMENT_TYPES = {
     torch.float32: "f32",
     torch.bool: "i8",
     torch.int8: "i8",
+    torch.uint8: "i8",
+    torch.int16: "i16",
     torch.int32: "i32",
     torch.int64: "i64",
 }
@@ -33,11 +35,21 @@ class Value:
         return len(self.shape)
 
 
+@dataclass(frozen=True)
+class Complex:
+    """A complex tensor, as two real ones."""
+
+    real: Value
+    imag: Value
+
+
 def get_stored_type(like: Like) -> torch.dtype:
     """A model in 16 bits computes in 32."""
     dtype = torch.float32 if like.dtype in HALF_TYPES else like.dtype
     if dtype not in ELEMENT_TYPES:
         remedy = "; convert it with .float()" if dtype.is_floating_point else ""
+        if dtype == torch.complex64:
+            remedy = " here; pass its parts, as torch.view_as_real gives them"
         raise Error(f"type {describe_dtype(dtype)} is not supported{remedy}")
     if not like.is_dense_on_cpu:
         raise Error("only dense tensors on the CPU are supported")

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from qopt.frontends.torch.converters.builder import Builder, Operand
-from qopt.frontends.torch.converters.elementwise import apply_to_floats, division_converter
+from qopt.frontends.torch.converters.elementwise import division_converter
 from qopt.frontends.torch.converters.registry import Converter, converts, with_in_place
 from qopt.frontends.torch.sizes import Unsupported, broadcast, is_static
 from qopt.frontends.torch.values import Value
@@ -103,7 +103,7 @@ def _binary_converter(kind: str, reverse: bool = False) -> Converter:
         other: Operand,
         alpha: float = 1,
         rounding_mode: str | None = None,
-    ) -> Value | list[Value]:
+    ) -> Any:
         if rounding_mode is not None:
             return division_converter(rounding_mode == "floor", False)(b, input, other)
         lhs, rhs = (other, input) if reverse else (input, other)
@@ -135,4 +135,4 @@ def _power(b: Builder, input: Operand, exponent: Operand = 2) -> Value:
         return b.op("rsqrt", b.promote(input))
     if exponent == 0.5:
         return b.primitive("sqrt", b.promote(input))
-    return apply_to_floats(b, "pow", input, exponent)
+    return b.primitive("pow", b.promote(input), b.promote(exponent))

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from qopt.frontends.torch.converters.builder import Builder, Operand
-from qopt.frontends.torch.converters.registry import Converter, converts, with_in_place
+from qopt.frontends.torch.converters.registry import Converter, converts, moves_bytes, with_in_place
 from qopt.frontends.torch.sizes import Dim, Size, broadcast
 from qopt.frontends.torch.values import Value
 from qopt.runtime import Error
@@ -90,6 +90,8 @@ def _get_common_type(*operands: Operand) -> torch.dtype:
 
 def _round_to(b: Builder, x: Operand, dtype: torch.dtype) -> Value:
     """As `Builder.convert`, but a float of 16 bits is held in 32."""
+    if dtype == torch.uint8:
+        return b.convert(b.convert(x, dtype), torch.int32)
     if dtype not in HALF_TYPES:
         return b.convert(x, dtype)
     x, is_bfloat = b.convert(x, torch.float32), dtype == torch.bfloat16
@@ -131,6 +133,15 @@ for _name, _kind in [("and", "and"), ("or", "or"), ("xor", "xor"), ("not", "xor"
     )
 
 
+def _shift_converter(kind: str) -> Converter:
+    return lambda b, input, other: b.primitive(kind, b.promote(input), b.promote(other))
+
+
+for _name in ("left", "right"):
+    _names = f"bitwise_{_name}_shift", f"__{_name[0]}shift__", f"__i{_name[0]}shift__"
+    converts(*with_in_place(*_names))(_shift_converter(f"shift_{_name}"))
+
+
 @converts(aten.where.self, aten.where.Scalar, aten.where.ScalarSelf, aten.where.ScalarOther)
 def where(b: Builder, condition: Value, input: Operand, other: Operand) -> Value:
     return b.primitive(
@@ -144,10 +155,11 @@ def _masked_fill(b: Builder, input: Value, mask: Value, value: Operand) -> Value
 
 
 @converts(aten.expand, aten.expand_as, aten.broadcast_to)
+@moves_bytes
 def expand(b: Builder, input: Value, **_: Any) -> Value:
     """Also converts the input to the node's type."""
     if input.dtype != b.dtype:
-        return b.primitive("convert", input, boolean=b.dtype == torch.bool)
+        return b.cast(input, b.shape, b.dtype, is_helper=False)
     if input.shape == b.shape:
         return input
     repeats = [n for n in input.shape if n != 1] != [n for n in b.shape if n != 1]
@@ -155,6 +167,7 @@ def expand(b: Builder, input: Value, **_: Any) -> Value:
 
 
 @converts(prims.convert_element_type)
+@moves_bytes
 def _convert(b: Builder, a: Value, **_: Any) -> Value:
     return expand(b, a)
 
@@ -166,6 +179,7 @@ def _broadcast(b: Builder, a: Value, broadcast_dimensions: list[int], **_: Any) 
 
 
 @converts(aten.copy, aten.copy_)
+@moves_bytes
 def _copy(b: Builder, src: Operand, **_: Any) -> Value:
     return expand(b, src) if isinstance(src, Value) else b.filled(src, b.shape)
 
@@ -193,13 +207,13 @@ def _arange(b: Builder, start: Dim = 0, step: Dim = 1, **_: Any) -> Value:
     return b.primitive("iota", number(start), number(step), axis=0)
 
 
-def _count(b: Builder, shape: tuple[Dim, ...], start: Dim = 0) -> Value:
+def count_up(b: Builder, shape: tuple[Dim, ...], start: Dim = 0) -> Value:
     """Whole numbers along the first dimension."""
     numbers = b.scalars.integer(start), b.scalars.integer(1)
     return b.primitive("iota", *numbers, shape=shape, dtype=torch.int64, is_helper=True, axis=0)
 
 
-def _compare(b: Builder, kind: str, x: Value, y: Value) -> Value:
+def compare(b: Builder, kind: str, x: Value, y: Value) -> Value:
     shape = broadcast(x.shape, y.shape)
     return b.primitive(kind, x, y, shape=shape, dtype=torch.bool, is_helper=True)
 
@@ -207,7 +221,7 @@ def _compare(b: Builder, kind: str, x: Value, y: Value) -> Value:
 @converts(aten.one_hot)
 def _one_hot(b: Builder, input: Value, **_: Any) -> Value:
     classes = b.convert(b.reshape(input, (*input.shape, 1)), torch.int64)
-    result = expand(b, _compare(b, "eq", classes, _count(b, b.shape[-1:])))
+    result = expand(b, compare(b, "eq", classes, count_up(b, b.shape[-1:])))
     b.check_indices(input, result, input.rank)
     return result
 
@@ -215,8 +229,8 @@ def _one_hot(b: Builder, input: Value, **_: Any) -> Value:
 def _triangle_converter(kind: str) -> Converter:
     def convert(b: Builder, input: Value, diagonal: Dim) -> Value:
         rows, columns = input.shape[-2:]
-        edge = _count(b, (rows, 1), diagonal)
-        return where(b, _compare(b, kind, _count(b, (columns,)), edge), input, 0)
+        edge = count_up(b, (rows, 1), diagonal)
+        return where(b, compare(b, kind, count_up(b, (columns,)), edge), input, 0)
 
     return convert
 

@@ -1,19 +1,30 @@
 """Converters for ops that read or write at computed places."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate as add_up
 from typing import Any
 
+import sympy
 import torch
 
 from qopt.frontends.torch.converters.builder import Builder, Operand
 from qopt.frontends.torch.converters.elementwise import where
-from qopt.frontends.torch.converters.registry import converts, with_in_place
-from qopt.frontends.torch.sizes import Dim, Size, Unsupported, is_static
+from qopt.frontends.torch.converters.registry import converts, moves_bytes, with_in_place
+from qopt.frontends.torch.converters.selection import find_places, unravel
+from qopt.frontends.torch.sizes import Dim, Shape, Size, Unsupported, is_static
 from qopt.frontends.torch.values import Value
 from qopt.runtime import Error
 
 aten = torch.ops.aten
+
+
+def is_negative(number: Dim) -> Dim:
+    """1 or 0."""
+    try:
+        return int(number < 0)
+    except Unsupported:
+        return number.symbols.make(sympy.Min(sympy.Max(-number.expression, 0), 1))
 
 
 def find_start(start: Dim | None, size: Dim) -> Dim:
@@ -22,7 +33,7 @@ def find_start(start: Dim | None, size: Dim) -> Dim:
         return slice(start, None).indices(size)[0]
     if start is None:
         return 0
-    return start + size if start < 0 else start
+    return start + size * is_negative(start)
 
 
 def overlay(
@@ -51,21 +62,37 @@ def _select_scatter(b: Builder, input: Value, src: Value, dim: int, index: int) 
     return _slice_scatter(b, input, b.reshape(src, shape), dim, index, 1)
 
 
+def _is_mask(index: Value) -> bool:
+    return index.dtype in (torch.bool, torch.uint8)
+
+
 def _check_indices(
-    b: Builder, input: Value, indices: Sequence[Value | None], wraps: bool
+    b: Builder, input: Value, indices: Sequence[Value | None], wraps: bool, elements: Shape
 ) -> dict[int, Value]:
-    """Returns the tensors of indices by their dimension."""
-    given = {dim: index for dim, index in enumerate(indices) if index is not None}
-    if any(index.dtype == torch.bool for index in given.values()):
-        raise Error("indexing with a mask is not supported, since the shape would vary")
-    for dim, index in given.items():
-        b.check_indices(index, input, dim, wraps)
+    """Returns the indices by their dimension. `elements` broadcasts to what they pick."""
+    starts = add_up((x.rank if x and _is_mask(x) else 1 for x in indices), initial=0)
+    present = {dim: x for dim, x in zip(starts, indices, strict=False) if x is not None}
+    dims = [dim + i for dim, x in present.items() for i in range(x.rank if _is_mask(x) else 1)]
+    given: dict[int, Value] = {}
+    for dim, index in present.items():
+        if not _is_mask(index):
+            b.check_indices(index, input, dim, wraps)
+            given[dim] = b.convert(index, torch.int64) if index.dtype == torch.int16 else index
+            continue
+        if index.rank == 0:
+            raise Error("indexing with a single boolean is not supported; use torch.where")
+        # The dimension that counts what the mask picks has this many after it.
+        after = input.rank - len(dims) - (dims[0] if dims[-1] - dims[0] < len(dims) else 0)
+        count = elements[-1 - after] if len(elements) > after else 1
+        places = find_places(b, index, b.symbols.make_data_size() if count == 1 else count)
+        given |= enumerate(unravel(b, places, index.shape), dim)
     return given
 
 
 @converts(aten.index.Tensor, aten._unsafe_index.Tensor)
+@moves_bytes
 def _index(b: Builder, input: Value, indices: Sequence[Value | None], wraps: bool = True) -> Value:
-    given = _check_indices(b, input, indices, wraps)
+    given = _check_indices(b, input, indices, wraps, b.shape)
     return b.primitive("index", input, *given.values(), axes=list(given))
 
 
@@ -123,7 +150,7 @@ def _index_put(
     if mask is not None and is_one_mask and math.prod(values.shape) == 1 and not accumulate:
         trailing = (1,) * (input.rank - len(indices) + 1 - mask.rank)
         return where(b, b.reshape(mask, mask.shape + trailing), b.reshape(values, ()), input)
-    given = _check_indices(b, input, indices, wraps)
+    given = _check_indices(b, input, indices, wraps, values.shape)
     axes, tensors = list(given), list(given.values())
     return _write(b, "index_put", input, values, tensors, accumulate, axes=axes)
 
@@ -163,7 +190,78 @@ def _scatter_add(b: Builder, **given: Any) -> Value:
     return _scatter(b, accumulates=True, **given)
 
 
+def _get_identity(reduce: str, dtype: torch.dtype) -> float:
+    if reduce in ("sum", "mean", "prod"):
+        return int(reduce == "prod")
+    if dtype.is_floating_point:
+        return math.inf if reduce == "amin" else -math.inf
+    if dtype == torch.bool:
+        return reduce == "amin"
+    return torch.iinfo(dtype).max if reduce == "amin" else torch.iinfo(dtype).min
+
+
+def _reduce_into(
+    b: Builder, write: Callable[..., Value], input: Value, src: Value, reduce: str, keeps: bool
+) -> Value:
+    """`write` takes a tensor, its updates, and how they combine. With `keeps`, the input counts."""
+    if not keeps:
+        input = write(input, b.filled(_get_identity(reduce, input.dtype)), accumulate=False)
+    if reduce not in ("sum", "mean"):
+        return write(input, src, accumulate=False, reduce=reduce)
+    total = write(input, src, accumulate=True)
+    if reduce == "sum":
+        return total
+    counts = write(b.filled(int(keeps), input.shape), b.filled(1), accumulate=True)
+    counts = b.combine("maximum", counts, b.filled(1))
+    if b.dtype.is_floating_point:
+        return b.combine("div", total, counts)
+    return b.primitive("quotient", total, counts, shape=input.shape, floor=True)
+
+
+@converts(*with_in_place("scatter_reduce"), aten.scatter.reduce, aten.scatter.value_reduce)
+@converts(aten.scatter_.reduce, aten.scatter_.value_reduce)
+def _scatter_reduce(
+    b: Builder,
+    input: Value,
+    dim: int,
+    index: Value,
+    reduce: str,
+    src: Value | None = None,
+    value: float = 0,
+    include_self: bool = True,
+) -> Value:
+    input, index, src = (
+        b.reshape(x, x.shape or (1,)) for x in (input, index, src or b.filled(value))
+    )
+    if 0 in index.shape:
+        return b.reshape(input, b.shape)
+    dim %= input.rank
+    b.check_indices(index, input, dim)
+
+    def write(x: Value, updates: Value, **how: Any) -> Value:
+        updates = b.reshape(updates, ()) if updates.shape == (1,) else updates
+        return _write(b, "scatter", x, updates, [index], axis=dim, **how)
+
+    reduce = {"add": "sum", "multiply": "prod"}.get(reduce, reduce)
+    return b.reshape(_reduce_into(b, write, input, src, reduce, include_self), b.shape)
+
+
+@converts(*with_in_place("index_reduce"))
+def _index_reduce(
+    b: Builder, input: Value, dim: int, index: Value, source: Value, reduce: str, include_self: bool
+) -> Value:
+    input, index = (b.reshape(x, x.shape or (1,)) for x in (input, index))
+    dim %= input.rank
+    b.check_indices(index, input, dim)
+
+    def write(x: Value, updates: Value, **how: Any) -> Value:
+        return _write(b, "index_put", x, updates, [index], axes=[dim], **how)
+
+    return b.reshape(_reduce_into(b, write, input, source, reduce, include_self), b.shape)
+
+
 @converts(aten.flip)
+@moves_bytes
 def _flip(b: Builder, input: Value, dims: list[int]) -> Value:
     return b.primitive(
         "reverse", input, axes=sorted(dim % input.rank for dim in dims if input.rank)

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 import torch
 from torch.fx import Node
 
-from qopt.frontends.torch.values import Value
+from qopt.frontends.torch.values import Complex, Value
 
 aten = torch.ops.aten
 
 # A converter takes a builder and the op's arguments, by the names in the op's schema.
-Converter = Callable[..., Value | list[Value]]
+Converter = Callable[..., Value | Complex | list[Value]]
 _CONVERTERS: dict[Any, Converter] = {}
 
 _DROPOUTS = frozenset(
@@ -22,6 +22,11 @@ _DROPOUTS = frozenset(
 # These return their input itself and leave it as it is, whatever their schemas say.
 UNDECLARED_ALIASES = _DROPOUTS | {aten.detach_, aten.type_as}
 
+
+# The converters that take uint8 as it is. Any other gets it as int32.
+MOVE_BYTES: set[Converter] = set()
+# The converters that get their constant arguments as tensors.
+READ_CONSTANTS: set[Converter] = set()
 
 _C = TypeVar("_C", bound=Converter)
 
@@ -34,6 +39,16 @@ def converts(*targets: Any) -> Callable[[_C], _C]:
         return converter
 
     return register
+
+
+def moves_bytes(converter: _C) -> _C:
+    MOVE_BYTES.add(converter)
+    return converter
+
+
+def reads_constants(converter: _C) -> _C:
+    READ_CONSTANTS.add(converter)
+    return converter
 
 
 def with_in_place(*names: str) -> list[Any]:

@@ -4,6 +4,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from qopt._native import GraphBuilder
+from qopt.frontends.torch.affine import is_truth
 from qopt.frontends.torch.sizes import Dim, Size, to_affine
 from qopt.runtime import Error
 
@@ -40,7 +41,7 @@ class Scalars:
     def integer(self, value: Dim) -> Scalar:
         if not isinstance(value, Size):
             return Scalar(self._graph.add_integer(int(value)))
-        if value.expression.is_integer:
+        if value.expression.is_integer or is_truth(value.expression):
             return self._op("arith.index_cast", self.index(value), type="i64")
         return self._op("arith.fptosi", self.double(value), type="i64")
 
@@ -48,7 +49,7 @@ class Scalars:
         if not isinstance(value, Size):
             return Scalar(self._graph.add_double(float(value)))
         expression, name = value.expression, type(value.expression).__name__
-        if expression.is_integer:
+        if expression.is_integer or is_truth(expression):
             return self._op("arith.sitofp", self.integer(value))
         parts = [self.double(value.symbols.make(x)) for x in expression.args]
         if name in _FLOAT_OPS:

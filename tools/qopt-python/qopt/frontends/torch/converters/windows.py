@@ -12,7 +12,6 @@ from qopt.frontends.torch.converters.builder import Attribute, Builder
 from qopt.frontends.torch.converters.registry import Converter, converts
 from qopt.frontends.torch.sizes import Dim, Size, Symbols, Unsupported
 from qopt.frontends.torch.values import Value
-from qopt.runtime import Error
 
 aten = torch.ops.aten
 
@@ -71,10 +70,12 @@ def _conv_transpose(b: Builder, **given: Any) -> Value:
     return _conv(b, transposed=True, **given)
 
 
-def _pool_converter(kind: str, rank: int) -> Converter:
+def _pool_converter(kind: str, rank: int, gives_places: bool = False) -> Converter:
     def convert(b: Builder, input: Value, **given: Any) -> Value:
         if given.get("divisor_override") is not None:
-            raise Error("divisor_override is not supported")
+            raise Unsupported("divisor_override is not supported")
+        if gives_places and b.needs_all_results:
+            raise Unsupported("its indices are not supported")
         attributes: dict[str, Attribute] = {}
         if "kernel_size" in given:
             attributes = {
@@ -94,13 +95,15 @@ def _pool_converter(kind: str, rank: int) -> Converter:
 for _rank in (1, 2, 3):
     for _kind in ("max_pool", "avg_pool", "adaptive_avg_pool"):
         converts(getattr(aten, f"{_kind}{_rank}d"))(_pool_converter(_kind, _rank))
-    converts(getattr(aten, f"max_pool{_rank}d_with_indices"))(_pool_converter("max_pool", _rank))
+    converts(getattr(aten, f"max_pool{_rank}d_with_indices"))(
+        _pool_converter("max_pool", _rank, True)
+    )
 converts(aten._adaptive_avg_pool2d)(_pool_converter("adaptive_avg_pool", 2))
 
 
 @converts(aten.adaptive_max_pool1d, aten.adaptive_max_pool2d, aten.adaptive_max_pool3d)
 def _adaptive_max_pool(b: Builder, input: Value, output_size: list[int]) -> Value:
-    if all(size == 1 for size in output_size) or 0 in output_size:
+    if all(size == 1 for size in output_size) or 0 in output_size or b.needs_all_results:
         # These decompose into reductions, which also give the indices.
         raise Unsupported("it is not supported at this size")
     return _batched(b, "adaptive_max_pool", len(output_size), input)

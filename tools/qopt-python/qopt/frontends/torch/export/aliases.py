@@ -2,13 +2,13 @@
 
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
-from torch.fx import Node
+from torch.fx import Graph, GraphModule, Node
 
 from qopt.frontends.torch.converters.registry import (
     UNDECLARED_ALIASES,
@@ -28,8 +28,8 @@ SAFE_FORMS = {
 }
 
 
-def list_aten_nodes(program: ExportedProgram) -> Iterator[Node]:
-    return (node for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload))
+def list_aten_nodes(nodes: Iterable[Node]) -> Iterator[Node]:
+    return (node for node in nodes if isinstance(node.target, torch._ops.OpOverload))
 
 
 def _name_placeholders(program: ExportedProgram) -> dict[Node, str]:
@@ -44,7 +44,7 @@ def find_written(program: ExportedProgram) -> dict[Node, Node]:
     names = _name_placeholders(program)
     owners = {node: node for node in names}
     latest: dict[Node, Node] = {}
-    for node in list_aten_nodes(program):
+    for node in list_aten_nodes(program.graph.nodes):
         written, viewed = _get_effects(node)
         for owner in (owners[tensor] for tensor in written if tensor in owners):
             if torch.Tag.inplace_view in node.target.tags:  # type: ignore[union-attr]
@@ -66,6 +66,23 @@ def find_written(program: ExportedProgram) -> dict[Node, Node]:
             raise Error(f"a result of the kind {spec.kind.name} is not supported")
         latest[by_name[spec.target]] = output
     return {node: latest[node] for node in names if node in latest}
+
+
+def list_state(program: ExportedProgram) -> list[str]:
+    """The names of the model's own tensors that it writes to."""
+    names, inputs = _name_placeholders(program), program.graph_signature.user_inputs
+    return [names[node] for node in find_written(program) if node.name not in inputs]
+
+
+def writes_to_arguments(graph: Graph) -> bool:
+    given = set(graph.find_nodes(op="placeholder"))
+    for node in graph.nodes:
+        written, viewed = _get_effects(node)
+        if not given.isdisjoint(written):
+            return True
+        if viewed in given:
+            given.add(node)
+    return False
 
 
 def _is_all_of(node: Node, source: Node) -> bool:
@@ -91,15 +108,20 @@ def needs_functional_form(program: ExportedProgram) -> bool:
 
     The next run reads all of the model's own tensors, and the caller all inputs.
     """
-    buffers = _name_placeholders(program)
+    modules = program.graph_module.modules()
+    return any(_needs_functional_form(x.graph) for x in modules if isinstance(x, GraphModule))
+
+
+def _needs_functional_form(graph: Graph) -> bool:
+    buffers = set(graph.find_nodes(op="placeholder"))
     aliases: dict[Node, list[Node]] = {}
     whole, stale = set(buffers), set[Node]()
-    for node in program.graph.nodes:
+    for node in graph.nodes:
         if has_out(node.target) or not stale.isdisjoint(node.all_input_nodes):
             return True
         written, viewed = _get_effects(node)
         for tensor in written:
-            is_state = not buffers.keys().isdisjoint(aliases[tensor])
+            is_state = not buffers.isdisjoint(aliases[tensor])
             if is_state and (tensor not in whole or tensor is not viewed):
                 return True
             stale.update(aliases[tensor])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.utils._pytree as pytree
 
-from qopt.frontends.torch.source.model import Answer, Inputs, Source, run_aside
+from qopt.frontends.torch.source.model import Answer, Batch, Source, run_aside
 from qopt.frontends.torch.source.snapshot import Place, Snapshot, get_geometry, get_storage_id
 from qopt.frontends.torch.source.watcher import Watcher, list_tensors
 from qopt.runtime import Error
@@ -23,9 +23,9 @@ _REMEDY = (
 
 @dataclass
 class Effects:
-    """What the example does to a module."""
+    """What the examples do to a module. A round calls each entry once."""
 
-    # Of one call, or of two if the first changes anything. None at all after a `failure`.
+    # Of one round, or of two if the first changes anything. None at all after a `failure`.
     answers: list[Answer] = field(default_factory=list)
     failure: Exception | None = None
     # Why qopt cannot follow the module's state.
@@ -62,20 +62,39 @@ def _describe(value: Any) -> Any:
     return spec, [(leaf.shape, leaf.dtype) for leaf in leaves]
 
 
+def _list_held(value: Any) -> list[torch.Tensor]:
+    return [tensor for _, tensor in Snapshot(value).tensors]
+
+
 class _Finder:
-    def __init__(self, source: Source, inputs: Inputs) -> None:
-        self._source, self._inputs, self._watcher = source, inputs, Watcher()
+    def __init__(self, source: Source, examples: Sequence[Batch]) -> None:
+        self._source, self._examples, self._watcher = source, examples, Watcher()
         self.effects = Effects()
 
     def _refuse(self, name: str, what: str) -> None:
         text = f"the model {what} '{name}' from call to call, which qopt cannot follow; {_REMEDY}"
         self.effects.refusal = self.effects.refusal or text
 
+    def _call_all(self) -> list[Answer]:
+        return [self._source.call(self._watcher, batch) for batch in self._examples]
+
+    def _list_readers(self, places: list[Place]) -> tuple[set[str], set[int]]:
+        """Runs a round. Returns the places that some call reads, and the storages written to."""
+        read, written = set[str](), set[int]()
+        for batch in self._examples:
+            found = {place.name: _list_held(place.get()) for place in places}
+            self.effects.answers.append(self._source.call(self._watcher, batch))
+            for name, tensors in found.items():
+                if not self._watcher.read.isdisjoint(map(get_storage_id, tensors)):
+                    read.add(name)
+            written |= self._watcher.written
+        return read, written
+
     def run(self) -> Effects:
         effects, watcher = self.effects, self._watcher
         with self._source.session(watcher) as before:
             try:
-                effects.answers.append(self._source.call(watcher, self._inputs))
+                effects.answers = self._call_all()
             except Exception as error:
                 effects.failure = error
             changes = before.find_changes()
@@ -98,13 +117,13 @@ class _Finder:
         old = {get_storage_id(tensor) for _, tensor in before.tensors if not watcher.is_new(tensor)}
         values = [place.get() for place in changes]
         # Holding them keeps their storages from being used for other tensors.
-        stored = [[tensor for _, tensor in Snapshot(value).tensors] for value in values]
+        stored = list(map(_list_held, values))
         descriptions, from_inputs = list(map(_describe, values)), watcher.from_inputs.copy()
         try:
-            self.effects.answers.append(self._source.call(watcher, self._inputs))
+            read, written = self._list_readers(changes)
             fits = True
         except Exception:  # The example may well have filled a cache.
-            fits = False
+            read, written, fits = {place.name for place in changes}, watcher.written, False
         again = between.find_changes()
         self.effects.changed = list(dict.fromkeys(place.name for place in changes + again))
 
@@ -112,10 +131,9 @@ class _Finder:
         for place, tensors, description in zip(changes, stored, descriptions, strict=True):
             storages = set(map(get_storage_id, tensors))
             new = storages - old
-            read = storages & watcher.read if fits else storages
             # A table that the first call computes from weights is no state.
             varies = place.name in unsettled or not fits
-            if read and (varies or new & (from_inputs | watcher.written)):
+            if storages and place.name in read and (varies or new & (from_inputs | written)):
                 kept.append((place, description))
         names = {place.name for place, _ in kept}
         self._check_counters([x for x in (again if fits else changes) if x.name not in names])
@@ -130,7 +148,7 @@ class _Finder:
             elif isinstance(value, int | float | list | set) and not self.effects.refusal:
                 place.set(_Tally())
                 try:
-                    self._source.call(self._watcher, self._inputs)
+                    self._call_all()
                 except Exception:
                     self._refuse(place.name, "changes")
                 finally:
@@ -154,11 +172,11 @@ class _Finder:
             )
 
 
-def find_effects(source: Source, inputs: Inputs) -> Effects:
+def find_effects(source: Source, examples: Sequence[Batch]) -> Effects:
     for place, tensor in Snapshot(source.owner).tensors:
         if torch.nn.parameter.is_lazy(tensor):
             raise Error(f"'{place.name}' is lazy, and has no values yet; call the model once first")
-    return run_aside(_Finder(source, inputs).run)
+    return run_aside(_Finder(source, examples).run)
 
 
 class _DataIsAView(torch.overrides.TorchFunctionMode):
@@ -223,15 +241,30 @@ class _Exposure:
 
 
 @contextmanager
-def exposing_state(model: torch.nn.Module, effects: Effects) -> Iterator[None]:
-    """For export, which would else freeze such state, or change the user's own tensors."""
-    snapshot = Snapshot(model)
-    with ExitStack() as stack:
-        # Export also leaves behind the fake tensors that `forward` stores.
-        stack.callback(snapshot.restore)
-        if effects.written or effects.assigned:
-            exposure = _Exposure(model, snapshot, effects)
-            model.register_forward_pre_hook(exposure.before_call, prepend=True)
-            model.register_forward_hook(exposure.after_call)
-        stack.enter_context(_DataIsAView())
-        yield
+def exposing_state(
+    model: torch.nn.Module, effects: Effects
+) -> Iterator[Callable[[torch.nn.Module], AbstractContextManager[None]]]:
+    """For export, which would else freeze such state, or change the user's own tensors.
+
+    It gives the context in which to export each entry.
+    """
+    first = Snapshot(model)
+
+    @contextmanager
+    def tracing(entry: torch.nn.Module) -> Iterator[None]:
+        with ExitStack() as stack:
+            # Export also leaves behind the fake tensors that `forward` stores.
+            stack.callback((Snapshot(model) if exposure else first).restore)
+            if exposure:
+                stack.enter_context(
+                    entry.register_forward_pre_hook(exposure.before_call, prepend=True)
+                )
+                stack.enter_context(entry.register_forward_hook(exposure.after_call))
+            stack.enter_context(_DataIsAView())
+            yield
+
+    try:
+        exposure = _Exposure(model, first, effects) if effects.written or effects.assigned else None
+        yield tracing
+    finally:
+        first.restore()

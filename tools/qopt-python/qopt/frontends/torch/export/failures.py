@@ -17,8 +17,8 @@ _CAUSES = [
     ),
     (
         r"Found <class '[\w.]*Cache'> in output",
-        "it returns its cache. Pass use_cache=False, or wrap the model in a module that keeps a "
-        "StaticCache and returns only the logits",
+        "it returns its cache. To generate text, use qopt.compile_generator; for one pass over a "
+        "sequence, give use_cache=False",
     ),
     (
         r"Found <class '.*'> in output",
@@ -32,8 +32,8 @@ _CAUSES = [
     ),
     (
         r"GuardOnDataDependentSymNode|DataDependentOutputException",
-        "it branches on the values of a tensor, or takes a size from them. Compute both cases, and "
-        "choose with torch.where",
+        "it branches on the values of a tensor, or on a size that follows from them. Choose with "
+        "torch.where or torch.cond, or state what holds with torch._check",
     ),
     (
         r"\.numpy\(\) is not supported",

@@ -1,6 +1,7 @@
 """Gets an exported program that can be read as if no op worked in place."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -18,19 +19,23 @@ from qopt.frontends.torch.export.aliases import (
     needs_functional_form,
 )
 from qopt.frontends.torch.export.effects import Effects, exposing_state, find_effects
+from qopt.frontends.torch.export.entries import Entry, are_entries, as_module, check_entries
 from qopt.frontends.torch.export.failures import explain_failure
+from qopt.frontends.torch.export.recurrent import OpaqueRecurrence, restore_recurrence
+from qopt.frontends.torch.export.torchao import ExplicitQuantization
+from qopt.frontends.torch.guards import list_all_nodes
 from qopt.frontends.torch.origins import describe_place
-from qopt.frontends.torch.source.model import Inputs, Source, split_arguments
+from qopt.frontends.torch.source.model import Batch, Source, split_arguments
 from qopt.frontends.torch.source.watcher import list_tensors
 from qopt.runtime import Error
 
 
 class Exported(NamedTuple):
-    """A program, and the module that it comes from if qopt has exported it."""
+    """The program of each entry, and the module that they come from if qopt has exported it."""
 
-    program: ExportedProgram
+    programs: dict[str, ExportedProgram]
     source: Source | None
-    example: Inputs | None
+    examples: list[Batch]
     effects: Effects
 
     def check_runs(self) -> None:
@@ -44,18 +49,28 @@ class Exported(NamedTuple):
 def export(
     model: torch.nn.Module | ExportedProgram, example_inputs: Any, dynamic_shapes: Any = None
 ) -> Exported:
-    if not isinstance(model, ExportedProgram):
-        exported = _trace(model, example_inputs, dynamic_shapes)
+    if are_entries(example_inputs):
+        check_entries(model, example_inputs, dynamic_shapes)
+        exported = _trace(model, example_inputs)
+    elif not isinstance(model, ExportedProgram):
+        exported = _trace(model, {"forward": Entry(example_inputs, None, dynamic_shapes)})
     elif dynamic_shapes is None:
-        exported = Exported(model, None, None, Effects())
+        exported = Exported({"forward": model}, None, [], Effects())
     else:
         raise Error("an exported program has its shapes; give dynamic_shapes to torch.export")
-    program = _inline_regions(exported.program)
+    return exported._replace(
+        programs={name: _normalize(x) for name, x in exported.programs.items()}
+    )
+
+
+def _normalize(program: ExportedProgram) -> ExportedProgram:
+    program = _inline_regions(program)
     _check_eval_mode(program)
     if needs_functional_form(program):
         # This takes seconds, so it is kept for the models that need it.
         program = _inline_regions(_functionalize(program))
-    return exported._replace(program=program)
+    restore_recurrence(program)
+    return program
 
 
 def _functionalize(program: ExportedProgram) -> ExportedProgram:
@@ -75,28 +90,38 @@ def _functionalize(program: ExportedProgram) -> ExportedProgram:
     return functional
 
 
-def _trace(model: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -> Exported:
+def _trace(model: Any, entries: Mapping[str, Entry]) -> Exported:
     if not isinstance(model, torch.nn.Module):
         raise Error(f"expected an nn.Module or an ExportedProgram, not {type(model).__name__}")
-    if example_inputs is None:
+    if any(entry.example_inputs is None for entry in entries.values()):
         raise Error("an nn.Module needs example_inputs, a tuple of its arguments")
-    given = split_arguments(model, example_inputs)
-    source, example = Source.of_module(model, given), list_tensors(given)
-    effects = find_effects(source, example)
+    modules = {name: as_module(model, name) for name in entries}
+    given = {name: split_arguments(modules[name], x.example_inputs) for name, x in entries.items()}
+    source = Source.join((Source.of_module(modules[name], given[name]) for name in entries), model)
+    examples = [Batch(list_tensors(x), entry) for entry, x in enumerate(given.values())]
+    effects = find_effects(source, examples)
     if effects.refusal:
         raise Error(effects.refusal)
+    programs = {}
+    with exposing_state(model, effects) as tracing:
+        for name, module in modules.items():
+            with tracing(module):
+                programs[name] = _trace_entry(module, given[name], entries[name].dynamic_shapes)
+    return Exported(programs, source, examples, effects)
+
+
+def _trace_entry(module: torch.nn.Module, given: Any, dynamic_shapes: Any) -> ExportedProgram:
     try:
         if isinstance(dynamic_shapes, torch.export.ShapesCollection):
-            dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *given)
+            dynamic_shapes = dynamic_shapes.dynamic_shapes(module, *given)
         # Export takes one tensor that is passed twice for a single input.
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, given)
         # Recording a stack trace for each node would take a sixth of the time.
         quick = patch.object(torch.fx.config, "do_not_emit_stack_traces", True)
-        with torch.no_grad(), exposing_state(model, effects), quick:
-            program = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
+        with torch.no_grad(), OpaqueRecurrence(), ExplicitQuantization(), quick:
+            return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
     except Exception as error:
-        raise Error(explain_failure(model, given, error)) from error
-    return Exported(program, source, example, effects)
+        raise Error(explain_failure(module, given, error)) from error
 
 
 def _find_region(graph: torch.fx.Graph) -> Node | None:
@@ -137,7 +162,7 @@ def _with_graph(program: ExportedProgram, graph: torch.fx.Graph) -> ExportedProg
 
 
 def _check_eval_mode(program: ExportedProgram) -> None:
-    for node in list_aten_nodes(program):
+    for node in list_aten_nodes(list_all_nodes(program.graph_module)):
         arguments = bind_arguments(node)
         drops = arguments.get("train") and arguments.get("p") != 0
         learns = arguments.get("training") and arguments.get("running_mean") is not None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from qopt.frontends.torch.source.model import Inputs, ModelError, Source
+from qopt.frontends.torch.source.model import Batch, ModelError, Source
 from qopt.frontends.torch.source.watcher import find_typical_magnitude
 
 # The share of a value that a float kernel may be off by, and that a step of 8 bits is.
@@ -75,8 +75,10 @@ def find_difference(
             break
         with suppress(ModelError):
             other = disturbed(seed)
-            for i, j in slack:
-                if wanted[i][j].shape == other[i][j].shape and wanted[i][j].numel():
+            for i, j in list(slack):
+                if wanted[i][j].shape != other[i][j].shape:
+                    del slack[i, j]  # Rounding decides what is selected.
+                elif wanted[i][j].numel():
                     spread = float(_find_errors(wanted[i][j], other[i][j]).max())
                     slack[i, j] = max(slack[i, j], spread)
     return next((Difference(*key, texts[key]) for key in slack), None)
@@ -84,13 +86,12 @@ def find_difference(
 
 def compare(
     source: Source,
-    batches: Sequence[Inputs],
+    batches: Sequence[Batch],
     wanted: Results,
     got: Results,
-    written: Sequence[int],
     noise: float = FLOAT_NOISE,
 ) -> Difference | None:
-    """`wanted` is what `source` gives for the batches, with these inputs after the outputs."""
+    """`wanted` is what `source` gives for the batches, with the inputs after the outputs."""
     return find_difference(
-        wanted, got, lambda seed: [x.select(written) for x in source.run(batches, noise, seed)]
+        wanted, got, lambda seed: [x.select() for x in source.run(batches, noise, seed)]
     )

@@ -1,7 +1,7 @@
 """Runs the user's own model in PyTorch, and leaves it as it was."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, Self, TypeVar
@@ -23,15 +23,23 @@ Inputs = Sequence[torch.Tensor]
 Visit = Callable[[Node, Any], None]
 
 
+class Batch(NamedTuple):
+    """The inputs of a call, and the number of the entry that takes them."""
+
+    inputs: Inputs
+    entry: int = 0
+
+
 class Answer(NamedTuple):
     """The tensors that a call returns, and its inputs as it leaves them."""
 
     outputs: list[torch.Tensor]
     inputs: list[torch.Tensor]
 
-    def select(self, written: Sequence[int]) -> list[torch.Tensor]:
-        """In the order of an executable that writes to these inputs."""
-        return [*self.outputs, *(self.inputs[index] for index in written)]
+    def select(self, written: Sequence[int] | None = None) -> list[torch.Tensor]:
+        """In the order of an executable that writes to these inputs, by default to all."""
+        inputs = self.inputs if written is None else (self.inputs[index] for index in written)
+        return [*self.outputs, *inputs]
 
 
 def split_arguments(model: torch.nn.Module, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -83,10 +91,17 @@ class _WithoutFastPaths(torch.overrides.BaseTorchFunctionMode):
 
 
 class Source:
-    """A model as a function of its input tensors. `owner` holds what a call may change."""
+    """Each entry of a model as a function of its input tensors. `owner` holds what they change."""
 
-    def __init__(self, call: Callable[[Inputs], Any], owner: Any = None) -> None:
-        self._call, self.owner = call, owner
+    def __init__(self, calls: Sequence[Callable[[Inputs], Any]], owner: Any = None) -> None:
+        self._calls, self.owner = calls, owner
+
+    @classmethod
+    def join(cls, sources: Iterable[Self], owner: Any = None) -> Self:
+        return cls([call for source in sources for call in source._calls], owner)
+
+    def select(self, entry: int) -> "Source":
+        return Source([self._calls[entry]], self.owner)
 
     @classmethod
     def of_module(cls, model: torch.nn.Module, arguments: Any, mode: Any = None) -> Self:
@@ -109,12 +124,12 @@ class Source:
             finally:
                 others.restore()
 
-        return cls(call, model)
+        return cls([call], model)
 
     @classmethod
     def of_program(cls, program: ExportedProgram, visit: Visit | None = None) -> Self:
         """`visit` sees each node with its value."""
-        return cls(lambda given: _call_program(program, given, visit))
+        return cls([lambda given: _call_program(program, given, visit)])
 
     @contextmanager
     def session(self, watcher: Watcher) -> Iterator[Snapshot]:
@@ -127,16 +142,16 @@ class Source:
             watcher.undo()
             snapshot.restore()
 
-    def call(self, watcher: Watcher, inputs: Inputs) -> Answer:
+    def call(self, watcher: Watcher, batch: Batch) -> Answer:
         """Within a session."""
-        inputs = [x.detach().clone() for x in inputs]
+        inputs = [x.detach().clone() for x in batch.inputs]
         watcher.begin_call(inputs)
         with _WithoutFastPaths(), watcher:
-            outputs = list_tensors(self._call(inputs))
+            outputs = list_tensors(self._calls[batch.entry](inputs))
         watcher.read.update(map(get_storage_id, outputs))
         return Answer([x.detach().clone() for x in outputs], [x.clone() for x in inputs])
 
-    def run(self, batches: Sequence[Inputs], noise: float = 0, seed: int = 0) -> list[Answer]:
+    def run(self, batches: Sequence[Batch], noise: float = 0, seed: int = 0) -> list[Answer]:
         """In order, from the first state. It starts afresh where a batch does not fit.
 
         Raises:
@@ -148,8 +163,8 @@ class Source:
             while (start := len(answers)) < len(batches):
                 with self.session(watcher := Watcher(noise, seed)):
                     try:
-                        for inputs in batches[start:]:
-                            answers.append(self.call(watcher, inputs))
+                        for batch in batches[start:]:
+                            answers.append(self.call(watcher, batch))
                     except Exception as error:
                         if len(answers) == start:
                             raise ModelError(f"{type(error).__name__}: {error}") from error

@@ -1,7 +1,6 @@
-"""Imports an op that has no converter through PyTorch's decomposition of that one op."""
+"""Imports an op that has no converter through a decomposition of that one op."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,9 +12,10 @@ from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.fx import Node
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from qopt.frontends.torch.converters.bicubic import resize_bicubic, resize_bicubic_by
 from qopt.frontends.torch.converters.registry import bind, find_converter
 from qopt.frontends.torch.converters.windows import spare_unchanged_dimensions
+from qopt.frontends.torch.decompositions import pools, resizes, signals, tensors  # noqa: F401
+from qopt.frontends.torch.decompositions.registry import DECOMPOSITIONS
 from qopt.frontends.torch.guards import is_about_size_one
 from qopt.frontends.torch.sizes import Symbols, Unsupported
 from qopt.frontends.torch.values import Value
@@ -23,10 +23,6 @@ from qopt.runtime import Error
 
 aten = torch.ops.aten
 _MAX_DEPTH = 16
-_DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
-    aten.upsample_bicubic2d.default: resize_bicubic,
-    aten.upsample_bicubic2d.vec: resize_bicubic_by,
-}
 
 # Takes an op, its arguments by name, and an example of its result.
 Emit = Callable[[Any, dict[str, Any], Any], Any]
@@ -37,7 +33,7 @@ class UnknownOp(Error):
 
 
 def _find_decomposition(op: Any) -> Callable[..., Any] | None:
-    if decomposition := _DECOMPOSITIONS.get(op) or decomposition_table.get(op):
+    if decomposition := DECOMPOSITIONS.get(op) or decomposition_table.get(op):
         return decomposition
     if op._can_decompose():
         return op.decompose  # type: ignore[no-any-return]
@@ -129,17 +125,6 @@ class _Tracer(TorchDispatchMode):
         return result
 
 
-@contextmanager
-def _without_mkldnn() -> Iterator[None]:
-    """With it, an LSTM decomposes into an op of that library."""
-    was_enabled = torch._C._get_mkldnn_enabled()
-    torch._C._set_mkldnn_enabled(False)
-    try:
-        yield
-    finally:
-        torch._C._set_mkldnn_enabled(was_enabled)
-
-
 def decompose(
     node: Node, get: Callable[[Node], Any], emit: Emit, symbols: Symbols
 ) -> Value | list[Value]:
@@ -159,7 +144,7 @@ def decompose(
         return example
 
     try:
-        with mode, torch.no_grad(), _without_mkldnn():
+        with mode, torch.no_grad():
             args, kwargs = torch.fx.map_arg((node.args, node.kwargs), get_example)
             args = tuple(spare_unchanged_dimensions(node, args, symbols))
             guards = len(mode.shape_env.guards) if mode.shape_env else 0

@@ -1,0 +1,1 @@
+"""Makes a language model of transformers a module with entries and state."""

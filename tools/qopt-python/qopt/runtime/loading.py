@@ -1,0 +1,30 @@
+"""Opens a saved model."""
+
+import json
+from typing import Any
+
+from qopt.runtime._native import Session
+from qopt.runtime.arguments import Path, encode_path, read_threads
+from qopt.runtime.generation.generator import Generator
+from qopt.runtime.model import CompiledModel
+from qopt.runtime.report import Report
+from qopt.runtime.signature import Signature
+
+
+def load(folder: Path, threads: int | None = None) -> Any:
+    """Gives the `CompiledModel` or the `Generator` that was saved.
+
+    A saved model holds native code, so it must be trusted as a shared library is.
+    """
+    executable = Session.load(encode_path(folder), read_threads(threads))
+    notes = json.loads(executable.notes() or "{}")
+    if notes:
+        # Version 1 has one entry.
+        saved = notes.get("signatures") or {"forward": notes["signature"]}
+        signatures = {name: Signature.load(x) for name, x in saved.items()}
+    else:
+        names = executable.entries() if executable.entries()[1:] else ["forward"]
+        signatures = {name: Signature.of_session(executable, i) for i, name in enumerate(names)}
+    report = Report(*notes.get("report", ["qopt-compile saves no report", "{}"]))
+    model = CompiledModel(executable, signatures, report)
+    return Generator(model, notes["generator"]) if "generator" in notes else model

@@ -10,6 +10,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
 
@@ -77,6 +78,28 @@ static bool makeSigned(QDQOp op) {
   return true;
 }
 
+/// A layer is matched with the q/dq ops of its own block, so `user` gets a copy
+/// of each that lies outside. Static bytes are still made only once.
+static bool sinkDequantizes(Operation *user) {
+  bool hasChanged = false;
+  OpBuilder builder(user);
+  for (OpOperand &operand : user->getOpOperands()) {
+    auto dequantize = operand.get().getDefiningOp<DequantizeOp>();
+    if (!dequantize || dequantize->getBlock() == user->getBlock())
+      continue;
+    IRMapping copies;
+    auto quantize = dequantize.getInput().getDefiningOp<QuantizeOp>();
+    if (auto choice = dequantize.getScale().getDefiningOp<ChooseQParamsOp>();
+        choice && quantize) {
+      builder.clone(*choice, copies);
+      builder.clone(*quantize, copies);
+    }
+    operand.set(builder.clone(*dequantize, copies)->getResult(0));
+    hasChanged = true;
+  }
+  return hasChanged;
+}
+
 /// Returns whether it has replaced `op`.
 static bool normalize(Operation *op) {
   if (auto quantize = dyn_cast<QuantizeOp>(op))
@@ -101,6 +124,7 @@ struct XNNNormalizeQDQPass
       if (xnn::isDelegate(function))
         continue;
       function.walk([&](Operation *op) { hasChanged |= normalize(op); });
+      function.walk([&](Operation *op) { hasChanged |= sinkDequantizes(op); });
       hasChanged |= nn::eraseDeadOps(function);
     }
     if (!hasChanged)

@@ -9,7 +9,7 @@ def XNNNormalizeQDQ : Pass<"xnn-normalize-qdq", "::mlir::ModuleOp"> {
   let summary = "Bring q/dq ops into the forms that XNNPACK takes";
   let description = [{
     u8 becomes i8, less 128. A permute or a reshape of a dequantized constant moves
-    into the constant.
+    into the constant. An op in a region gets its own copy of a `dequantize` outside.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }

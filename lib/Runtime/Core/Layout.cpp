@@ -226,10 +226,13 @@ void Layout::refresh(uint32_t region, size_t index, Engine &engine,
 }
 
 void Layout::refreshOutput(size_t index, std::vector<Memory> &slots) {
-  uint32_t buffer = sizes.entry.plan.outputs[index]->buffer;
-  if (dependsOnData(buffer))
+  const TensorT &output = *sizes.entry.plan.outputs[index];
+  // Its buffer's size may be fixed, as for the first rows of a tensor.
+  if (std::any_of(output.shape.begin(), output.shape.end(), [&](uint32_t size) {
+        return model.dataSizes.contains(size);
+      }))
     measureOutput(index);
-  findSlot(buffer, slots);
+  findSlot(output.buffer, slots);
 }
 
 void Layout::place(char *arena, const std::vector<Memory> &state) {

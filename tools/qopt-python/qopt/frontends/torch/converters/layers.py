@@ -72,7 +72,7 @@ def _batch_norm(
     **_: Any,
 ) -> Value:
     if running_mean is None:
-        raise Error("a batch norm without running statistics is not supported")
+        raise Unsupported("a batch norm without running statistics is not supported")
     weight = weight or b.filled(1, running_mean.shape)
     bias = bias or b.filled(0, running_mean.shape)
     return b.op("batch_norm", input, running_mean, running_var, weight, bias, epsilon=float(eps))

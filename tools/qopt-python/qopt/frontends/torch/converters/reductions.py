@@ -27,8 +27,14 @@ def _keep_dims(input: Value, axes: Sequence[int]) -> list[Any]:
 def _fold(b: Builder, kind: str, input: Value, dim: Axes, identity: int) -> Value:
     axes = _list_axes(input, dim)
     shape = _keep_dims(input, axes)
+    if kind in ("any", "all"):
+        input = b.convert(input, torch.bool)
+    if not axes:
+        return b.promote(input)
     if 0 in input.shape:
         result = b.filled(identity, shape)
+    elif kind in ("any", "all"):
+        result = b.promote(b.primitive(kind, input, shape=shape, dtype=torch.bool, axes=axes))
     elif kind == "sum":
         result = b.op(kind, b.promote(input), shape=shape, axes=axes, keep_dims=True)
     else:
@@ -58,14 +64,19 @@ def _product(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
     return _fold(b, "prod", input, dim, 1)
 
 
+def _as_truth(b: Builder, input: Value) -> Value:
+    """Of uint8, PyTorch gives 0 or 1 in that type."""
+    return b.promote(b.convert(input, torch.bool))
+
+
 @converts(aten.any)
 def _any(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
-    return b.promote(input) if dim in ([], ()) else _fold(b, "any", input, dim, 0)
+    return _as_truth(b, input) if dim in ([], ()) else _fold(b, "any", input, dim, 0)
 
 
 @converts(aten.all)
 def _all(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value:
-    return b.promote(input) if dim in ([], ()) else _fold(b, "all", input, dim, 1)
+    return _as_truth(b, input) if dim in ([], ()) else _fold(b, "all", input, dim, 1)
 
 
 def _at_least_zero(b: Builder, number: Any) -> Value:
@@ -99,7 +110,7 @@ def _variance(
 
 def _extreme_converter(name: str, gives_value: bool, gives_place: bool) -> Converter:
     def convert(b: Builder, input: Value, dim: Axes = None, **_: Any) -> Value | list[Value]:
-        if gives_place and (dim is None or input.rank == 0):
+        if (gives_place and dim is None) or input.rank == 0:
             input, dim = b.reshape(input, [math.prod(input.shape)]), 0
         axes = _list_axes(input, dim)
         shape, results = _keep_dims(input, axes), []

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from qopt.frontends.torch.converters.builder import Builder, Operand
-from qopt.frontends.torch.converters.elementwise import count_up
+from qopt.frontends.torch.converters.elementwise import compare, count_up
 from qopt.frontends.torch.converters.registry import converts
 from qopt.frontends.torch.sizes import Dim, Shape, broadcast
 from qopt.frontends.torch.values import Value
@@ -123,6 +123,33 @@ def _repeat_interleave(
     if repeats.shape != (input.shape[dim],):
         repeats = b.op("expand", repeats, shape=(input.shape[dim],), is_helper=True)
     return b.primitive("index", input, _list_repeats(b, repeats, b.shape[dim]), axes=[dim])
+
+
+@converts(aten.bincount)
+def _bincount(b: Builder, input: Value, weights: Value | None, minlength: int) -> Value:
+    places = b.convert(input, torch.int64)
+    least, shape = b.filled(minlength - 1, (1,), places.dtype), (places.shape[0] + 1,)
+    joined = b.op("cat", places, least, shape=shape, is_helper=True, axis=0)
+    greatest = b.reshape(_find_integers(b, "amax", (1,), joined, axes=[0]), ())
+    b.set_size(b.shape[0], b.combine("add", greatest, b.filled(1, (), places.dtype)))
+    b.check_indices(places, zeros := b.fill(0, b.shape, b.dtype), 0)
+    updates = b.promote(weights or 1)
+    return b.primitive("index_put", zeros, updates, places, axes=[0], accumulate=True)
+
+
+@converts(aten._unique2)
+def _unique(b: Builder, input: Value, return_inverse: bool, return_counts: bool, **_: Any) -> Any:
+    flat = _flatten(b, input)
+    (length,), count = flat.shape, b.shape[0]
+    ordered = b.take(flat, _find_integers(b, "argsort", flat.shape, flat, axis=0))
+    # An element is the first of its kind if a search for it ends there.
+    firsts = _find_integers(b, "search_sorted", flat.shape, ordered, ordered)
+    starts = find_places(b, compare(b, "eq", firsts, count_up(b, (length,))), count)
+    values, nothing = b.take(ordered, starts), b.filled(0, (0,), torch.int64)
+    inverse = _find_integers(b, "search_sorted", input.shape, values, input)
+    ends = _find_integers(b, "search_sorted", (count,), ordered, values, right=True)
+    counts = b.combine("sub", ends, starts)
+    return [values, inverse if return_inverse else nothing, counts if return_counts else nothing]
 
 
 @converts("torchvision.nms")

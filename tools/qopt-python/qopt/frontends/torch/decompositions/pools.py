@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch._meta_registrations import pooling_output_shape
 
 from qopt.frontends.torch.decompositions.registry import computing_now, decomposes
 
@@ -42,19 +43,19 @@ def _max_pool(
     dilation: int | Sequence[int] = 1,
     ceil_mode: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    pool = getattr(aten, f"max_pool{rank}d")
-    values = pool(x, kernel, stride, padding, dilation, ceil_mode)
-
     def list_windows(dim: int) -> Tensor:
-        size, count, gap = x.shape[dim - rank], values.shape[dim - rank], _get(dilation, dim)
+        size, gap, step = x.shape[dim - rank], _get(dilation, dim), _get(stride or kernel, dim)
+        count = pooling_output_shape(  # type: ignore[no-untyped-call]
+            size, _get(kernel, dim), _get(padding, dim), step, gap, ceil_mode
+        )
         with computing_now(size, count):
-            starts = torch.arange(count)[:, None] * _get(stride or kernel, dim) - _get(padding, dim)
+            starts = torch.arange(count)[:, None] * step - _get(padding, dim)
             places = starts + torch.arange(_get(kernel, dim)) * gap
             # The window's first real place stands in for the padding.
             first = torch.where(starts < 0, starts % gap, starts).clamp(max=size - 1)
             return torch.where((places >= 0) & (places < size), places, first)
 
-    return values, _pick_maxima(x, rank, list_windows)[1]
+    return _pick_maxima(x, rank, list_windows)
 
 
 def _adaptive_max_pool(rank: int, x: Tensor, counts: Sequence[int]) -> tuple[Tensor, Tensor]:

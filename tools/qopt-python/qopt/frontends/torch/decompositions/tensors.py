@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from qopt.frontends.torch.decompositions.registry import decomposes
+from qopt.frontends.torch.decompositions.registry import computing_now, decomposes
 from qopt.runtime import Error
 
 aten = torch.ops.aten
@@ -111,3 +111,48 @@ def _embedding_bag(
         return (empty.index_add(0, bags, rows)[:count],)
     reduce = "mean" if mode == 1 else "amax"
     return (aten.index_reduce(empty, 0, bags, rows, reduce, include_self=False)[:count],)
+
+
+@decomposes(aten.as_strided.default)
+def _as_strided(x: Tensor, size: list[int], stride: list[int], offset: int | None = None) -> Any:
+    if not x.is_contiguous() or x.storage_offset() or x.untyped_storage().nbytes() != x.nbytes:
+        raise Error("it needs a contiguous tensor that is no part of another; clone it first")
+    with computing_now(*size, *stride, offset or 0):
+        places = torch.full((), offset or 0)
+        for count, step in zip(size, stride, strict=True):
+            places = places.unsqueeze(-1) + torch.arange(count) * step
+    return aten.index(x.flatten(), [places])
+
+
+@decomposes(aten.nonzero_static.default)
+def _nonzero_static(x: Tensor, size: int, fill_value: int = -1) -> Tensor:
+    counts = (x.flatten() != 0).cumsum(0)
+    places = torch.searchsorted(counts, torch.arange(size), right=True)[:, None]
+    with computing_now(*x.shape):
+        sizes = torch.tensor(x.shape, dtype=torch.int64)
+        steps = sizes.flip(0).cumprod(0).flip(0) // sizes
+    return (places // steps % sizes).where(places < x.numel(), fill_value)
+
+
+@decomposes(aten.signbit.default)
+def _sign_bit(x: Tensor) -> Tensor:
+    """NaN counts as positive."""
+    return (x < 0) | (1 / x < 0)
+
+
+@decomposes(aten.copysign.Tensor, aten.copysign.Scalar)
+def _copy_sign(x: Tensor, sign: Any) -> Tensor:
+    magnitude = x.abs() * 1.0
+    return torch.where(_sign_bit(torch.ones(()) * sign), -magnitude, magnitude)
+
+
+@decomposes(aten.hypot.default)
+def _hypotenuse(x: Tensor, y: Tensor) -> Tensor:
+    """The squares themselves may overflow."""
+    long, short = x.abs().maximum(y.abs()), x.abs().minimum(y.abs())
+    ratio = (short / long).where(short != long, 1)
+    return (long * (1 + ratio * ratio).sqrt()).masked_fill(x.isinf() | y.isinf(), torch.inf)
+
+
+decomposes(aten.fmax.default)(lambda x, y: x.where(y.isnan() | (x > y), y))
+decomposes(aten.fmin.default)(lambda x, y: x.where(y.isnan() | (x < y), y))

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from qopt.frontends.torch.converters.registry import bind, find_converter
 from qopt.frontends.torch.converters.windows import spare_unchanged_dimensions
-from qopt.frontends.torch.decompositions import pools, resizes, signals, tensors  # noqa: F401
+from qopt.frontends.torch.decompositions import layers, pools, resizes, signals, tensors  # noqa: F401
 from qopt.frontends.torch.decompositions.registry import DECOMPOSITIONS
 from qopt.frontends.torch.guards import is_about_size_one
 from qopt.frontends.torch.sizes import Symbols, Unsupported

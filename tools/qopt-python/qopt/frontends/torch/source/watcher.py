@@ -8,12 +8,16 @@ import torch
 import torch.utils._pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from qopt.frontends.torch.decompositions import tensors  # noqa: F401
+from qopt.frontends.torch.decompositions.registry import DECOMPOSITIONS
 from qopt.frontends.torch.source.snapshot import get_geometry, get_storage_id
 
 aten = torch.ops.aten
 _UNINITIALIZED = {aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided}
 # A greater magnitude is that of a mask, and says nothing about the values beside it.
 _MASK = 1e8
+# PyTorch leaves open which of several equal elements these find.
+_RANKS = {aten.kthvalue.default, aten.median.dim, aten.nanmedian.dim}
 _NUMBERS = {bool, int, float, type(None)}
 
 
@@ -114,6 +118,8 @@ class Watcher(TorchDispatchMode):
         elif op is aten.sort.default or op is aten.sort.stable:
             order = dict(zip(("dim", "descending"), args[1:], strict=False))
             result = aten.sort.stable(args[0], **order | kwargs | {"stable": True})
+        elif op in _RANKS:
+            result = result[0], DECOMPOSITIONS[op](*args, **kwargs)[1]
         is_new = op is aten.lift_fresh.default
         for tensor in list_tensors(result):
             storage = get_storage_id(tensor)

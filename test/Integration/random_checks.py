@@ -178,7 +178,9 @@ def check(case):
         return errors
 
     def load(graph, mode):
-        fast = qopt.CompiledModel(graph.compile(mode, prepared._threads), prepared._name_signatures(), None)
+        fast = qopt.CompiledModel(
+            graph.compile(mode, prepared._threads), prepared._name_signatures(), None
+        )
 
         def run(batches):
             fast.reset()

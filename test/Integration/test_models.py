@@ -103,3 +103,8 @@ def test_photos_as_people_store_them(tmp_path, capsys):
 
     Image.new("I;16", (4, 4), 100 * 256).save(tmp_path / "deep.png")
     assert open_photo(tmp_path / "deep.png").getpixel((0, 0)) == (100, 100, 100)
+
+
+def test_swin():
+    model, x = models.swin_t().eval(), torch.randn(1, 3, 224, 224)
+    assert_close_db(model(x), qopt.compile(model, (x,), "int8-dynamic")(x), 25)

@@ -16,7 +16,9 @@ from tasks import TASKS, Task, Tensors
 def describe(task: Task, expected: Tensors, actual: Tensors) -> str:
     # All the logits of a language model at once would take many gigabytes.
     signal = sum(float(x.double().square().sum()) for x in expected)
-    noise = sum(float((x.double() - y).square().sum()) for x, y in zip(expected, actual, strict=True))
+    noise = sum(
+        float((x.double() - y).square().sum()) for x, y in zip(expected, actual, strict=True)
+    )
     decibels = 10 * math.log10(signal / noise) if noise else math.inf
     return f"{task.compare(expected, actual)}, {decibels:.1f} dB"
 

@@ -2,40 +2,25 @@
 
 import argparse
 import statistics
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 
 import llama_cpp
 import qopt
 import zoo
-from decoder import SMOLLM2, compile_decoder, generate
 from metrics import median_ms
 
 CACHE_LENGTH, TOKENS, PROMPT, ROUNDS = 256, 64, 128, 3
 
 
-def check_tokens(model: Any, prompt: torch.Tensor) -> None:
-    whole = model.generate(prompt, do_sample=False, max_new_tokens=TOKENS, use_cache=True)
-    expected = whole[0, prompt.shape[1] :].tolist()
-    decoder = compile_decoder(model, CACHE_LENGTH, "fp32", prompt)
-    if list(generate(decoder, prompt, len(expected))) != expected:
-        sys.exit("error: in fp32, qopt gives other tokens than PyTorch")
-    print(f"In fp32, qopt gives the same {len(expected)} tokens as PyTorch.")
-
-
-def measure_tokens_a_second(
-    decoder: qopt.CompiledModel, prompt: torch.Tensor
-) -> tuple[float, float]:
+def measure_tokens_a_second(decoder: qopt.Generator, prompt: torch.Tensor) -> tuple[float, float]:
     """Of decoding and of prefill."""
 
-    def run(given: torch.Tensor, count: int) -> list[int]:
-        decoder.reset()
-        return list(generate(decoder, given, count))
+    def run(given: torch.Tensor, count: int) -> None:
+        decoder.generate(given, min_new_tokens=count, max_new_tokens=count)
 
     runs = {"decode": partial(run, prompt[:, :1], TOKENS), "prefill": partial(run, prompt, 1)}
     ms = median_ms(runs, 1, 2)
@@ -49,13 +34,13 @@ def main() -> None:
     parser.add_argument("llama_bench", type=Path, help="llama.cpp's, built for this processor")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     arguments = parser.parse_args()
-    model = zoo.load(SMOLLM2, "AutoModelForCausalLM")
-    (prompt,) = zoo.tokenize(SMOLLM2, arguments.text.read_text(), PROMPT, 1)
-    check_tokens(model, prompt[:, :16].clone())
+    model = zoo.load(zoo.SMOLLM2, "AutoModelForCausalLM")
+    (prompt,) = zoo.tokenize(zoo.SMOLLM2, arguments.text.read_text(), PROMPT, 1)
     for bits in (8, 4):
         with tempfile.TemporaryDirectory() as folder:
             saved, gguf = Path(folder) / "qopt", Path(folder) / "model.gguf"
-            compile_decoder(model, CACHE_LENGTH, f"int{bits}-dynamic", prompt).save(saved, "native")
+            recipe = f"int{bits}-dynamic"
+            qopt.compile_generator(model, recipe, [prompt], CACHE_LENGTH).save(saved, "native")
             llama_cpp.write_model(model, gguf, bits)
             for threads in arguments.threads:
                 decoder, peer = qopt.load(saved, threads), (arguments.llama_bench, gguf)

@@ -2,31 +2,27 @@
 
 import argparse
 import difflib
-import io
 import math
-import subprocess
-import wave
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import timm
 import torch
 import torch.nn.functional as F
 import transformers
 from torchvision.ops import box_convert, box_iou
 
+import speech
 import zoo
-from decoder import SMOLLM2
 from vision import load_folder, split_evenly
 
 Inputs = tuple[torch.Tensor, ...]
 Tensors = Sequence[torch.Tensor]
 
 _CALIBRATION = 32
-_SAMPLE_RATE, _SECONDS = 16_000, 5
+_SECONDS = 5
 WAV2VEC2, DETR = "facebook/wav2vec2-base-960h", "facebook/detr-resnet-50"
 # With timm's names for their weights.
 CNNS = {
@@ -148,14 +144,9 @@ def classify_sentences(arguments: argparse.Namespace) -> Task:
 
 
 def _speak(sentence: str) -> torch.Tensor:
-    """With eSpeak NG, cut or padded to one length."""
-    command = ["espeak-ng", "--stdin", "--stdout", "-s", "150"]
-    sound = subprocess.run(command, input=sentence.encode(), capture_output=True, check=True).stdout
-    with wave.open(io.BytesIO(sound)) as file:
-        rate, frames = file.getframerate(), file.readframes(len(sound))
-    x = torch.from_numpy(np.frombuffer(frames, np.int16).astype(np.float32))[None, None]
-    x = F.interpolate(x, scale_factor=_SAMPLE_RATE / rate, mode="linear")[0]
-    x = F.pad(x, (0, _SAMPLE_RATE * _SECONDS - x.shape[1]))
+    """Cut or padded to one length."""
+    x = speech.speak(sentence)[None]
+    x = F.pad(x, (0, speech.SAMPLE_RATE * _SECONDS - x.shape[1]))
     return (x - x.mean()) / x.std()
 
 
@@ -164,7 +155,7 @@ def make_spectra(arguments: argparse.Namespace, count: int) -> list[torch.Tensor
     extract: Any = transformers.WhisperFeatureExtractor()
     sounds = torch.cat([_speak(x) for x in _read_sentences(arguments)[: 6 * count]]) / 10
     return [
-        extract(x.numpy(), sampling_rate=_SAMPLE_RATE, return_tensors="pt").input_features
+        extract(x.numpy(), sampling_rate=speech.SAMPLE_RATE, return_tensors="pt").input_features
         for x in sounds.view(count, -1)
     ]
 
@@ -223,5 +214,5 @@ TASKS: dict[str, tuple[Callable[[argparse.Namespace], Task], Sequence[str]]] = {
     "DistilBERT": (classify_sentences, _BOTH),
     "wav2vec2": (transcribe, _BOTH[1:]),
     "distilgpt2": (partial(predict_tokens, zoo.DISTILGPT2), _OF_LANGUAGE),
-    "SmolLM2": (partial(predict_tokens, SMOLLM2), _OF_LANGUAGE),
+    "SmolLM2": (partial(predict_tokens, zoo.SMOLLM2), _OF_LANGUAGE),
 }

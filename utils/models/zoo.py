@@ -10,7 +10,6 @@ import transformers
 from torch.export import Dim, ExportedProgram
 from torchvision import models
 
-from decoder import SMOLLM2
 from metrics import sqnr_db
 from samples import load_samples
 from vision import DEVIATIONS, MEANS, load_resnet, make_untrained
@@ -18,6 +17,7 @@ from vision import DEVIATIONS, MEANS, load_resnet, make_untrained
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DISTILGPT2 = "distilbert/distilgpt2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VIT = "google/vit-base-patch16-224"
 WHISPER = "openai/whisper-tiny"
 

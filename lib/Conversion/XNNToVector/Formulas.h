@@ -4,6 +4,7 @@
 #define QOPT_LIB_CONVERSION_XNNTOVECTOR_FORMULAS_H
 
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
 
 namespace mlir::qopt::xnn {
 

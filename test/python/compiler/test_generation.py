@@ -172,7 +172,7 @@ def test_the_generation_config_is_followed_and_saved(tmp_path):
     model = MODELS["llama"]().eval()
     model.generation_config.update(num_beams=3, repetition_penalty=2.0, max_new_tokens=9)
     qopt.compile_generator(model, "fp32", max_length=32).save(tmp_path)
-    with pytest.raises(qopt.Error, match="generation config has num_beams=3.*pass num_beams=1"):
+    with pytest.raises(qopt.Error, match=r"generation config has num_beams=3.*pass num_beams=1"):
         qopt.load(tmp_path).generate(PROMPT)
     code = (
         "import sys, qopt\n"
@@ -202,7 +202,9 @@ def test_quantized_with_calibration(recipe):
         (MODELS["gpt2"], {"batch_size": 0}, "batch_size must be"),
         (MODELS["gpt2"], {"calibration": iter([])}, "calibration is empty"),
         (
-            lambda: hf.MambaForCausalLM(hf.MambaConfig(hidden_size=16, num_hidden_layers=1, **TOKENS)),
+            lambda: hf.MambaForCausalLM(
+                hf.MambaConfig(hidden_size=16, num_hidden_layers=1, **TOKENS)
+            ),
             {},
             "MambaForCausalLM .* cache of .*fixed size",
         ),

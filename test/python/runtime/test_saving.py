@@ -15,6 +15,7 @@ import pytest
 import torch
 from torch import nn
 from torch.export import Dim
+from transformers import GPT2Config, GPT2LMHeadModel
 
 import qopt
 from c_api import Tensor, open_runtime
@@ -237,6 +238,18 @@ def build_c_program(source, prefix):
     strict = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pthread"]
     subprocess.run(["cc", *strict, ROOT / source, *flags, "-o", program], check=True)
     return program
+
+
+@pytest.mark.unsanitized  # The program is built without the sanitizer's library.
+def test_the_c_example_generates(prefix, tmp_path):
+    sizes = {"n_embd": 32, "n_layer": 2, "n_head": 2, "initializer_range": 0.3}
+    config = GPT2Config(vocab_size=96, bos_token_id=1, eos_token_id=2, **sizes)
+    model, prompt = GPT2LMHeadModel(config).eval(), [1, 50, 7]
+    qopt.compile_generator(model, "fp32", max_length=16).save(tmp_path)
+    wanted = model.generate(torch.tensor([prompt]), max_new_tokens=8)[0, 3:].tolist()
+    command = [build_c_program("utils/examples/generate.c", prefix), tmp_path]
+    printed = subprocess.check_output([*command, "8", "2", *map(str, prompt)], text=True)
+    assert list(map(int, printed.split())) == [token for token in wanted if token != 2]
 
 
 @pytest.mark.unsanitized  # It lists the runtime's libraries.

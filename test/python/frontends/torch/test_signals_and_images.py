@@ -29,7 +29,10 @@ def spread(x):
 OPS = {
     "stft": (lambda x: spectrum(x).abs(), SOUND),
     "stft_parts": (lambda x: torch.view_as_real(spectrum(x, center=False, normalized=True)), SOUND),
-    "istft": (lambda x: torch.istft(spectrum(x) * 2, 100, 40, window=torch.hann_window(100)), SOUND),
+    "istft": (
+        lambda x: torch.istft(spectrum(x) * 2, 100, 40, window=torch.hann_window(100)),
+        SOUND,
+    ),
     "rfft": (lambda x: torch.view_as_real(torch.fft.rfft(x)), (3, 1200)),
     "rfft2_and_back": (lambda x: torch.fft.irfft2(torch.fft.rfft2(x).conj(), (9, 12)), IMAGE),
     "fft_real_part": (lambda x: torch.fft.fftn(x, dim=(2, 3)).real, IMAGE),
@@ -93,7 +96,7 @@ def test_a_spectrogram_of_any_length_stays_in_float():
 
 
 def test_a_complex_result_is_refused_with_its_remedy():
-    with pytest.raises(qopt.Error, match="is complex; return torch.view_as_real"):
+    with pytest.raises(qopt.Error, match=r"is complex; return torch\.view_as_real"):
         qopt.compile(function(spectrum), (torch.randn(SOUND),), "fp32")
 
 

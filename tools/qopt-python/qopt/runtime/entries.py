@@ -40,9 +40,7 @@ class Entries:
         entry = 0
         if self.entries != ["forward"]:
             if not (isinstance(batch, tuple | list) and len(batch) == 2 and type(batch[0]) is str):
-                raise Error(
-                    f"a batch must name its entry, as in ({self.entries[0]!r}, (x,))"
-                )
+                raise Error(f"a batch must name its entry, as in ({self.entries[0]!r}, (x,))")
             entry, batch = self._find_entry(batch[0]), batch[1]
         signature = self._signatures[entry]
         return signature.accept(*signature.unpack(batch)), entry

@@ -1,4 +1,4 @@
-"""A Hugging Face language model with its KV cache, in a form that qopt compiles."""
+"""A Hugging Face language model with its own StaticCache, as a user may wrap it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,8 +7,6 @@ import torch
 from transformers import StaticCache
 
 import qopt
-
-SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Decoder(torch.nn.Module):

@@ -7,7 +7,7 @@ import torch.utils._pytree as pytree
 
 import qopt
 from harness import FLOAT_DB, ROOT, assert_close_db, column, run_tool
-from stored_models import STORED
+from stored_models import RECURRENT, STORED
 
 V1 = ROOT / "test/Pipeline/Inputs/v1"
 # Kernels differ between processors, by a step of 8 bits in a few elements.
@@ -109,6 +109,14 @@ def test_statistics_serve_their_own_model_alone(name):
     next(other.parameters()).data += 1
     with pytest.raises(qopt.Error, match="calibrate this one"):
         qopt.convert(prepare(other), statistics=statistics)
+
+
+def test_statistics_of_unrolled_recurrent_layers():
+    model, (x,) = RECURRENT.build(), RECURRENT.list_inputs()
+    with pytest.warns(UserWarning, match="version 1 cannot be checked"):
+        fast = qopt.convert(qopt.prepare(model, (x,)), statistics=V1 / "recurrent.json")
+    assert_close_db(model(x), fast(x), 30)
+    assert column(fast, "precision")["first"] == "int8-static"
 
 
 def test_a_config_and_a_backend_file():

@@ -20,6 +20,8 @@ struct Calibration {
 
   /// Null if there are none.
   std::shared_ptr<const Statistics> statistics;
+  /// Whether a migration has taken values out of them.
+  bool isPartial = false;
 };
 
 /// The range that `observer` gives the values of these names together. `all`

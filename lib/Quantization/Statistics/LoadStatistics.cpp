@@ -15,6 +15,29 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 
+/// Version 1 was of recurrent layers unrolled, so its digest cannot be checked,
+/// and its names within such a layer mean other values. Returns the rest, or
+/// nothing if there is no such layer.
+static std::optional<Statistics> migrateRecurrent(ModuleOp module,
+                                                  const Statistics &old) {
+  if (old.model.layers.empty() || !old.model.graph.empty())
+    return std::nullopt;
+  std::optional<Statistics> rest;
+  module.walk([&](nn::CellOp cell) {
+    if (!rest)
+      rest = old;
+    nn::OriginAttr origin = cell.getOriginAttr();
+    StringRef layer = origin && origin.getModule() ? origin.getModule().getValue() : "";
+    for (const auto &entry : llvm::make_early_inc_range(rest->values)) {
+      StringRef name = entry.first;
+      if (layer.empty() || (name.consume_front(layer) &&
+                            (name.starts_with(".") || name.starts_with("@"))))
+        rest->values.erase(rest->values.find(entry.first));
+    }
+  });
+  return rest;
+}
+
 namespace {
 struct QuantLoadStatisticsPass
     : quant_pattern::impl::QuantLoadStatisticsBase<QuantLoadStatisticsPass> {
@@ -33,7 +56,18 @@ struct QuantLoadStatisticsPass
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (statistics) {
+    auto &calibration = getAnalysis<Calibration>();
+    calibration.statistics = statistics;
+    std::optional<Statistics> rest =
+        statistics ? migrateRecurrent(module, *statistics) : std::nullopt;
+    calibration.isPartial = rest.has_value();
+    if (rest) {
+      emitWarning(module.getLoc(),
+                  "statistics of version 1 cannot be checked against a model "
+                  "with recurrent layers, and do not serve those layers; "
+                  "calibrate again for the best result");
+      calibration.statistics = std::make_shared<Statistics>(std::move(*rest));
+    } else if (statistics) {
       if (llvm::Error error =
               statistics->model.checkAreOf(ModelDigests::getRecorded(module))) {
         emitError(module.getLoc())
@@ -45,7 +79,6 @@ struct QuantLoadStatisticsPass
       emitWarning(module.getLoc(),
                   "nothing is quantized; --quant-convert needs "
                   "--quant-prepare before it, with a recipe other than fp32");
-    getAnalysis<Calibration>().statistics = statistics;
     markAllAnalysesPreserved();
   }
 

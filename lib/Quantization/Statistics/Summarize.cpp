@@ -45,8 +45,9 @@ static bool mayBeSkipped(QuantizeOp op) {
 
 /// A value whose range is fixed, or comes from training, is known by its name
 /// alone.
-static Summaries summarize(ModuleOp module, const Statistics &statistics,
+static Summaries summarize(ModuleOp module, const Calibration &calibration,
                            bool trustsMeans) {
+  const Statistics &statistics = *calibration.statistics;
   Summaries summaries;
   Channels channels(module);
   SymbolTableCollection symbols;
@@ -61,7 +62,7 @@ static Summaries summarize(ModuleOp module, const Statistics &statistics,
     ObserverOp observer = getCalibratedObserver(op, symbols);
     auto seen = statistics.values.find(summary.name);
     bool isDynamic = op.getScale().getDefiningOp<ChooseQParamsOp>() != nullptr;
-    if (observer && seen == statistics.values.end() && mayBeSkipped(op))
+    if (observer && seen == statistics.values.end() && (calibration.isPartial || mayBeSkipped(op)))
       summary.sensitive = neverReached;
     if ((!observer && !isDynamic) || seen == statistics.values.end() ||
         seen->second.histogram.empty())
@@ -100,15 +101,15 @@ struct QuantSummarizePass
     auto &rules = getAnalysis<Rules>();
     if (failed(rules.update()))
       return signalPassFailure();
-    const Statistics *statistics = getAnalysis<Calibration>().statistics.get();
-    if (!statistics || !rules.backend.guardsAccuracy)
+    const auto &calibration = getAnalysis<Calibration>();
+    if (!calibration.statistics || !rules.backend.guardsAccuracy)
       return markAllAnalysesPreserved();
     // A dynamic recipe may have seen no more than an example of noise, whose
     // means would spoil the biases.
     bool trustsMeans =
         !rules.config.getRules().front().qconfig.activation.dynamic;
     writeSummaries(getOperation(),
-                   summarize(getOperation(), *statistics, trustsMeans));
+                   summarize(getOperation(), calibration, trustsMeans));
   }
 };
 } // namespace

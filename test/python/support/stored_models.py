@@ -60,6 +60,19 @@ class Primitives(nn.Module):
         return self.second(torch.where(x > 0, y.sin(), y.amax(1, keepdim=True)) + x)
 
 
+class Recurrent(nn.Module):
+    """Version 1 unrolled both layers, and named a value of the cell as another one is named now."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.lstm = nn.Linear(4, 4), nn.LSTM(4, 4)
+        self.cell, self.head = nn.RNNCell(4, 4), nn.Linear(4, 3)
+
+    def forward(self, x):
+        steps, _ = self.lstm(self.first(x))
+        return self.head(self.cell(steps[1], self.cell(steps[0])))
+
+
 class Stored(NamedTuple):
     make: type
     recipe: str
@@ -84,3 +97,5 @@ STORED = {
     "state": Stored(Accumulator, "int8-dynamic", [(2, 4)] * 3),
     "primitives": Stored(Primitives, "int8-static", [(4, 6)] * 2),
 }
+# Only its statistics are stored.
+RECURRENT = Stored(Recurrent, "int8-static", [(2, 8, 4)])

@@ -195,7 +195,7 @@ def check(case):
     conversion = read_conversion(case.options)
     graph, refined = conversion.start(prepared, prepared._threads).convert()
     # Compensated weights of 4 bits are rounded already.
-    if not prepared._compensation.layers:
+    if not prepared._compensation._entries:
         compare("refined", oracle.results, run(refined, Mode.REFERENCE), exactly)
 
     reference, step = run(graph, Mode.REFERENCE), oracle.get_tolerance(STEP)

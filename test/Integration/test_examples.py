@@ -11,7 +11,6 @@ from PIL import Image
 from skimage import data
 from torchvision import models
 from torchvision.ops import box_iou
-
 from transformers import AutoProcessor
 
 import qopt
@@ -50,14 +49,20 @@ def test_transcribe(run, tmp_path):
     assert speech.count_word_errors(texts[1], heard[1]) == 0
 
     read_sound = runpy.run_path(str(EXAMPLES / "transcribe.py"))["read_sound"]
-    processor, sounds = AutoProcessor.from_pretrained(WHISPER), [read_sound(x, 16000) for x in paths]
+    processor, sounds = (
+        AutoProcessor.from_pretrained(WHISPER),
+        [read_sound(x, 16000) for x in paths],
+    )
     features = processor(sounds, sampling_rate=16000, return_tensors="pt")
     tokens = load(WHISPER, "AutoModelForSpeechSeq2Seq").generate(**features, language="English")
     assert heard == processor.batch_decode(tokens, skip_special_tokens=True)
 
 
 def test_whispers_prompts_give_the_tokens_of_transformers():
-    model, processor = load(WHISPER, "AutoModelForSpeechSeq2Seq"), AutoProcessor.from_pretrained(WHISPER)
+    model, processor = (
+        load(WHISPER, "AutoModelForSpeechSeq2Seq"),
+        AutoProcessor.from_pretrained(WHISPER),
+    )
     sounds = [speech.speak(text).numpy() for text in ("Good morning.", "Please open the window.")]
     features = processor(sounds, sampling_rate=16000, return_tensors="pt")
     exact = qopt.compile_generator(model, "fp32", max_length=32)

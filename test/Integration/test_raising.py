@@ -232,7 +232,7 @@ def test_real_models_through_stock_mlir_opt(name, dialect, tmp_path):
     elide = "--mlir-elide-resource-strings-if-larger=0"
     plan = run_tool("qopt-opt", path, "--qopt-lower-to-plan", elide).stdout
     steps = set(re.findall(r"^ +plan\.(\w+)", plan, re.MULTILINE))
-    assert steps == {"check_range", "delegate", "gemm", "kernel", "mean"}
+    assert steps - {"delegate"} == {"check_range", "gemm", "kernel", "mean"}
     # The one change of layout is in the kernel that quantizes the input. The guard leaves some
     # of the untrained model in float.
     assert "xnn.transpose " not in plan

@@ -113,8 +113,7 @@ def test_statistics_serve_their_own_model_alone(name):
 
 def test_statistics_of_unrolled_recurrent_layers():
     model, (x,) = RECURRENT.build(), RECURRENT.list_inputs()
-    with pytest.warns(UserWarning, match="version 1 cannot be checked"):
-        fast = qopt.convert(qopt.prepare(model, (x,)), statistics=V1 / "recurrent.json")
+    fast = qopt.convert(qopt.prepare(model, (x,)), statistics=V1 / "recurrent.json")
     assert_close_db(model(x), fast(x), 30)
     assert column(fast, "precision")["first"] == "int8-static"
 

@@ -3,6 +3,7 @@
 #include "Calibration.h"
 #include "Quantization/Prepare/Rules.h"
 
+#include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
 #include "qopt/Quantization/Passes.h"
 #include "qopt/Support/Error.h"
 
@@ -27,7 +28,8 @@ static std::optional<Statistics> migrateRecurrent(ModuleOp module,
     if (!rest)
       rest = old;
     nn::OriginAttr origin = cell.getOriginAttr();
-    StringRef layer = origin && origin.getModule() ? origin.getModule().getValue() : "";
+    StringRef layer =
+        origin && origin.getModule() ? origin.getModule().getValue() : "";
     for (const auto &entry : llvm::make_early_inc_range(rest->values)) {
       StringRef name = entry.first;
       if (layer.empty() || (name.consume_front(layer) &&

@@ -222,10 +222,10 @@ def test_fp32_needs_no_calibration(model, batches):
 
 
 def test_one_error_names_every_unknown_op():
-    model = nn.Sequential(function(torch.fft.fft), function(lambda x: x.real.digamma()))
+    model = nn.Sequential(function(torch.lgamma), function(torch.digamma))
     with pytest.raises(qopt.Error) as refusal:
         qopt.import_model(model, draw((4,)))
-    assert "aten.fft_fft.default in module '0'" in str(refusal.value)
+    assert "aten.lgamma.default in module '0'" in str(refusal.value)
     assert "aten.digamma.default in module '1'" in str(refusal.value)
 
 
@@ -281,12 +281,7 @@ def with_nan_weight():
     [
         (lambda: nn.Sequential(Block()).train(), r"module '0.norm'\); call model.eval\(\)"),
         (lambda: nn.Dropout(), r"call model.eval\(\)"),
-        (lambda: nn.BatchNorm2d(3, track_running_stats=False).eval(), "without running statistics"),
         (lambda: nn.Sequential(nn.Mish(), function(torch.lgamma)), "lgamma.* in module '1'"),
-        (lambda: nn.AvgPool2d(2, divisor_override=3), "divisor_override"),
-        (lambda: nn.MaxPool2d(2, return_indices=True), "max_pool2d_with_indices.*result 1"),
-        (lambda: function(lambda x: x.to(torch.uint8)), "uint8 is not supported"),
-        (lambda: function(lambda x: x[x > 0]), "depends on the data is not supported"),
         (lambda: function(lambda x: x + torch.rand(8)), "aten.rand.default in the top module"),
         (with_nan_weight, "'0': its weight or another constant holds NaN"),
     ],

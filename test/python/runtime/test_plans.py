@@ -95,7 +95,7 @@ def test_the_tools_choose_an_entry(tmp_path):
         assert "read" in refusal.stderr
     refusal = run_tool("qopt-run", tmp_path / "model.mlir", tmp_path / "x.npy", check=False)
     assert "name one with --entry" in refusal.stderr
-    assert_close_db(x[:1] @ WEIGHT.T, qopt.load(saved)(x[:1]), 35)
+    assert_close_db(x[:1] @ WEIGHT.T, qopt.load(saved).add(x[:1]), 35)
 
 
 # The loop swaps its two values, so neither may be written while the other is read.

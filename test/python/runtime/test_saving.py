@@ -143,7 +143,7 @@ def test_saving_replaces_only_an_earlier_save(encoder, saved):
         encoder.save(saved / "notes.txt")
     with pytest.raises(qopt.Error, match="did you mean 'x86-64-v"):
         encoder.save(saved, "x86-64-v9")
-    with pytest.raises(qopt.Error, match="copy its folder"):
+    with pytest.raises(qopt.Error, match="copy a loaded one"):
         first.save(saved.parent / "copy")
     assert (read_all(saved), list(saved.parent.iterdir())) == (contents, [saved])
 

@@ -182,7 +182,6 @@ def draw_boxes(count):
     return torch.cat([corners, corners + torch.rand(count, 2) * 8], 1)
 
 
-@pytest.mark.filterwarnings("ignore:`create_unbacked_symint")
 @pytest.mark.parametrize("aligned", [False, True])
 @pytest.mark.parametrize("samples", [-1, 2])
 def test_nms_and_roi_align(aligned, samples):
@@ -191,11 +190,21 @@ def test_nms_and_roi_align(aligned, samples):
         rois = nn.functional.pad(kept, (1, 0))
         return kept, torchvision.ops.roi_align(image, rois, (3, 2), 0.5, samples, aligned)
 
-    model, count = function(body), {0: Dim("boxes", max=1000)}
-    inputs = [(torch.randn(1, 4, 8, 9), draw_boxes(n), torch.rand(n)) for n in (20, 300, 2)]
+    model, count = function(body), {0: Dim("boxes", min=1, max=1000)}
+    inputs = [(torch.randn(1, 4, 8, 9), draw_boxes(n), torch.rand(n)) for n in (20, 300, 2, 1)]
     fast = qopt.compile(model, inputs[0], "fp32", dynamic_shapes=((None, count, count),))
     for given in inputs:
         assert_close_db(model(*given), fast(*given), FLOAT_DB)
+
+
+def test_nms_may_keep_one_box_or_none():
+    def body(boxes, scores):
+        return torchvision.ops.nms(boxes[scores > 0], scores[scores > 0], 0.3)
+
+    boxes, scores = draw_boxes(9), torch.rand(9)
+    fast = qopt.compile(function(body), (boxes, scores), "fp32")
+    assert fast(boxes[:1].repeat(9, 1), scores).tolist() == [scores.argmax()]
+    assert fast(boxes, -scores).tolist() == []
 
 
 def test_only_the_chosen_experts_run():

@@ -41,7 +41,7 @@ def returns_its_cache():
         (packed, "a packed sequence.* on the padded batch"),
         (quantized_statically, "module '0' is already quantized.* the float model"),
         (lambda: ao.quantize_dynamic(nn.Sequential(nn.Linear(4, 4))), "is already quantized"),
-        (returns_its_cache, "returns its cache. Pass use_cache=False"),
+        (returns_its_cache, "returns its cache.*use_cache=False"),
         (lambda: function(lambda x: {x}), "returns an object that export does not know"),
         (lambda: function(lambda x: x if x.sum() > 0 else -x), r"torch\.where.*failures\.py:\d+"),
         (lambda: function(lambda x: torch.tensor(x.numpy())), "into a NumPy array"),

@@ -132,10 +132,12 @@ def test_an_assertion_on_the_data_is_checked():
     assert torch.equal(fast(torch.ones(4)), torch.full((4,), 2.0))
     with pytest.raises(qopt.Error, match='x is "too" small'):
         fast(torch.full((4,), -9.0))
-    with pytest.raises(qopt.Error, match="of a number that depends on the data"):
-        qopt.compile(
-            function(lambda x: torch._check(x.item() > 0) or x), (torch.tensor(1),), "fp32"
-        )
+    fast = qopt.compile(
+        function(lambda x: torch._check(x.item() > 0) or x), (torch.tensor(1),), "fp32"
+    )
+    assert fast(torch.tensor(3)) == 3
+    with pytest.raises(qopt.Error, match="needs a number from 1"):
+        fast(torch.tensor(0))
 
 
 @pytest.mark.parametrize("length", [2, 5])

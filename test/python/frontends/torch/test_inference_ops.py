@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import torch.nn.functional as F
 from torch import nn
 from torch._decomp import decomposition_table
 from torch.export import Dim
@@ -39,6 +38,8 @@ def test_at_dynamic_sizes(name):
     [
         lambda: nn.TransformerEncoderLayer(8, 2, 16, batch_first=True),
         lambda: Net(lambda m, x: m.inner(x, x, x), inner=nn.MultiheadAttention(8, 2)),
+        lambda: nn.BatchNorm1d(6, track_running_stats=False),
+        lambda: nn.AvgPool2d(2, divisor_override=3),
         lambda: nn.LSTM(8, 5),
         lambda: nn.GRU(8, 5, batch_first=True),
         lambda: nn.Sequential(nn.GroupNorm(2, 6), nn.PReLU(6), nn.LayerNorm([6, 8]), nn.RMSNorm(8)),
@@ -67,7 +68,7 @@ def test_an_op_whose_decomposition_declines_is_unsupported(monkeypatch):
 
 def test_one_error_lists_all_that_is_unsupported():
     inner = Net(lambda _, x: torch.lgamma(x) + torch.rand_like(x))
-    model = Net(lambda m, x: F.avg_pool2d(m.inner(x).digamma(), 2, divisor_override=3), inner=inner)
+    model = Net(lambda m, x: m.inner(x).digamma(), inner=inner)
     with pytest.raises(qopt.Error) as error:
         qopt.compile(model, draw((1, 2, 4, 4)), "fp32")
     assert str(error.value).splitlines() == [
@@ -75,6 +76,4 @@ def test_one_error_lists_all_that_is_unsupported():
         "  aten.lgamma.default in module 'inner'",
         "  aten.rand_like.default in module 'inner'",
         "  aten.digamma.default in the top module",
-        "cannot import aten.avg_pool2d.default in the top module: "
-        "divisor_override is not supported",
     ]

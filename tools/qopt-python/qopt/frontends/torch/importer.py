@@ -64,7 +64,7 @@ class Importer:
         )
         self._nodes = NodeImporter(target, self.symbols, self._constants, module_types)
         self.ops, self.makers = self._nodes.ops, self._nodes.makers
-        self._builder.begin_entry(entry or "forward", entry is not None)
+        self._builder.begin_entry(entry or "main", entry is not None)
         target.declare(self.symbols)
 
         returned = program.graph.output_node().args[0]

@@ -240,7 +240,8 @@ class NodeImporter:
             if first in read:
                 read[value] = read[first][0], factor
         self.ops |= {layer.name: Emitted(layer, node, read) for layer in builder.layers}
-        if example is node.meta["val"] and isinstance(result, Value):
+        is_whole = example is node.meta["val"] and isinstance(example, torch.Tensor)
+        if is_whole and isinstance(result, Value):
             self.makers.setdefault(result, node)
             if result in builder.sources and result not in read:
                 self.makers.setdefault(builder.sources[result][0], node)

@@ -1,6 +1,7 @@
 """Gets an exported program that can be read as if no op worked in place."""
 
 import copy
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -8,6 +9,7 @@ from unittest.mock import patch
 import torch
 import torch.fx.config
 import torch.utils._pytree as pytree
+from torch._library.fake_impl import FakeImplCtx
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
@@ -46,6 +48,8 @@ class Exported(NamedTuple):
             ) from failure
 
 
+# The first is deprecated, and assumes a size of at least 2. torchvision's NMS uses it.
+@patch.object(FakeImplCtx, "create_unbacked_symint", FakeImplCtx.new_dynamic_size)
 def export(
     model: torch.nn.Module | ExportedProgram, example_inputs: Any, dynamic_shapes: Any = None
 ) -> Exported:
@@ -118,7 +122,10 @@ def _trace_entry(module: torch.nn.Module, given: Any, dynamic_shapes: Any) -> Ex
         args, kwargs = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, given)
         # Recording a stack trace for each node would take a sixth of the time.
         quick = patch.object(torch.fx.config, "do_not_emit_stack_traces", True)
-        with torch.no_grad(), OpaqueRecurrence(), ExplicitQuantization(), quick:
+        quiet = warnings.catch_warnings()
+        with torch.no_grad(), OpaqueRecurrence(), ExplicitQuantization(), quick, quiet:
+            # Every recurrent layer does that to its own weights.
+            warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")
             return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
     except Exception as error:
         raise Error(explain_failure(module, given, error)) from error

@@ -83,8 +83,10 @@ class _Saved(NamedTuple):
 def _get_attributes(value: Any) -> MutableMapping[str, Any] | None:
     """None for classes, functions, loggers, queues and the like, which others may be using."""
     library = type(value).__module__.partition(".")[0]
+    # A class that `exec` defines says that it is of `builtins`.
     if isinstance(value, type) or (
-        library in sys.stdlib_module_names and not isinstance(value, SimpleNamespace)
+        library in sys.stdlib_module_names
+        and not isinstance(value, SimpleNamespace | torch.nn.Module)
     ):
         return None
     if isinstance(attributes := getattr(value, "__dict__", None), dict):

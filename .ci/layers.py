@@ -18,16 +18,15 @@ _BASE = ["mlir", "llvm", "Support"]
 _QUANTIZED = [*_BASE, "Dialect/NN", "Dialect/QuantPattern"]
 _DIALECTS = [*_BASE, "Dialect", "Target"]
 _PASSES = [*_DIALECTS, "Import", "Config", "Quantization", "Conversion", "Partition", "InitAll.h"]
-_RUNTIME = ["Runtime", "Support/Chains.h", "Support/Memory.h", "Target/Quirks.h"]
+_RUNTIME = ["Runtime", "Support/Chains.h", "Support/Clones.h", "Support/Memory.h", "Target"]
 
 # What each folder of `lib` and `include/qopt` may include, besides itself. The longest match holds.
 _INCLUDES = {
     "Support": _BASE,
-    "Target": _BASE,
     "Dialect/NN": _BASE,
     "Dialect/QuantPattern": _QUANTIZED,
     "Dialect/XNN": _QUANTIZED,
-    "Dialect/Plan": _DIALECTS,
+    "Dialect/Plan": [*_BASE, "Dialect"],
     "Import": _QUANTIZED,
     "Config": _QUANTIZED,
     "Quantization": [*_QUANTIZED, "Config"],
@@ -35,7 +34,7 @@ _INCLUDES = {
     "Partition": [*_DIALECTS, "Conversion"],
     "Pipeline": _PASSES,
     "Runtime": _RUNTIME,
-    "Runtime/Format": ["Runtime/Runtime.h", "Support/Chains.h", "Target/Quirks.h"],
+    "Runtime/Format": ["Runtime/Runtime.h", "Support/Chains.h", "Target"],
     "Runtime/Xnnpack": [*_RUNTIME, "xnnpack.h"],
     "CodeGen": [*_DIALECTS, "Runtime/Format"],
     "Driver": [*_PASSES, "Pipeline", "CodeGen", "Runtime"],
@@ -43,8 +42,9 @@ _INCLUDES = {
     "PrecompiledHeaders.h": _BASE,
     # The runtime builds without LLVM, and reads these.
     "Support/Chains.h": [],
+    "Support/Clones.h": [],
     "Support/Memory.h": [],
-    "Target/Quirks.h": [],
+    "Target": [],
 }
 
 # Each may import those before it.

@@ -30,13 +30,8 @@ if(QOPT_ENABLE_RUNTIME)
     add_executable(qopt-compiler-tests
       Quantization/Config/BackendTest.cpp Dialect/QuantPattern/IR/AnnotationsTest.cpp)
     target_link_libraries(qopt-compiler-tests PRIVATE Qopt GTest::gtest_main)
-    add_executable(qopt-runtime-tests Runtime/RuntimeTest.cpp
-      Runtime/ArenaLayoutTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Core/ArenaLayout.cpp
-      Runtime/ThreadPoolTest.cpp ${PROJECT_SOURCE_DIR}/lib/Runtime/Core/ThreadPool.cpp)
-    target_include_directories(qopt-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib)
-    target_link_libraries(qopt-runtime-tests PRIVATE QoptRuntime GTest::gtest_main)
-    list(APPEND commands
-      COMMAND qopt-compiler-tests --gtest_brief=1 COMMAND qopt-runtime-tests --gtest_brief=1)
+    list(APPEND commands COMMAND qopt-compiler-tests --gtest_brief=1)
+    list(APPEND tested check-qopt-runtime)
   else()
     message(WARNING "check-qopt leaves out the unit tests, for lack of GoogleTest")
   endif()

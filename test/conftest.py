@@ -1,6 +1,9 @@
+import contextlib
+
 import pytest
 import torch
 
+from emulated import PROCESSORS, Emulator
 from qopt.frontends.torch.converters.builder import Builder
 
 
@@ -20,6 +23,13 @@ def gelu_for_silu(monkeypatch):
         "op",
         lambda self, kind, *rest, **more: op(self, kind.replace("silu", "gelu"), *rest, **more),
     )
+
+
+@pytest.fixture(scope="session")
+def arms():
+    """A running emulator of each Arm processor."""
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(Emulator(name)) for name in PROCESSORS]
 
 
 @pytest.fixture

@@ -30,10 +30,7 @@ qopt_tablegen(Dialect/XNN/IR/XNNInterfaces.td
   Dialect/XNN/IR/XNNInterfaces.h.inc -gen-op-interface-decls
   Dialect/XNN/IR/XNNInterfaces.cpp.inc -gen-op-interface-defs)
 
-set(stem Dialect/Plan/IR/Plan)
-qopt_dialect(${stem} plan
-  ${stem}Attrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=plan"
-  ${stem}Attrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=plan")
+qopt_dialect(Dialect/Plan/IR/Plan plan)
 
 qopt_passes(Dialect/NN/Transforms NN nn)
 qopt_passes(Dialect/XNN/Transforms XNN xnn)

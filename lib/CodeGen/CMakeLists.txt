@@ -1,6 +1,7 @@
 qopt_layer(QoptCompiler QoptCodeGen
   CompileKernels.cpp
   ExpandMath.cpp
+  LinkKernels.cpp
   SaveFolder.cpp
   SaveModel.cpp
   SizeTable.cpp

@@ -18,13 +18,20 @@ namespace orc = llvm::orc;
 static orc::JITTargetMachineBuilder describe(const Target &cpu) {
   static std::once_flag once;
   std::call_once(once, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
-  orc::JITTargetMachineBuilder target(cpu.triple);
+  orc::JITTargetMachineBuilder target{llvm::Triple(cpu.triple)};
   target.setRelocationModel(llvm::Reloc::PIC_)
       .setCodeModel(llvm::CodeModel::Small)
-      .setCPU(cpu.cpu);
+      .setCPU(cpu.cpu)
+      .setFeatures(cpu.features);
   return target;
 }
 

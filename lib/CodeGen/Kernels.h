@@ -19,6 +19,10 @@ LogicalResult expandMath(ModuleOp module);
 llvm::Expected<std::string> translateKernels(ArrayRef<func::FuncOp> functions,
                                              size_t numSymbols);
 
+/// A shared library, for the architecture of `object`. This resets LLVM's
+/// command-line options.
+llvm::Expected<std::string> linkKernels(StringRef object);
+
 } // namespace mlir::qopt
 
 #endif // QOPT_LIB_CODEGEN_KERNELS_H

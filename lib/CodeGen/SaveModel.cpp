@@ -2,6 +2,7 @@
 
 #include "qopt/CodeGen/Artifact.h"
 
+#include "Kernels.h"
 #include "SaveFolder.h"
 
 #include "qopt/Runtime/Format/Files.h"
@@ -9,52 +10,18 @@
 #include "qopt/Support/Files.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Program.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace qopt_runtime;
 using llvm::Error;
-using llvm::Expected;
-namespace fs = llvm::sys::fs;
 
 static Error writeBytes(const Twine &file, StringRef bytes) {
   return writeFile(file.str(), [&](raw_ostream &os) {
     os << bytes;
     return Error::success();
   });
-}
-
-/// Returns the digest of the library.
-static Expected<uint64_t> writeKernels(const std::string &folder,
-                                       const Artifact &artifact,
-                                       const Target &cpu) {
-  llvm::ErrorOr<std::string> linker = llvm::sys::findProgramByName("ld");
-  if (!linker)
-    return makeError("it needs the linker 'ld'; install binutils");
-  Expected<std::string> code = artifact.compileKernels(cpu);
-  if (!code)
-    return code.takeError();
-  std::string object = folder + "/kernels.o", log = folder + "/ld.log";
-  std::string library = folder + "/" + kernelsFile;
-  if (Error error = writeBytes(object, *code))
-    return error;
-  int status = llvm::sys::ExecuteAndWait(
-      *linker,
-      {"ld", "-shared", "-s", "-z", "noexecstack", "-o", library, object,
-       "-l:libm.so.6"},
-      std::nullopt, {StringRef(), StringRef(log), StringRef(log)});
-  auto output = readFile(status == 0 ? library : log);
-  if (!output)
-    return output.takeError();
-  if (status != 0)
-    return makeError("the linker failed: {0}", (*output)->getBuffer().trim());
-  for (const std::string &file : {object, log})
-    if (std::error_code code = fs::remove(file))
-      return llvm::errorCodeToError(code);
-  return llvm::xxh3_64bits((*output)->getBuffer());
 }
 
 template <typename T>
@@ -90,15 +57,18 @@ static std::string makePlanFile(const Artifact &artifact, SavedHeader header,
 static Error writeFiles(const std::string &folder, const Artifact &artifact,
                         const Target &cpu, StringRef notes) {
   SavedHeader header;
-  if (artifact.bitcode.empty()) {
-    if (Error error = writeBytes(folder + "/" + kernelsFile, ""))
+  header.architecture = cpu.architecture;
+  std::string code;
+  if (!artifact.bitcode.empty()) {
+    if (Error error = artifact.compileKernels(cpu).moveInto(code))
       return error;
-  } else {
-    header.level = cpu.getLevel();
-    if (Error error =
-            writeKernels(folder, artifact, cpu).moveInto(header.kernelsDigest))
+    if (Error error = linkKernels(code).moveInto(code))
       return error;
+    header.level = cpu.level;
+    header.kernelsDigest = llvm::xxh3_64bits(code);
   }
+  if (Error error = writeBytes(folder + "/" + kernelsFile, code))
+    return error;
 
   if (Error error = writeFile(folder + "/" + weightsFile, [&](raw_ostream &os) {
         writeWeightsFile(os, artifact, header);

@@ -408,9 +408,6 @@ Error PlanWriter::writeEntry(func::FuncOp entry) {
 }
 
 Expected<Artifact> PlanWriter::write() {
-  Target target = plan::getTarget(module);
-  plan.target = std::make_unique<qopt_plan::TargetT>();
-  plan.target->architecture = target.triple.getArchName();
   auto entries = llvm::filter_to_vector(module.getOps<func::FuncOp>(),
                                         [](auto op) { return op.isPublic(); });
   numEntries = entries.size();
@@ -428,7 +425,7 @@ Expected<Artifact> PlanWriter::write() {
   }
   flatbuffers::FlatBufferBuilder builder;
   qopt_plan::FinishPlanBuffer(builder, qopt_plan::Plan::Pack(builder, &plan));
-  Artifact artifact{target, builder.Release(), std::move(weights), {}};
+  Artifact artifact{builder.Release(), std::move(weights), {}};
   if (!kernels.empty())
     if (Error error = translateKernels(llvm::to_vector(kernels.keys()),
                                        nn::getSymbols(module).size())

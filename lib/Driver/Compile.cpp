@@ -4,8 +4,6 @@
 
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
-#include "qopt/Dialect/Plan/Buffers.h"
-#include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Quantization/Passes.h"
@@ -18,7 +16,16 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 llvm::Expected<Target> qopt::getTargetForCPU(StringRef name) {
-  return Target::forCPU(name, qopt_runtime::getProcessorLevel());
+  SmallVector<StringRef> names{"native", "portable"};
+  SmallVector<Target> choices{
+      qopt_runtime::getHostTarget(),
+      *findTarget(hostArchitecture,
+                  hostArchitecture == Architecture::X86 ? 3 : 1)};
+  for (const Target &target : targets)
+    names.push_back(choices.emplace_back(target).name);
+  if (std::optional<size_t> index = findChoice(name, names))
+    return choices[*index];
+  return makeError("{0}", describeUnknown("cpu", name, names));
 }
 
 SmallVector<func::FuncOp> qopt::listDefaultEntries(ModuleOp module) {
@@ -68,13 +75,10 @@ static llvm::Error selectEntries(ModuleOp module, ArrayRef<std::string> names) {
 }
 
 llvm::Expected<Artifact> qopt::compile(ModuleOp module, CompileMode mode,
-                                       const Target &target,
                                        ArrayRef<std::string> entries) {
   OwningOpRef<ModuleOp> copy = module.clone();
   if (llvm::Error error = selectEntries(*copy, entries))
     return error;
-  module.getContext()->loadDialect<plan::PlanDialect>();
-  plan::setTarget(*copy, target);
   if (llvm::Error error = runPasses(*copy, [&](OpPassManager &pm) {
         if (quant_pattern::hasObservers(module))
           buildFloatPipeline(pm, /*observe=*/mode == CompileMode::Calibrate);

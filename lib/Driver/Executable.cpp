@@ -20,8 +20,7 @@ llvm::Expected<std::unique_ptr<Executable>>
 Executable::compile(ModuleOp module, CompileMode mode, size_t threads,
                     StringRef entry) {
   llvm::Expected<Artifact> compiled = qopt::compile(
-      module, mode, Target::forHost(qopt_runtime::getProcessorLevel()),
-      SmallVector<std::string>(!entry.empty(), entry.str()));
+      module, mode, SmallVector<std::string>(!entry.empty(), entry.str()));
   if (!compiled)
     return compiled.takeError();
   auto held = std::make_shared<std::pair<Artifact, LoadedKernels>>(

@@ -2,6 +2,8 @@
 
 #include "Jit.h"
 
+#include "qopt/Runtime/Internal.h"
+
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 
 using namespace mlir::qopt;
@@ -11,10 +13,11 @@ llvm::Expected<LoadedKernels>
 mlir::qopt::loadKernels(const Artifact &artifact) {
   if (artifact.bitcode.empty())
     return LoadedKernels();
-  llvm::Expected<std::string> object = artifact.compileKernels(artifact.target);
+  const Target &host = qopt_runtime::getHostTarget();
+  llvm::Expected<std::string> object = artifact.compileKernels(host);
   if (!object)
     return object.takeError();
-  orc::JITTargetMachineBuilder machine(artifact.target.triple);
+  orc::JITTargetMachineBuilder machine{llvm::Triple(host.triple)};
   machine.setRelocationModel(llvm::Reloc::PIC_)
       .setCodeModel(llvm::CodeModel::Small);
   auto jit = orc::LLJITBuilder().setJITTargetMachineBuilder(machine).create();

@@ -8,6 +8,7 @@
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Parallel.h"
 #include "qopt/Support/Verification.h"
+#include "qopt/Target/Quirks.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
@@ -133,16 +134,16 @@ static bool suitsGenerated(Operation *op) {
            })));
 }
 
-static Kernel chooseKernel(Operation *op, const Quirks &quirks) {
-  if (quirks.hasSlowGemm && suitsGemm(op))
+static Kernel chooseKernel(Operation *op) {
+  if (suitsGemm(op))
     return Kernel::Gemm;
   auto mean = dyn_cast<MeanOp>(op);
   if (!mean || !isInt8(mean))
     return Kernel::Xnnpack;
-  if (quirks.mayWrapInMean(getShape(mean.getInput()).vec(),
-                           getShape(mean).vec()))
+  if (x86Quirks.mayWrapInMean(getShape(mean.getInput()).vec(),
+                              getShape(mean).vec()))
     return Kernel::RequiredMean;
-  return quirks.mayLackMean ? Kernel::Mean : Kernel::Xnnpack;
+  return Kernel::Mean;
 }
 
 namespace {
@@ -254,14 +255,13 @@ std::vector<Segment> Scheduler::finish() {
   return segments;
 }
 
-std::vector<Segment> xnn::findSegments(func::FuncOp delegate,
-                                       const Quirks &quirks, bool generates) {
+std::vector<Segment> xnn::findSegments(func::FuncOp delegate, bool generates) {
   SmallVector<std::pair<Operation *, Kernel>> choices;
   bool isCut = false;
   for (Operation *op : delegate.getOps<NodeOpInterface>()) {
     if (isa<ReshapeOp>(op))
       continue;
-    choices.emplace_back(op, chooseKernel(op, quirks));
+    choices.emplace_back(op, chooseKernel(op));
     isCut |=
         choices.back().second != Kernel::Xnnpack || isStaticWithFloatResult(op);
   }

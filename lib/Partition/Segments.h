@@ -3,8 +3,6 @@
 #ifndef QOPT_LIB_PARTITION_SEGMENTS_H
 #define QOPT_LIB_PARTITION_SEGMENTS_H
 
-#include "qopt/Target/Quirks.h"
-
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::qopt::xnn {
@@ -21,8 +19,7 @@ struct Segment {
 
 /// In an order in which they can run. Empty if XNNPACK is to run all of
 /// `delegate` at once. Without `generates`, none needs machine code.
-std::vector<Segment> findSegments(func::FuncOp delegate, const Quirks &quirks,
-                                  bool generates);
+std::vector<Segment> findSegments(func::FuncOp delegate, bool generates);
 
 /// The ops that read `value`, or a view of it.
 SmallVector<Operation *> findReaders(Value value);

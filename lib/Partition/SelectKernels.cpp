@@ -333,7 +333,6 @@ static bool isRoundedAfter(plan::AttentionOp op, const SymbolTable &symbols) {
 }
 
 void xnn::selectKernels(ModuleOp module, bool generates) {
-  Quirks quirks = plan::getTarget(module).getQuirks();
   plan::KernelTable kernels(module, "fused_");
   SymbolTable &symbols = kernels.symbols;
   llvm::MapVector<func::FuncOp, SmallVector<plan::DelegateOp, 1>> calls;
@@ -352,7 +351,7 @@ void xnn::selectKernels(ModuleOp module, bool generates) {
   });
 
   for (auto &[delegate, steps] : calls) {
-    std::vector<Segment> segments = findSegments(delegate, quirks, generates);
+    std::vector<Segment> segments = findSegments(delegate, generates);
     if (segments.empty())
       continue;
     Cut cut(delegate, segments, kernels);

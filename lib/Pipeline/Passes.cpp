@@ -9,8 +9,6 @@
 #include "Quantization/Prepare/Rules.h"
 #include "Quantization/Statistics/Calibration.h"
 
-#include "qopt/Dialect/Plan/Buffers.h"
-#include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
 #include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Quantization/Passes.h"
@@ -21,7 +19,6 @@ namespace mlir::qopt {
 #define GEN_PASS_DEF_QOPTPARTITIONAGAIN
 #define GEN_PASS_DEF_QOPTPLACEAGAIN
 #define GEN_PASS_DEF_QOPTRECORDPARTITION
-#define GEN_PASS_DEF_QOPTSETTARGET
 #include "qopt/Pipeline/Passes.h.inc"
 } // namespace mlir::qopt
 
@@ -63,21 +60,6 @@ struct QoptRecordPartitionPass
              (mark && !module->hasAttr(recordName) && findDelegate(module)))
       module->setAttr(recordName, StringAttr::get(&getContext(), recorded));
     markAllAnalysesPreserved();
-  }
-};
-
-struct QoptSetTargetPass : qopt::impl::QoptSetTargetBase<QoptSetTargetPass> {
-  using Base::Base;
-
-  void runOnOperation() override {
-    ModuleOp module = getOperation();
-    Target target = plan::getTarget(module);
-    if (!cpu.empty() &&
-        failed(
-            diagnose(module.getLoc(),
-                     Target::forCPU(cpu, target.getLevel()).moveInto(target))))
-      return signalPassFailure();
-    plan::setTarget(module, target);
   }
 };
 

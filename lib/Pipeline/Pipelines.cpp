@@ -178,7 +178,6 @@ void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
   pm.addPass(createConvertLinalgToPlan());
   // This comes last, so that the many small steps are not bufferized one by
   // one.
-  pm.addPass(createQoptSetTarget());
   pm.addPass(xnn::createXNNSelectKernels());
 }
 

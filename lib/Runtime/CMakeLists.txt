@@ -34,13 +34,12 @@ add_library(QoptRuntime SHARED
   Xnnpack/DefineValues.cpp
   Xnnpack/FloatResult.cpp
   Xnnpack/Pthreadpool.cpp
+  Xnnpack/Quirks.cpp
   Xnnpack/Subgraph.cpp
   Xnnpack/WeightsCache.cpp
 )
 add_dependencies(QoptRuntime qopt-plan-header)
 set_target_properties(QoptRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
-set_source_files_properties(Core/Model.cpp PROPERTIES
-  COMPILE_DEFINITIONS QOPT_ARCHITECTURE="${CMAKE_SYSTEM_PROCESSOR}")
 target_include_directories(QoptRuntime PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(QoptRuntime SYSTEM
@@ -62,8 +61,9 @@ function(qopt_vector_kernels lanes)
   target_link_libraries(QoptRuntime PRIVATE ${target})
 endfunction()
 
-qopt_vector_kernels(4 SOURCES AttentionKernel.cpp)
+set(portable AttentionKernel.cpp DepthwiseKernel.cpp WeightOnlyKernel.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  qopt_vector_kernels(4 SOURCES AttentionKernel.cpp)
   set(avx2 Avx2Chains.cpp Avx2Direct.cpp Avx2Winograd.cpp)
   set(vnni VnniDepthwise.cpp VnniDirect.cpp)
   list(TRANSFORM avx2 PREPEND Kernels/X86/)
@@ -75,8 +75,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     COMPILE_OPTIONS "-march=x86-64-v3;-ffp-contract=off")
   set_source_files_properties(${vnni} PROPERTIES
     COMPILE_OPTIONS "${avx512};-mavx512vnni;-ffp-contract=off")
-  set(portable AttentionKernel.cpp DepthwiseKernel.cpp FourBitKernel.cpp QuantizeImage.cpp
-    WeightOnlyKernel.cpp)
+  list(APPEND portable FourBitKernel.cpp QuantizeImage.cpp)
   qopt_vector_kernels(8 SOURCES ${portable} OPTIONS -march=x86-64-v3)
   qopt_vector_kernels(16 SOURCES ${portable} OPTIONS ${avx512} -mavx512vnni)
+else()
+  qopt_vector_kernels(8 SOURCES ${portable})
 endif()

@@ -18,6 +18,7 @@ import torch
 from torch.export import Dim
 
 import qopt
+from emulated import PROCESSORS, Emulator
 from qopt._native import Mode
 from qopt.compiler.conversion import Conversion
 from qopt.compiler.stages import _read_options
@@ -164,7 +165,7 @@ def read_conversion(options):
     return Conversion(partition, options.get("guard", True), options.get("refine", True))
 
 
-def check(case):
+def check(case, arms=()):
     torch.manual_seed(0)
     batches = [tuple(given.draw() for given in case.inputs) for _ in range(3)]
     prepared = prepare(case, batches[0])
@@ -177,10 +178,11 @@ def check(case):
             raise WrongResultError(stage, errors.tolist(), tolerance.tolist())
         return errors
 
-    def load(graph, mode):
+    def load(graph, mode, arm=None):
         fast = qopt.CompiledModel(
             graph.compile(mode, prepared._threads), prepared._name_signatures(), None
         )
+        fast = arm.take(fast, prepared._threads) if arm else fast
 
         def run(batches):
             fast.reset()
@@ -203,9 +205,10 @@ def check(case):
     if is_promised_accuracy(case):
         compare("converted", oracle.results, reference, 8 * step + exactly)
     graph.partition(conversion.partition)
-    delegated = load(graph, Mode.AS_IT_STANDS)
-    compare("delegated", reference, delegated(batches), 2 * (rounding + step) + exactly)
-    check_non_finite(case, batches[0], delegated)
+    for arm in (None, *arms):
+        delegated, stage = load(graph, Mode.AS_IT_STANDS, arm), "on Arm" if arm else "delegated"
+        compare(stage, reference, delegated(batches), 2 * (rounding + step) + exactly)
+        check_non_finite(case, batches[0], delegated)
     check_floor(case, batches)
 
 
@@ -228,10 +231,10 @@ def is_promised_accuracy(case):
     return case.options.get("guard", True) and not coarse
 
 
-def find_failure(case):
+def find_failure(case, arms=()):
     """The kind of failure, and its details; or None."""
     try:
-        check(case)
+        check(case, arms)
     except UnfitError:
         raise
     except WrongResultError as error:
@@ -241,15 +244,15 @@ def find_failure(case):
     return None
 
 
-def shrink(case, kind):
+def shrink(case, kind, arms=()):
     """Takes simpler cases for as long as one fails in the same way."""
     for simpler in list_simpler_cases(case):
         try:
-            failure = find_failure(simpler)
+            failure = find_failure(simpler, arms)
         except UnfitError:
             continue
         if failure and failure[0] == kind:
-            return shrink(simpler, kind)
+            return shrink(simpler, kind, arms)
     return case
 
 
@@ -259,7 +262,9 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--progress", type=Path, help="names the current seed, in case of a crash")
+    parser.add_argument("--arm", action="store_true", help="run on emulated Arm processors too")
     arguments = parser.parse_args()
+    arms = [Emulator(name) for name in PROCESSORS if arguments.arm]
     faulthandler.enable()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -269,7 +274,7 @@ def main():
             arguments.progress.write_text(f"{seed}\n")
         case = generate(seed)
         try:
-            failure = find_failure(case)
+            failure = find_failure(case, arms)
         except UnfitError as error:
             outcomes[f"not checked: {error}"] += 1
             continue
@@ -277,8 +282,8 @@ def main():
         if seed == arguments.first:
             gc.freeze()  # PyTorch has now made the objects that every collection would visit.
         if failure:
-            small = shrink(case, failure[0])
-            print(f"seed {seed}: {find_failure(small)}\n  {small}", flush=True)
+            small = shrink(case, failure[0], arms)
+            print(f"seed {seed}: {find_failure(small, arms)}\n  {small}", flush=True)
     gc.unfreeze()
     print(*(f"{count:6} {outcome}" for outcome, count in outcomes.most_common()), sep="\n")
     sys.exit(1 if outcomes["failed"] else 0)

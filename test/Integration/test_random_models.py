@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import needs_arm
 from random_checks import find_failure, shrink
 from random_models import Case, Input, Step, generate
 from random_regressions import ONCE_FAILED
@@ -9,9 +10,15 @@ from random_regressions import ONCE_FAILED
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", range(35))
 def test_each_stage_agrees_with_the_one_before(seed):
     assert find_failure(generate(seed)) is None
+
+
+@needs_arm
+@pytest.mark.parametrize("seed", range(35, 50))
+def test_on_arm_too(seed, arms):
+    assert find_failure(generate(seed), arms) is None
 
 
 @pytest.mark.parametrize("case", ONCE_FAILED)

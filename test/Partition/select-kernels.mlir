@@ -20,7 +20,7 @@
 !floats = tensor<1x2xf32>
 !bytes = tensor<1x2x!quant.uniform<i8:f32, 0.5>>
 !filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
-module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+module {
   func.func @cut(%x: memref<1x2xf32>, %y: memref<1x2xf32>) {
     plan.delegate @whole(%x : memref<1x2xf32>) -> (%y : memref<1x2xf32>)
     return
@@ -46,7 +46,7 @@ module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3"
 // REMARK: [Passed] Mean {{.*}}Fallback=xnnpack
 // REMARK: [Passed] Mean {{.*}}Fallback=none
 !q = !quant.uniform<i8:f32, 0.5>
-module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+module {
   func.func @means(%x: memref<1x2xf32>, %y: memref<1x2xf32>, %short: memref<4096xi8>,
                    %long: memref<4097xi8>, %mean: memref<1xi8>) {
     plan.delegate @float(%x : memref<1x2xf32>) -> (%y : memref<1x2xf32>)
@@ -83,7 +83,7 @@ module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3"
 !floats = tensor<1x2xf32>
 !buffer = memref<1x2xf32>
 !filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
-module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+module {
   func.func @siblings(%x: !buffer, %y: !buffer, %z: !buffer) {
     plan.delegate @whole(%x : !buffer) -> (%y, %z : !buffer, !buffer)
     return
@@ -94,27 +94,6 @@ module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3"
     %1 = xnn.add %0, %0 : (!floats, !floats) -> !floats
     %2 = xnn.fully_connected %x, %w {dynamic} : (!floats, !filter) -> !floats
     return %1, %2 : !floats, !floats
-  }
-}
-
-// -----
-
-// The choice follows the target, and not this machine.
-// CHECK-LABEL: func.func @other_target
-// CHECK-NEXT:    plan.delegate @whole(
-!bytes = tensor<1x2x!quant.uniform<i8:f32, 0.5>>
-!filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
-module attributes {plan.target = #plan.target<"aarch64-unknown-linux-gnu", "generic">} {
-  func.func @other_target(%x: memref<1x2xf32>, %y: memref<1x2xf32>) {
-    plan.delegate @whole(%x : memref<1x2xf32>) -> (%y : memref<1x2xf32>)
-    return
-  }
-  func.func private @whole(%x: tensor<1x2xf32>) -> tensor<1x2xf32> attributes {no_inline, xnn.delegate} {
-    %w = xnn.constant dense<1> : tensor<2x2xi8> -> !filter
-    %0 = xnn.convert %x : (tensor<1x2xf32>) -> !bytes
-    %1 = xnn.fully_connected %0, %w : (!bytes, !filter) -> !bytes
-    %2 = xnn.convert %1 : (!bytes) -> tensor<1x2xf32>
-    return %2 : tensor<1x2xf32>
   }
 }
 
@@ -140,7 +119,7 @@ module attributes {plan.target = #plan.target<"aarch64-unknown-linux-gnu", "gene
 !bytes = tensor<2048x2x!quant.uniform<i8:f32, 0.5>>
 !other = tensor<2048x2x!quant.uniform<i8:f32, 0.25:3>>
 !filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
-module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+module {
   func.func @epilogues(%x: memref<2048x2xi8>, %y: memref<2048x2xi8>) {
     plan.delegate @whole(%x : memref<2048x2xi8>) -> (%y : memref<2048x2xi8>)
     return
@@ -171,7 +150,7 @@ module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3"
 !heads = memref<1x1x1x2xf32>
 !floats = tensor<1x1x1x2xf32>
 !filter = tensor<2x2x!quant.uniform<i8<-127:127>:f32:0, {0.25, 0.5}>>
-module attributes {plan.target = #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">} {
+module {
   func.func @attentions(%x: !heads, %y: !heads) -> !heads {
     %rounded = memref.alloc() : !heads
     plan.attention %x, %x, %x, %rounded {scale = 1.0 : f32, tokens_first = array<i64>} : !heads, !heads, !heads, !heads

@@ -28,8 +28,6 @@ protected:
   static constexpr uint32_t length = 0, four = 1, bytes = 2;
 
   RuntimeTest() {
-    plan.target = std::make_unique<TargetT>();
-    plan.target->architecture = "x86_64";
     add(plan.regions);
     EntryT &entry = add(plan.entries);
     entry.name = "main";
@@ -267,11 +265,6 @@ TEST_F(RuntimeTest, RefusesAHugeBuffer) {
   EXPECT_EQ(load(), "a tensor exceeds 1 TiB");
 }
 
-TEST_F(RuntimeTest, RefusesAPlanForAnotherArchitecture) {
-  plan.target->architecture = "riscv64";
-  EXPECT_NE(load().find("riscv64"), std::string::npos);
-}
-
 TEST_F(RuntimeTest, RefusesARegionThatHoldsItself) {
   add(plan.regions);
   addStep(Action::While, {0});
@@ -319,7 +312,8 @@ TEST_F(RuntimeTest, RefusesAnEpilogueWithoutAGemm) {
 
 /// A dynamic linear with one row of two weights, which are one chain.
 TEST_F(RuntimeTest, ChecksTheChainsThatAPlanDeclares) {
-  if (getProcessorLevel() < 3)
+  if (mlir::qopt::hostArchitecture != mlir::qopt::Architecture::X86 ||
+      getHostTarget().level < 3)
     GTEST_SKIP() << "only the kernels for AVX2 rely on chains";
   constexpr uint32_t one = 3, two = 4;
   plan.sizes.emplace_back(1, 0, 0, Operation::Number);

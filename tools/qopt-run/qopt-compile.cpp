@@ -28,10 +28,11 @@ static cl::opt<std::string> modelPath(cl::Positional, cl::Required,
 static cl::opt<std::string> folder("o", cl::Required, cl::value_desc("folder"),
                                    cl::desc("Where to save the model"),
                                    cl::cat(category));
-static cl::opt<std::string>
-    cpu("cpu", cl::init(Target::portableCPU.str()), cl::cat(category),
-        cl::desc("The oldest processor to run on: x86-64, x86-64-v2, x86-64-v3 "
-                 "(the default), x86-64-v4 or native"));
+static cl::opt<std::string> cpu(
+    "cpu", cl::init("portable"), cl::cat(category),
+    cl::desc("The oldest processor to run on: x86-64, x86-64-v2, x86-64-v3, "
+             "x86-64-v4, aarch64, aarch64-dotprod, aarch64-i8mm, native, or "
+             "portable (the default: x86-64-v3, and on Arm aarch64)"));
 static cl::list<std::string>
     entries("entry", cl::value_desc("function"), cl::cat(category),
             cl::desc("A function to save; repeat it for several, which then "
@@ -106,14 +107,15 @@ static llvm::Error run() {
     llvm::WithColor::warning(llvm::errs(), "qopt-compile")
         << "nothing will run on XNNPACK; did --xnn-partition run?\n";
   llvm::Expected<Artifact> artifact =
-      compile(module, CompileMode::AsItStands, *target, entries);
+      compile(module, CompileMode::AsItStands, entries);
   if (!artifact)
     return artifact.takeError();
   // To be killed now would leave a draft in the folder.
   static std::atomic<bool> hasSignal;
   llvm::sys::SetInterruptFunction([] { hasSignal = true; });
   InterruptScope scope([] { return hasSignal.load(); });
-  return artifact->save(folder, *target, /*notes=*/"");
+  // A copy, since the linker resets the options.
+  return artifact->save(std::string(folder), *target, /*notes=*/"");
 }
 
 int main(int argc, char **argv) {

@@ -4,6 +4,9 @@
 include(GNUInstallDirs)
 
 set_target_properties(QoptRuntime PROPERTIES INSTALL_RPATH "$ORIGIN")
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(qopt-time PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+install(TARGETS qopt-time RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT runtime)
 
 install(FILES include/qopt/Runtime/Runtime.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/qopt/Runtime COMPONENT runtime)

@@ -3,6 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 build=$root/build
+aarch64_toolchain=$root/utils/cmake/aarch64-linux-gnu.cmake
 python=$build/venv/bin/python
 cache=${QOPT_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/qopt}
 

@@ -1,17 +1,21 @@
 # Runs CMake for the toolchain that utils/setup installs.
 # shellcheck shell=bash disable=SC2154
 
-# Its arguments are a build folder and further options. It does nothing if the
-# folder has these options already.
-configure() {
+# Its arguments are a build folder and options. It does nothing if the folder
+# has these options already.
+configure_with() {
   local folder=$1
   shift
-  local options=(-G Ninja -DCMAKE_BUILD_TYPE=Release
-    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DLLVM_USE_LINKER=lld
-    -DMLIR_DIR="$(llvm-config-22 --prefix)/lib/cmake/mlir" -DXNNPACK_ROOT="$xnnpack_prefix"
-    -DPython_EXECUTABLE="$python" -DQOPT_ENABLE_RUNTIME=ON -DQOPT_ENABLE_PYTHON=ON "$@")
-  [[ $(cat "$folder/options" 2>/dev/null) == "${options[*]}" ]] && return
+  [[ $(cat "$folder/options" 2>/dev/null) == "$*" ]] && return
   say "Configuring"
-  quietly cmake --fresh -S "$root" -B "$folder" "${options[@]}"
-  echo "${options[*]}" >"$folder/options"
+  quietly cmake --fresh -S "$root" -B "$folder" -G Ninja -DCMAKE_BUILD_TYPE=Release "$@"
+  echo "$*" >"$folder/options"
+}
+
+# The same, with the options that build all of qopt for this machine.
+configure() {
+  configure_with "$1" \
+    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DLLVM_USE_LINKER=lld \
+    -DMLIR_DIR="$(llvm-config-22 --prefix)/lib/cmake/mlir" -DXNNPACK_ROOT="$xnnpack_prefix" \
+    -DPython_EXECUTABLE="$python" -DQOPT_ENABLE_RUNTIME=ON -DQOPT_ENABLE_PYTHON=ON "${@:2}"
 }

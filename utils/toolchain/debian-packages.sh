@@ -1,15 +1,17 @@
 # Installs the Debian 12 packages that qopt is built and checked with.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 
-debian_packages=(
-  binutils ca-certificates ccache clang-22 clang-format-22 clang-tidy-22 cmake
-  debian-archive-keyring flatbuffers-compiler g++ git libflatbuffers-dev
-  libfp16-dev libfxdiv-dev libfyaml-dev libgtest-dev libmlir-22-dev libonig-dev
-  libxxhash-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build pkgconf
-  python3-dev python3-venv rapidjson-dev shellcheck xz-utils
+runtime_packages=(
+  ca-certificates ccache clang-22 cmake debian-archive-keyring flatbuffers-compiler g++
+  libflatbuffers-dev libfp16-dev libfxdiv-dev libxxhash-dev lld-22 llvm-22 ninja-build xz-utils
+)
+compiler_packages=(
+  clang-format-22 clang-tidy-22 git libfyaml-dev libgtest-dev liblld-22-dev libmlir-22-dev
+  libonig-dev llvm-22-dev llvm-22-tools mlir-22-tools pkgconf python3-dev python3-venv
+  rapidjson-dev shellcheck
 )
 
-# Its arguments are further packages.
+# Its arguments are the packages besides those that the runtime needs.
 install_debian_packages() {
   if ! command -v dpkg-query >/dev/null || [[ $(uname -m) != x86_64 ]]; then
     die "utils/setup needs Debian 12 on x86-64. Elsewhere, install MLIR 22 and" \
@@ -17,7 +19,7 @@ install_debian_packages() {
   fi
 
   local package missing=()
-  for package in "${debian_packages[@]}" "$@"; do
+  for package in "${runtime_packages[@]}" "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done

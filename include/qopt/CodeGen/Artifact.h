@@ -10,7 +10,8 @@
 
 namespace mlir::qopt {
 
-/// Making one runs nothing, so it can be for another processor.
+/// Making one runs nothing. It is for no processor in particular, until its
+/// kernels are compiled.
 struct Artifact {
   /// `module` holds the steps that `--qopt-lower-to-plan` leaves. The weights
   /// stay in its context, until `weights.finish` copies them.
@@ -20,8 +21,7 @@ struct Artifact {
     return {reinterpret_cast<const char *>(plan.data()), plan.size()};
   }
 
-  /// The kernels as an object file, for `cpu`, which is of the target's
-  /// architecture.
+  /// The kernels as an object file, for `cpu`.
   llvm::Expected<std::string> compileKernels(const Target &cpu) const;
 
   /// Replaces the save in `folder` at one stroke, or leaves it as it was.
@@ -31,7 +31,6 @@ struct Artifact {
   /// The contents of the plan's and the weights' file, for one without kernels.
   std::pair<std::string, std::string> getFiles() const;
 
-  Target target;
   flatbuffers::DetachedBuffer plan;
   WeightTable weights;
   /// LLVM bitcode of the kernels; empty if there are none.

@@ -18,7 +18,8 @@ enum class CompileMode : uint8_t {
   Calibrate,
 };
 
-/// Takes the name of a processor as users give it, "native" too.
+/// Takes the name of a target; "native" for this processor's; or "portable" for
+/// that of nearly all processors of its architecture.
 llvm::Expected<Target> getTargetForCPU(StringRef name);
 
 /// The functions marked `nn.entry`, or else the only public one, or else
@@ -29,7 +30,6 @@ SmallVector<func::FuncOp> listDefaultEntries(ModuleOp module);
 /// `entries`, that has the default ones. Unbound observers leave their values
 /// in float.
 llvm::Expected<Artifact> compile(ModuleOp module, CompileMode mode,
-                                 const Target &target,
                                  ArrayRef<std::string> entries = {});
 
 } // namespace mlir::qopt

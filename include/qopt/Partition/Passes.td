@@ -79,7 +79,7 @@ def XNNCheckRanges : Pass<"xnn-check-ranges", "::mlir::ModuleOp"> {
 def XNNSelectKernels : Pass<"xnn-select-kernels", "::mlir::ModuleOp"> {
   let summary = "Give the layers that qopt's kernels run better steps of their own";
   let description = [{
-    Cuts each `plan.delegate` around those layers, for the module's `plan.target`. A
+    Cuts each `plan.delegate` around those layers. A
     conv or linear with narrow weights becomes a `plan.gemm`, and an int8 mean a
     `plan.mean`. Each such layer gets a remark in the category `xnn-select-kernels`.
 

@@ -36,17 +36,4 @@ def QoptPlaceAgain : Pass<"qopt-place-again", "::mlir::ModuleOp"> {
   ];
 }
 
-def QoptSetTarget : Pass<"qopt-set-target", "::mlir::ModuleOp"> {
-  let summary = "Give the module its `plan.target`";
-  let description = [{
-    Without a `cpu`, the module keeps the target that it has, or gets the oldest
-    processors of this machine's architecture.
-  }];
-  let options = [
-    Option<"cpu", "cpu", "std::string", "",
-           "The oldest processor to run on: x86-64, x86-64-v2, x86-64-v3 or x86-64-v4">,
-  ];
-  let dependentDialects = ["::mlir::qopt::plan::PlanDialect"];
-}
-
 #endif // QOPT_PIPELINE_PASSES_TD

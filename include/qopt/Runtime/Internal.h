@@ -100,8 +100,8 @@ QOPT_API bool profile(const QoptModel *model, size_t threads,
                       const QoptTensor *inputs, size_t numInputs, size_t runs,
                       bool (*isInterrupted)(), std::vector<Timing> &result);
 
-/// The highest level of x86-64 that this processor has; 0 if it is another.
-QOPT_API uint32_t getProcessorLevel();
+/// The newest target that this processor has all the features of.
+QOPT_API const mlir::qopt::Target &getHostTarget();
 
 /// Those that the affinity mask and the cgroups' quotas let this process keep
 /// busy. `root` holds the folders `proc` and `sys`.

@@ -1,13 +1,15 @@
 //===- Quirks.h - What differs in XNNPACK between architectures -----------===//
 //
-// The runtime reads this too, so it uses no LLVM.
+// A plan allows for the quirks of all of them, and the runtime steers around
+// those of its own. So this uses no LLVM.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef QOPT_TARGET_QUIRKS_H
 #define QOPT_TARGET_QUIRKS_H
 
-#include <cstdint>
+#include "qopt/Target/Target.h"
+
 #include <vector>
 
 namespace mlir::qopt {
@@ -32,16 +34,19 @@ struct Quirks {
 
   /// The int8 mean wraps around in a sum of more adjacent elements.
   int64_t maxAdjacentInMean = INT64_MAX;
-  /// Some processors lack an int8 mean.
-  bool mayLackMean = false;
-  /// The runtime has int8 GEMM kernels that are faster on some processors.
-  bool hasSlowGemm = false;
+  /// Without the dot product instruction, the GEMM kernels add two products in
+  /// 16 bits. The two weights lie within so many neighbours.
+  size_t reachOfPairs = 0;
 };
 
-/// With SSSE3, each of 16 sums in 16 bits holds 256 bytes. Before SSSE3 there
-/// is no kernel.
-inline constexpr Quirks x86Quirks{/*maxAdjacentInMean=*/4096,
-                                  /*mayLackMean=*/true, /*hasSlowGemm=*/true};
+/// With SSSE3, each of 16 sums in 16 bits holds 256 bytes.
+inline constexpr Quirks x86Quirks{/*maxAdjacentInMean=*/4096};
+inline constexpr Quirks aarch64Quirks{/*maxAdjacentInMean=*/INT64_MAX,
+                                      /*reachOfPairs=*/16};
+
+constexpr const Quirks &getQuirks(Architecture architecture) {
+  return architecture == Architecture::X86 ? x86Quirks : aarch64Quirks;
+}
 
 } // namespace mlir::qopt
 

@@ -73,18 +73,3 @@ SmallVector<Block *> plan::getBlocksOfSteps(func::FuncOp entry) {
           blocks.push_back(&region.front());
   return blocks;
 }
-
-Target plan::getTarget(ModuleOp module) {
-  if (auto attr = module->getAttrOfType<TargetAttr>(
-          PlanDialect::TargetAttrHelper::getNameStr()))
-    return {llvm::Triple(attr.getTriple()), attr.getCpu().str()};
-  Target host = Target::forHost(/*level=*/0);
-  return host.triple.getArch() == llvm::Triple::x86_64 ? Target::forHost(1)
-                                                       : host;
-}
-
-void plan::setTarget(ModuleOp module, const Target &target) {
-  module->setAttr(
-      PlanDialect::TargetAttrHelper::getNameStr(),
-      TargetAttr::get(module.getContext(), target.triple.str(), target.cpu));
-}

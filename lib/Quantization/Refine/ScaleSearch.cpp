@@ -2,6 +2,7 @@
 
 #include "ScaleSearch.h"
 
+#include "qopt/Support/Clones.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Permute.h"
 
@@ -17,9 +18,9 @@ static constexpr std::array<float, 16> reaches{
 using Trials = std::array<float, reaches.size()>;
 
 /// In units of the greatest magnitude, so that no square overflows.
-[[gnu::target_clones("avx512f", "avx2", "default")]] static void
-addErrors(ArrayRef<float> weights, float greatest, const Trials &scales,
-          float min, float max, Trials &errors) {
+QOPT_VECTOR_CLONES static void addErrors(ArrayRef<float> weights,
+                                         float greatest, const Trials &scales,
+                                         float min, float max, Trials &errors) {
   constexpr float dropsFraction = 0x1.8p23f;
   Trials sums = errors, steps, inverses;
   for (size_t i = 0; i < sums.size(); ++i) {

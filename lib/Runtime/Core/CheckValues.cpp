@@ -2,6 +2,8 @@
 
 #include "CheckValues.h"
 
+#include "qopt/Support/Clones.h"
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -32,20 +34,21 @@ void qopt_runtime::checkIndices(const IndexCheckT &check, const string &layer,
                                             limit - 1);
 }
 
-/// It has no early exit, so that it vectorizes.
-[[gnu::target_clones("avx512f", "avx2", "default")]] static bool
-areAllWithin(const float *values, size_t count, float min, float max) {
-  int32_t within = -1;
+/// It has no early exit, so that it vectorizes. For Arm, the opposite test
+/// would not.
+QOPT_VECTOR_CLONES static bool areAllWithin(const float *values, size_t count,
+                                            float min, float max) {
+  int32_t outside = 0;
   for (size_t i = 0; i < count; ++i)
-    within &= -static_cast<int32_t>(values[i] >= min) &
-              -static_cast<int32_t>(values[i] <= max);
-  return within != 0;
+    outside |= static_cast<int32_t>(!(values[i] >= min)) |
+               static_cast<int32_t>(!(values[i] <= max));
+  return outside == 0;
 }
 
 /// The greatest magnitude, as bits. As integers, those of NaN are above those
 /// of infinity, so this needs only two instructions for each vector. With
 /// `restrict`, the compiler would split it into two loops.
-[[gnu::target_clones("avx512f", "avx2", "default")]] static int32_t
+QOPT_VECTOR_CLONES static int32_t
 copyAndFindGreatest(int32_t *to, const char *from, size_t count) {
   int32_t greatest = 0;
   for (size_t i = 0; i < count; ++i) {

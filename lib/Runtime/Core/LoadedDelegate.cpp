@@ -4,6 +4,7 @@
 #include "Runtime/Kernels/Generic/Gemm.h"
 #include "Runtime/Kernels/Generic/Mean.h"
 #include "Runtime/Xnnpack/FloatResult.h"
+#include "Runtime/Xnnpack/Quirks.h"
 #include "Runtime/Xnnpack/Subgraph.h"
 
 #include <algorithm>
@@ -45,9 +46,10 @@ static size_t estimateIndirection(const SizedDelegate &sized) {
 
 bool qopt_runtime::runsOwnKernel(const Model &model, const StepT &step) {
   if (step.action == Action::RunGemm)
-    return model.instructionSet != InstructionSet::None;
+    return hasGemmKernel(model.instructionSet,
+                         *model.plan.delegates[step.index]);
   if (step.action == Action::RunMean)
-    return step.is_required || !hasInt8Mean();
+    return !hasInt8Mean(/*isLong=*/step.is_required);
   return step.action == Action::Attend;
 }
 

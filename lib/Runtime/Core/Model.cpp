@@ -3,7 +3,6 @@
 #include "Model.h"
 
 #include <algorithm>
-#include <sys/utsname.h>
 
 using namespace qopt_plan;
 using namespace qopt_runtime;
@@ -163,9 +162,6 @@ Model::Model(std::string_view planBytes, std::vector<const void *> constants,
     : size(planBytes.size()), plan(readPlan(planBytes, kernels.size())),
       dataSizes(plan), constants(std::move(constants)),
       kernels(std::move(kernels)), instructionSet(chooseInstructionSet()) {
-  if (plan.target->architecture != QOPT_ARCHITECTURE)
-    throw std::runtime_error("it is for " + plan.target->architecture +
-                             ", and this runtime for " QOPT_ARCHITECTURE);
   require(plan.constants.size() == this->constants.size(),
           "the plan does not match its weights");
   for (const Constant &constant : plan.constants)

@@ -18,7 +18,7 @@ size_t getElementSize(QoptType type);
 
 /// The instructions that the runtime's own GEMM kernels use. With `None`, GEMM
 /// steps run on XNNPACK.
-enum class InstructionSet : uint8_t { None, Avx2, Avx512Vnni };
+enum class InstructionSet : uint8_t { None, Avx2, Avx512Vnni, Neon };
 
 /// The fastest for this processor, unless `QOPT_KERNELS` names another.
 InstructionSet chooseInstructionSet();

@@ -8,6 +8,8 @@
 
 #include "Observer.h"
 
+#include "qopt/Support/Clones.h"
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -58,9 +60,9 @@ static size_t scatter(size_t number) {
 
 /// Counts the values of whole lines that lie outside `inner`, and returns the
 /// range of those and of `inner`.
-[[gnu::target_clones("avx512f", "avx2", "default")]] static KeyRange
-countOutermost(const int32_t *bits, size_t count, KeyRange inner,
-               uint64_t *histogram) {
+QOPT_VECTOR_CLONES static KeyRange countOutermost(const int32_t *bits,
+                                                  size_t count, KeyRange inner,
+                                                  uint64_t *histogram) {
   KeyRange all = inner;
   for (const int32_t *line = bits; line != bits + count; line += lineSize) {
     uint32_t outside = 0;
@@ -77,9 +79,9 @@ countOutermost(const int32_t *bits, size_t count, KeyRange inner,
 }
 
 /// Counts the values inside `inner` from one line of every `sampling`.
-[[gnu::target_clones("avx512f", "avx2", "default")]] static void
-countSample(const int32_t *bits, size_t count, KeyRange inner,
-            uint64_t *histogram) {
+QOPT_VECTOR_CLONES static void countSample(const int32_t *bits, size_t count,
+                                           KeyRange inner,
+                                           uint64_t *histogram) {
   // To spare a branch, the others go to a bin of NaN, which is then restored.
   constexpr uint16_t spare = UINT16_MAX;
   uint64_t countOfSpare = histogram[spare];
@@ -132,10 +134,11 @@ addRowsTogether(const float *values, size_t width, float *__restrict least,
 }
 
 /// Adds `rows` rows of `width` values to the figures of each column.
-[[gnu::target_clones("avx512f", "avx2", "default")]] static void
-addRows(const float *values, size_t rows, size_t width, float *__restrict least,
-        float *__restrict greatest, float *__restrict sums,
-        float *__restrict squares) {
+QOPT_VECTOR_CLONES static void addRows(const float *values, size_t rows,
+                                       size_t width, float *__restrict least,
+                                       float *__restrict greatest,
+                                       float *__restrict sums,
+                                       float *__restrict squares) {
   // Storing the figures is what takes the time, so several rows share a store.
   constexpr size_t together = 4;
   for (; rows >= together; rows -= together, values += together * width)

@@ -6,10 +6,10 @@
 
 using namespace qopt_runtime;
 
+#ifdef __x86_64__
 /// The levels are those of the System V ABI for x86-64. cpuinfo reports AVX and
 /// AVX-512 only where the system saves their registers.
-uint32_t qopt_runtime::getProcessorLevel() {
-#ifdef __x86_64__
+static uint32_t findLevel() {
   if (!cpuinfo_initialize() || !cpuinfo_has_x86_cmpxchg16b() ||
       !cpuinfo_has_x86_lahf_sahf() || !cpuinfo_has_x86_popcnt() ||
       !cpuinfo_has_x86_sse3() || !cpuinfo_has_x86_ssse3() ||
@@ -25,16 +25,11 @@ uint32_t qopt_runtime::getProcessorLevel() {
                  cpuinfo_has_x86_avx512vl()
              ? 4
              : 3;
-#else
-  return 0;
-#endif
 }
 
-InstructionSet qopt_runtime::chooseInstructionSet() {
-  uint32_t level = getProcessorLevel();
+static InstructionSet findInstructionSet(const std::string &name) {
+  uint32_t level = getHostTarget().level;
   bool hasVnni = level == 4 && cpuinfo_has_x86_avx512vnni();
-  const char *variable = std::getenv("QOPT_KERNELS");
-  std::string name = variable ? variable : "";
   if (name.empty()) {
     // XNNPACK's kernels for AMX and for AVX-VNNI have a higher peak than ours.
     if (hasVnni && !cpuinfo_has_x86_amx_int8())
@@ -42,8 +37,6 @@ InstructionSet qopt_runtime::chooseInstructionSet() {
     return level == 3 && !cpuinfo_has_x86_avxvnni() ? InstructionSet::Avx2
                                                     : InstructionSet::None;
   }
-  if (name == "xnnpack")
-    return InstructionSet::None;
   if (name != "avx2" && name != "avx512_vnni")
     throw std::runtime_error("QOPT_KERNELS is '" + name +
                              "'; expected xnnpack, avx2 or avx512_vnni");
@@ -51,4 +44,31 @@ InstructionSet qopt_runtime::chooseInstructionSet() {
     throw std::runtime_error("QOPT_KERNELS is '" + name +
                              "', which this processor lacks");
   return name == "avx2" ? InstructionSet::Avx2 : InstructionSet::Avx512Vnni;
+}
+#else
+static uint32_t findLevel() {
+  if (!cpuinfo_initialize() || !cpuinfo_has_arm_neon_dot() ||
+      !cpuinfo_has_arm_neon_fp16_arith())
+    return 1;
+  return cpuinfo_has_arm_i8mm() ? 3 : 2;
+}
+
+static InstructionSet findInstructionSet(const std::string &name) {
+  if (!name.empty() && name != "neon")
+    throw std::runtime_error("QOPT_KERNELS is '" + name +
+                             "'; expected xnnpack or neon");
+  return InstructionSet::Neon;
+}
+#endif
+
+const mlir::qopt::Target &qopt_runtime::getHostTarget() {
+  static const mlir::qopt::Target *target =
+      mlir::qopt::findTarget(mlir::qopt::hostArchitecture, findLevel());
+  return *target;
+}
+
+InstructionSet qopt_runtime::chooseInstructionSet() {
+  const char *variable = std::getenv("QOPT_KERNELS");
+  std::string name = variable ? variable : "";
+  return name == "xnnpack" ? InstructionSet::None : findInstructionSet(name);
 }

@@ -221,14 +221,25 @@ bool qopt_runtime::isPartOfSave(const string &path, const char *name) {
   }
 }
 
+static void checkTarget(const SavedHeader &header) {
+  using mlir::qopt::findTarget;
+  const mlir::qopt::Target *wanted =
+      findTarget(header.architecture, std::max(header.level, 1U));
+  const mlir::qopt::Target &host = getHostTarget();
+  if (!wanted)
+    throw std::runtime_error(
+        "it is for a processor that this runtime does not know; upgrade qopt");
+  if (wanted->architecture != host.architecture || wanted->level > host.level)
+    throw std::runtime_error(string("it needs an ") + wanted->name +
+                             " processor, and this one is " + host.name +
+                             "; save it again with that as its cpu");
+}
+
 /// `files` has the plan, and gains the others.
 static std::shared_ptr<Model> loadRest(const Descriptor &folder,
                                        const std::shared_ptr<Files> &files) {
   SavedHeader header = readHeader(files->plan->bytes);
-  if (header.level > getProcessorLevel())
-    throw std::runtime_error("it needs an x86-64-v" +
-                             std::to_string(header.level) +
-                             " processor; save it again for an older one");
+  checkTarget(header);
   files->weights = mapNewest(folder, weightsFile);
   std::vector<Kernel> kernels;
   if (header.level != 0) {

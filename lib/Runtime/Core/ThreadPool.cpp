@@ -35,6 +35,8 @@ static bool spinUntil(Condition condition, std::chrono::microseconds patience) {
       std::this_thread::yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();
+#else
+    asm volatile("isb");
 #endif
   }
   return true;

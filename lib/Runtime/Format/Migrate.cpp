@@ -16,12 +16,9 @@ using namespace qopt_plan;
 using namespace qopt_runtime;
 
 void qopt_runtime::addEntryToVersion1(PlanT &plan) {
-  plan.target = std::make_unique<TargetT>();
-  plan.target->architecture = "x86_64";
   plan.regions.clear();
   plan.regions.emplace_back(std::make_unique<RegionT>())->steps =
       std::move(plan.v1_steps);
-  plan.entries.clear();
   EntryT &entry = *plan.entries.emplace_back(std::make_unique<EntryT>());
   entry.name = "main";
   entry.symbols = std::move(plan.v1_symbols);

@@ -278,11 +278,10 @@ static void checkRegions(const PlanT &plan) {
 PlanT qopt_runtime::readPlan(std::string_view bytes, size_t numKernels) {
   PlanT plan;
   verifyPlan(bytes).UnPackTo(&plan);
-  bool isVersion1 = !plan.target;
+  bool isVersion1 = plan.entries.empty();
   if (isVersion1)
     addEntryToVersion1(plan);
 
-  require(!plan.entries.empty(), "the plan has no entry");
   checkSizes(plan);
   for (const auto &entry : plan.entries)
     checkEntry(plan, *entry);

@@ -34,7 +34,7 @@ const qopt_plan::Plan &verifyPlan(std::string_view bytes);
 /// in it is in bounds. What depends on sizes is checked by `Layout`.
 qopt_plan::PlanT readPlan(std::string_view bytes, size_t numKernels);
 
-/// Gives a plan of version 1 its entry and its target. Nothing is checked yet.
+/// Gives a plan of version 1 its entry. Nothing is checked yet.
 void addEntryToVersion1(qopt_plan::PlanT &plan);
 /// Then, once the plan is checked, cuts out the steps for the runtime's own
 /// kernels.

@@ -1,6 +1,7 @@
 //===- DefineValues.cpp - A plan's values, for XNNPACK --------------------===//
 
 #include "Define.h"
+#include "Quirks.h"
 #include "Runtime/Core/FilterScales.h"
 
 #include <algorithm>
@@ -56,9 +57,15 @@ xnn_status ValueDefiner::defineFilter(const ValueT &value, const Shape &shape,
     return define(ValueT(), shape, floats, id, /*flags=*/0);
   }
 
-  if (!cache.expect(data, key, repacks)) {
+  std::vector<int8_t> safer;
+  if (isRead && value.type == ValueType::FilterInt8)
+    safer =
+        separatePairs(static_cast<const int8_t *>(data), count, shape.back());
+  if (!safer.empty() || !cache.expect(data, key, repacks)) {
     void *copy = allocate(bytes);
-    data = isRead ? std::memcpy(copy, data, bytes) : copy;
+    data = isRead
+               ? std::memcpy(copy, safer.empty() ? data : safer.data(), bytes)
+               : copy;
     cache.expect(data, key, repacks);
   }
   return define(value, shape, data, id, /*flags=*/0);

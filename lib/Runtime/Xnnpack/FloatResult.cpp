@@ -9,6 +9,7 @@
 
 #include "FloatResult.h"
 #include "Define.h"
+#include "Quirks.h"
 #include "Subgraph.h"
 
 #include <algorithm>
@@ -96,8 +97,13 @@ void FixedParameters::create(const SizedDelegate &sized) {
       node.inputs.size() > 2
           ? model.getConstant(delegate.values[node.inputs[2]]->data, 4 * width)
           : nullptr);
-  cache.expect(weights, getPackingKey("xnnpack", delegate, node, shape),
-               /*repacks=*/false);
+  std::string key = getPackingKey("xnnpack", delegate, node, shape);
+  std::vector<int8_t> safer;
+  if (!model.packedWeights.find(key))
+    safer = separatePairs(weights, getByteSize(shape, 1), depth);
+  if (!safer.empty())
+    weights = safer.data();
+  cache.expect(weights, key, /*repacks=*/false);
 
   xnn_operator_t created = nullptr;
   xnn_status status = xnn_status_success;

@@ -11,6 +11,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cpuinfo.h>
+#include <optional>
 #include <tuple>
 
 #ifdef __x86_64__
@@ -41,12 +43,27 @@ static void runWithFlags(uint32_t flags, Work work) {
   work();
 }
 
+namespace {
+/// XNNPACK has kernels for each kind of core, where a processor has several.
+struct CoreKinds {
+  /// That of the core that this thread is on now.
+  uint32_t getCurrent() const {
+    uint32_t kind = cpuinfo_get_current_uarch_index_with_default(usual);
+    return kind <= greatest ? kind : usual;
+  }
+
+  uint32_t usual, greatest;
+};
+} // namespace
+
 /// The last `Tiled` loops go in steps of `tiles`. `task` takes the context,
-/// maybe the thread, each loop's index, and then the size of each tile.
+/// with `kinds` the kind of core, maybe the thread, each loop's index, and then
+/// the size of each tile.
 template <size_t Rank, size_t Tiled, typename... Indices>
 static void runGrid(pthreadpool_t handle, void (*task)(void *, Indices...),
                     void *context, std::array<size_t, Rank> ranges,
-                    std::array<size_t, Tiled> tiles, uint32_t flags) {
+                    std::array<size_t, Tiled> tiles, uint32_t flags,
+                    std::optional<CoreKinds> kinds = {}) {
   std::array<size_t, Rank> steps, counts;
   steps.fill(1);
   std::copy(tiles.begin(), tiles.end(), steps.end() - Tiled);
@@ -55,8 +72,11 @@ static void runGrid(pthreadpool_t handle, void (*task)(void *, Indices...),
     total *= counts[dim] = (ranges[dim] + steps[dim] - 1) / steps[dim];
 
   auto runRange = [&](size_t thread, size_t begin, size_t end) {
-    std::array<size_t, sizeof...(Indices)> arguments{thread};
+    std::array<size_t, sizeof...(Indices)> arguments{};
     size_t *place = &arguments[arguments.size() - Tiled - Rank];
+    std::fill(arguments.data(), place, thread);
+    if (kinds)
+      arguments[0] = kinds->getCurrent();
     for (size_t dim = Rank, rest = begin; dim-- > 0; rest /= counts[dim])
       place[dim] = rest % counts[dim] * steps[dim];
     for (; begin < end; ++begin) {
@@ -196,5 +216,53 @@ void pthreadpool_parallelize_6d_tile_2d(pthreadpool_t pool,
                                         size_t tileM, size_t tileN,
                                         uint32_t flags) {
   runGrid<6, 2>(pool, task, context, {i, j, k, l, m, n}, {tileM, tileN}, flags);
+}
+
+void pthreadpool_parallelize_2d_tile_1d_with_uarch(
+    pthreadpool_t pool, pthreadpool_task_2d_tile_1d_with_id_t task,
+    void *context, uint32_t usual, uint32_t greatest, size_t i, size_t j,
+    size_t tileJ, uint32_t flags) {
+  runGrid<2, 1>(pool, task, context, {i, j}, {tileJ}, flags,
+                {{usual, greatest}});
+}
+
+void pthreadpool_parallelize_2d_tile_2d_with_uarch(
+    pthreadpool_t pool, pthreadpool_task_2d_tile_2d_with_id_t task,
+    void *context, uint32_t usual, uint32_t greatest, size_t i, size_t j,
+    size_t tileI, size_t tileJ, uint32_t flags) {
+  runGrid<2, 2>(pool, task, context, {i, j}, {tileI, tileJ}, flags,
+                {{usual, greatest}});
+}
+
+void pthreadpool_parallelize_3d_tile_1d_with_uarch(
+    pthreadpool_t pool, pthreadpool_task_3d_tile_1d_with_id_t task,
+    void *context, uint32_t usual, uint32_t greatest, size_t i, size_t j,
+    size_t k, size_t tileK, uint32_t flags) {
+  runGrid<3, 1>(pool, task, context, {i, j, k}, {tileK}, flags,
+                {{usual, greatest}});
+}
+
+void pthreadpool_parallelize_3d_tile_1d_with_uarch_with_thread(
+    pthreadpool_t pool, pthreadpool_task_3d_tile_1d_with_id_with_thread_t task,
+    void *context, uint32_t usual, uint32_t greatest, size_t i, size_t j,
+    size_t k, size_t tileK, uint32_t flags) {
+  runGrid<3, 1>(pool, task, context, {i, j, k}, {tileK}, flags,
+                {{usual, greatest}});
+}
+
+void pthreadpool_parallelize_3d_tile_2d_with_uarch(
+    pthreadpool_t pool, pthreadpool_task_3d_tile_2d_with_id_t task,
+    void *context, uint32_t usual, uint32_t greatest, size_t i, size_t j,
+    size_t k, size_t tileJ, size_t tileK, uint32_t flags) {
+  runGrid<3, 2>(pool, task, context, {i, j, k}, {tileJ, tileK}, flags,
+                {{usual, greatest}});
+}
+
+void pthreadpool_parallelize_4d_tile_2d_with_uarch(
+    pthreadpool_t pool, pthreadpool_task_4d_tile_2d_with_id_t task,
+    void *context, uint32_t usual, uint32_t greatest, size_t i, size_t j,
+    size_t k, size_t l, size_t tileK, size_t tileL, uint32_t flags) {
+  runGrid<4, 2>(pool, task, context, {i, j, k, l}, {tileK, tileL}, flags,
+                {{usual, greatest}});
 }
 // NOLINTEND(*-identifier-naming, *-inconsistent-declaration-parameter-name)

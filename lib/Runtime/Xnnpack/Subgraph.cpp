@@ -28,14 +28,6 @@ void qopt_runtime::check(xnn_status status, const char *action) {
                              ", with status " + std::to_string(status));
 }
 
-bool qopt_runtime::hasInt8Mean() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("ssse3");
-#else
-  return true;
-#endif
-}
-
 static xnn_workspace_t getWorkspace(Engine &engine) {
   if (!engine.workspace) {
     xnn_workspace_t created = nullptr;

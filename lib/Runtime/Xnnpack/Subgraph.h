@@ -12,9 +12,6 @@ namespace qopt_runtime {
 std::unique_ptr<LoadedDelegate> loadSubgraph(const SizedDelegate &sized,
                                              Engine &engine);
 
-/// Whether XNNPACK has an int8 mean for this processor.
-bool hasInt8Mean();
-
 } // namespace qopt_runtime
 
 #endif // QOPT_LIB_RUNTIME_XNNPACK_SUBGRAPH_H

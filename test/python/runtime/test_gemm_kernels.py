@@ -10,6 +10,7 @@ from torch.export import Dim
 
 import qopt
 from harness import Net, Stages, assert_close_db, count_steps, draw
+from op_cases import CONVS, TRANSPOSED
 
 PLAIN = {"guard": False, "refine": False}
 FLAGS = Path("/proc/cpuinfo").read_text().split()
@@ -32,37 +33,6 @@ def compile_both(monkeypatch, kernels):
     return compile_both
 
 
-CONVS = [
-    (nn.Conv2d, (3, 5, 7, 2, 3), (2, 3, 19, 22)),
-    (nn.Conv2d, (1, 1, 1), (1, 1, 1, 1)),
-    (nn.Conv2d, (7, 31, 1), (3, 7, 9, 11)),
-    (nn.Conv2d, (16, 24, 1, 2), (1, 16, 9, 8)),
-    (nn.Conv2d, (4, 16, 1, 2, 1), (1, 4, 2, 3)),
-    (nn.Conv2d, (5, 18, (2, 4), (3, 1), (4, 5), (2, 3)), (2, 5, 6, 7)),
-    (nn.Conv1d, (33, 40, 5, 1, 2), (2, 33, 300)),
-    (nn.Conv2d, (16, 16, 3, 1, 1), (1, 16, 2, 2)),
-    (nn.Conv2d, (70, 150, (1, 2)), (1, 70, 5, 6)),
-    # Depthwise, and other groups.
-    (nn.Conv2d, (40, 40, 7, 1, 3, 1, 40), (1, 40, 9, 27)),
-    (nn.Conv2d, (9, 9, 5, 2, 2, 1, 9), (1, 9, 8, 41)),
-    (nn.Conv2d, (17, 17, 3, 1, 1, 1, 17), (2, 17, 3, 26)),
-    (nn.Conv2d, (96, 96, 3, 2, 1, 1, 96), (2, 96, 14, 15)),
-    (nn.Conv2d, (3, 3, 3, 1, 1, 1, 3), (1, 3, 1, 1)),
-    (nn.Conv2d, (72, 72, 5, 1, 2, 1, 72), (2, 72, 7, 13)),
-    (nn.Conv2d, (37, 37, (9, 2), (2, 3), (7, 4), (2, 3), 37), (3, 37, 11, 8)),
-    (nn.Conv2d, (20, 20, 1, 3, 0, 1, 20), (1, 20, 5, 9)),
-    (nn.Conv1d, (130, 130, 31, 1, 15, 1, 130), (2, 130, 50)),
-    (nn.Conv2d, (8, 16, 3, 1, 1, 1, 8), (1, 8, 6, 6)),
-    (nn.Conv2d, (8, 4, 3, 1, 1, 1, 4), (1, 8, 6, 6)),
-    # Winograd's method takes these.
-    (nn.Conv2d, (16, 9, 3, 1, 1), (3, 16, 7, 7)),
-    (nn.Conv2d, (32, 48, 3, 1, 0), (2, 32, 31, 26)),
-    (nn.Conv2d, (48, 17, 3, 1, (3, 2)), (2, 48, 4, 11)),
-    (nn.Conv2d, (144, 20, 3, 1, 1), (1, 144, 13, 14)),
-    # Three dimensions.
-    (nn.Conv3d, (4, 6, (3, 2, 3), (2, 1, 2), (2, 0, 1), (2, 1, 1)), (2, 4, 9, 4, 5)),
-    (nn.Conv3d, (6, 4, (7, 1, 1), 3, (3, 0, 0), 1, 2), (1, 6, 8, 4, 4)),
-]
 
 
 @pytest.mark.parametrize(("threads", "relu"), [(1, False), (3, True)])
@@ -75,12 +45,6 @@ def test_a_conv_has_the_same_bits(compile_both, kind, arguments, shape, threads,
         assert torch.equal(theirs(given), ours(given))
 
 
-TRANSPOSED = [
-    (nn.ConvTranspose2d, (6, 9, 3, 2, 1, 1), (2, 6, 5, 4)),
-    (nn.ConvTranspose2d, (8, 12, (2, 3), 1, 0, 0, 2), (3, 8, 4, 4)),
-    (nn.ConvTranspose1d, (4, 4, 4, 2, 1, 0, 4), (2, 4, 9)),
-    (nn.ConvTranspose3d, (4, 6, 3, (3, 2, 1), (2, 1, 0), (1, 0, 0), 2), (2, 4, 3, 4, 4)),
-]
 
 
 @pytest.mark.parametrize("choice", ["xnnpack", "avx2", "avx512_vnni"])

@@ -1,4 +1,4 @@
-"""Kernels at the ends of what the verifiers allow, here and on older processors under qemu."""
+"""Kernels at the ends of what the verifiers allow, here and on other processors under qemu."""
 
 import subprocess
 
@@ -9,13 +9,27 @@ from torch import nn
 from torch.export import Dim
 
 import qopt
-from harness import BIN, Net, assert_close_db, column, draw, function
+import emulated
+from harness import BIN, ON_ARM, Net, assert_close_db, column, draw, function
 
 # SSE2, SSSE3, SSE4.1, AVX and AVX2. qemu has no AVX-512, which only this processor may offer.
-PROCESSORS = ["host", "Opteron_G2", "core2duo", "Nehalem", "SandyBridge", "Haswell"]
+PROCESSORS = ["host", "Opteron_G2", "core2duo", "Nehalem", "SandyBridge", "Haswell", *ON_ARM]
 PLAIN = {"guard": False, "refine": False}
 FULL_RANGE = {"weight": {"range": [-128, 127], "observer": "fixed", "limits": [-1, 127 / 128]}}
 FULL_RANGE["weight"] |= {"symmetric": False, "granularity": "tensor"}
+
+
+def save(fast, folder):
+    for cpu in ("x86-64", "aarch64"):
+        fast.save(folder / cpu, cpu)
+
+
+def run_anywhere(folder, inputs, results, processor):
+    if processor not in emulated.PROCESSORS:
+        return run_saved(folder / "x86-64", inputs, results, processor)
+    with emulated.Emulator(processor) as arm:
+        arm.load(folder / "aarch64")
+        return list(map(torch.from_numpy, arm.run([x.numpy() for x in inputs])))
 
 
 def run_saved(folder, inputs, results, processor):
@@ -71,6 +85,16 @@ def make_static_cases():
                 {"weight": FULL_RANGE["weight"] | {"range": [-8, 7], "limits": [-1, 7 / 8]}},
             )
         ),
+        # Weights of -128 only.
+        *(
+            (filled(make(), -1), at_both_ends(*shape), FULL_RANGE | {"base": recipe})
+            for make, shape in (
+                (lambda: nn.Linear(40, 3), (40,)),
+                (lambda: nn.Conv2d(40, 4, 2, groups=2), (40, 3, 3)),
+                (lambda: nn.ConvTranspose2d(40, 3, 2, 2), (40, 3, 3)),
+            )
+            for recipe in ("int8-static", "int8-dynamic")
+        ),
         (function(lambda x: x * x.flip(0)), at_both_ends(40), "int8-static"),
         (function(lambda x: x - x.flip(0)), at_both_ends(40), "int8-static"),
     ]
@@ -87,7 +111,7 @@ def extremes(tmp_path_factory):
         )
         rules = {f"layers.{index}": qconfig for index, qconfig in enumerate(qconfigs)}
         fast = qopt.compile(model, inputs, {"module_name": rules}, [inputs], **PLAIN)
-        fast.save(folder := tmp_path_factory.mktemp("extremes"), "x86-64")
+        save(fast, folder := tmp_path_factory.mktemp("extremes"))
         return folder, inputs, model(*inputs), fast.report.to_dict()["ops"]
 
 
@@ -100,7 +124,7 @@ def test_the_greatest_sums_do_not_wrap_around(extremes, processor, monkeypatch):
     assert [row["reason"][:42] for row in in_float] == [
         "XNNPACK may overflow on a depthwise filter"
     ] * 3
-    actual = run_saved(folder, inputs, len(expected), processor)
+    actual = run_anywhere(folder, inputs, len(expected), processor)
     torch.testing.assert_close(actual, list(expected), rtol=0.02, atol=0)
 
 
@@ -125,8 +149,8 @@ def test_the_float_kernels_that_are_not_checked_pass_nan_on(processor, tmp_path)
 
     x, y = draw((19, 37), (3, 37))
     x[::2, ::3], x[1, :2], y[0] = torch.nan, torch.inf, 1
-    qopt.compile(function(body), (x, y), "fp32").save(tmp_path, "x86-64")
-    actual = run_saved(tmp_path, (x, y), 8, processor)
+    save(qopt.compile(function(body), (x, y), "fp32"), tmp_path)
+    actual = run_anywhere(tmp_path, (x, y), 8, processor)
     torch.testing.assert_close(actual, list(body(x, y)), equal_nan=True)
 
 

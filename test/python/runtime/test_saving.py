@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import resource
 import shutil
 import signal
@@ -67,6 +68,17 @@ def test_the_default_needs_no_avx512(saved):
     code = subprocess.check_output(["objdump", "-d", saved / "kernels.so"], text=True)
     assert "%ymm" in code
     assert "%zmm" not in code
+
+
+def test_saving_needs_no_program_and_takes_no_signal(encoder, tmp_path, monkeypatch):
+    def list_caught_signals():
+        return re.search("SigCgt.*", Path("/proc/self/status").read_text())[0]
+
+    monkeypatch.setenv("PATH", "")
+    before = list_caught_signals()
+    for cpu in ("x86-64", "aarch64"):
+        encoder.save(tmp_path, cpu)
+    assert list_caught_signals() == before
 
 
 def test_the_same_input_gives_the_same_bytes(saved, tmp_path):

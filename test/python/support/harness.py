@@ -6,9 +6,11 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
+import emulated
 import qopt
 from metrics import sqnr_db
 from qopt._native import Mode
@@ -17,6 +19,11 @@ from qopt.compiler.conversion import PARTITION_ALL, Conversion
 ROOT = Path(__file__).parents[3]
 BIN = Path(qopt.__file__).parents[2] / "bin"
 FLOAT_DB = 100
+
+needs_arm = pytest.mark.skipif(
+    not emulated.SERVER.exists(), reason="it needs utils/setup --runtime aarch64"
+)
+ON_ARM = [pytest.param(name, marks=needs_arm) for name in emulated.PROCESSORS]
 
 
 class Net(nn.Module):
@@ -71,17 +78,15 @@ class Stages:
         self._graph.partition(PARTITION_ALL)
         self.report = json.loads(self._graph.report_json())
 
-    def _run(self, mode, inputs):
+    def load(self, mode=Mode.AS_IT_STANDS):
         executable = self._graph.compile(mode, self._threads)
-        return as_tuple(
-            self._signature.call(executable.run, executable.written_inputs(), inputs, {})
-        )
+        return qopt.CompiledModel(executable, {"forward": self._signature}, None)
 
     def delegated(self, *inputs):
-        return self._run(Mode.AS_IT_STANDS, inputs)
+        return as_tuple(self.load()(*inputs))
 
     def reference(self, *inputs):
-        return self._run(Mode.REFERENCE, inputs)
+        return as_tuple(self.load(Mode.REFERENCE)(*inputs))
 
     def activation_qparams(self):
         """The scale and zero point of each quantize, in the order they run."""

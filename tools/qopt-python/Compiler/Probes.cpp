@@ -15,6 +15,14 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::quant_pattern;
 namespace json = llvm::json;
 
+/// The method that `op` is in. The only one of a model is `@main` in the IR.
+static StringRef getMethodName(Operation *op) {
+  auto entry = op->getParentOfType<func::FuncOp>();
+  return entry->hasAttr(nn::NNDialect::EntryAttrHelper::getNameStr())
+             ? entry.getName()
+             : "forward";
+}
+
 /// Only the values of a function's own block can be returned.
 static bool isInRegion(Operation *op) {
   return !isa<func::FuncOp>(op->getParentOp());
@@ -92,7 +100,7 @@ json::Array qopt::describeLayers(ModuleOp module) {
         {"name", nn::getLayerName(&op)},
         {"origin", json::Array{get(origin.getModule()), get(origin.getType()),
                                get(origin.getCall()), origin.getIndex()}},
-        {"entry", op.getParentOfType<func::FuncOp>().getName()},
+        {"entry", getMethodName(&op)},
         {"is_in_region", isInRegion(&op)},
         {"inputs", json::Array(inputs)},
         {"macs", layer ? layer.countMACs() : 0},

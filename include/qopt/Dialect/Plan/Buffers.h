@@ -4,7 +4,6 @@
 #define QOPT_DIALECT_PLAN_BUFFERS_H
 
 #include "qopt/Support/Sizes.h"
-#include "qopt/Target/Target.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -23,11 +22,6 @@ FunctionType getSignature(func::FuncOp entry);
 /// The block of `entry`, and those of the `plan.if` and `plan.while` ops
 /// within.
 SmallVector<Block *> getBlocksOfSteps(func::FuncOp entry);
-
-/// The module's `plan.target`, or else the oldest processors of this machine's
-/// architecture.
-Target getTarget(ModuleOp module);
-void setTarget(ModuleOp module, const Target &target);
 
 } // namespace mlir::qopt::plan
 

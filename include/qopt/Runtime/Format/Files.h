@@ -4,6 +4,7 @@
 #define QOPT_RUNTIME_FORMAT_FILES_H
 
 #include "qopt/Runtime/Runtime.h"
+#include "qopt/Target/Target.h"
 
 #include <array>
 #include <string>
@@ -32,7 +33,7 @@ struct SavedHeader {
 
   std::array<char, 8> magic = expectedMagic;
   uint32_t version = latestVersion;
-  /// The kernels need x86-64-v`level`; 0 if there are none.
+  /// That of the target that the kernels need; 0 if there are none.
   uint32_t level = 0;
   uint64_t planBytes = 0, weightsBytes = 0;
   /// The digest of the digests of the constants, in their order.
@@ -40,7 +41,8 @@ struct SavedHeader {
   uint64_t kernelsDigest = 0;
   /// Of the whole file, with 0 in this place.
   uint64_t digest = 0;
-  uint64_t reserved = 0;
+  mlir::qopt::Architecture architecture = mlir::qopt::hostArchitecture;
+  uint32_t reserved = 0;
 };
 
 /// Whether the file `name` is the plan of the model saved in `folder`, or one

@@ -8,16 +8,11 @@
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/DialectImplementation.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::qopt::plan;
 
 #include "qopt/Dialect/Plan/IR/PlanDialect.cpp.inc"
-
-#define GET_ATTRDEF_CLASSES
-#include "qopt/Dialect/Plan/IR/PlanAttrs.cpp.inc"
 
 template <typename OpT>
 static LogicalResult verifyCallOfDelegate(OpT op,
@@ -45,7 +40,6 @@ static LogicalResult verifyCallOfDelegate(OpT op,
 #include "qopt/Dialect/Plan/IR/PlanOps.cpp.inc"
 
 void PlanDialect::initialize() {
-  addAttributes<TargetAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "qopt/Dialect/Plan/IR/PlanOps.cpp.inc"

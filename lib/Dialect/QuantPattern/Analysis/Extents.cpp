@@ -3,6 +3,7 @@
 #include "qopt/Dialect/QuantPattern/Analysis/Extents.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Support/Clones.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Verification.h"
 
@@ -99,8 +100,7 @@ std::optional<Interval> quant_pattern::getValidRange(OpOperand &use,
 //===----------------------------------------------------------------------===//
 
 /// Magnitudes order as their bits do, with NaN beyond infinity.
-[[gnu::target_clones("avx512f", "avx2", "default")]] static float
-findGreatestMagnitude(ArrayRef<uint32_t> bits) {
+QOPT_VECTOR_CLONES static float findGreatestMagnitude(ArrayRef<uint32_t> bits) {
   uint32_t greatest = 0;
   for (uint32_t value : bits)
     greatest = std::max(greatest, value & INT32_MAX);

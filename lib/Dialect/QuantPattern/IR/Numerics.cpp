@@ -2,6 +2,7 @@
 
 #include "qopt/Dialect/QuantPattern/IR/Numerics.h"
 
+#include "qopt/Support/Clones.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Permute.h"
@@ -28,17 +29,16 @@ static int32_t quantize(float value, QParams params, int32_t min, int32_t max) {
          params.zeroPoint;
 }
 
-[[gnu::target_clones("avx512f", "avx2", "default")]] static void
-quantizeRun(ArrayRef<float> values, QParams params, int32_t min, int32_t max,
-            uint8_t *to) {
+QOPT_VECTOR_CLONES static void quantizeRun(ArrayRef<float> values,
+                                           QParams params, int32_t min,
+                                           int32_t max, uint8_t *to) {
   llvm::transform(values, to, [=](float value) {
     return static_cast<uint8_t>(quantize(value, params, min, max));
   });
 }
 
 /// Floats of one sign order as their bits do, with NaN beyond infinity.
-[[gnu::target_clones("avx512f", "avx2", "default")]] static Interval
-findRange(ArrayRef<uint32_t> bits) {
+QOPT_VECTOR_CLONES static Interval findRange(ArrayRef<uint32_t> bits) {
   uint32_t least = llvm::bit_cast<uint32_t>(-0.0f);
   int32_t greatest = 0;
   for (uint32_t value : bits) {

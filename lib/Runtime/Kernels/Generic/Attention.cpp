@@ -17,23 +17,29 @@ static constexpr size_t maxBlocksOfSpan = 8;
 /// Fewer queries do not pay for rounding the keys and values.
 static constexpr size_t minQueriesInInt16 = 32;
 
-static bool worksInInt16(const AttentionProblem &problem) {
 #ifdef __x86_64__
-  // The kernel for AVX-512 needs VNNI for this.
-  if (getProcessorLevel() == 4 && !cpuinfo_has_x86_avx512vnni())
-    return false;
-#endif
-  return problem.isInInt16 && problem.queries >= minQueriesInInt16 &&
-         problem.keys <= maxKeysInInt16 && problem.depth % 2 == 0;
+/// The kernel for AVX-512 needs VNNI for this.
+static bool isFasterInInt16() {
+  return getHostTarget().level < 4 || cpuinfo_has_x86_avx512vnni();
 }
 
 static const AttentionKernel &selectKernel() {
-#ifdef __x86_64__
-  static const uint32_t level = getProcessorLevel();
-  if (level >= 3)
-    return level == 3 ? attentionKernel8 : attentionKernel16;
+  uint32_t level = getHostTarget().level;
+  return level < 3    ? attentionKernel4
+         : level == 3 ? attentionKernel8
+                      : attentionKernel16;
+}
+#else
+/// NEON multiplies as many floats at a time as numbers of 16 bits.
+static bool isFasterInInt16() { return false; }
+
+static const AttentionKernel &selectKernel() { return attentionKernel8; }
 #endif
-  return attentionKernel4;
+
+static bool worksInInt16(const AttentionProblem &problem) {
+  return problem.isInInt16 && problem.queries >= minQueriesInInt16 &&
+         problem.keys <= maxKeysInInt16 && problem.depth % 2 == 0 &&
+         isFasterInInt16();
 }
 
 void qopt_runtime::attend(const AttentionProblem &problem, void *const *buffers,

@@ -119,7 +119,10 @@ static void multiply(Product p) {
       sums[i / Vectors][i % Vectors] =
           p.adds ? load<Sum>(p.result + i * lanes) : Sum{};
     const float *numbers = p.numbers, *columns = p.columns;
+    // On Arm, unrolling would copy the sums from register to register.
+#ifndef __ARM_NEON
 #pragma GCC unroll 2
+#endif
     for (size_t k = 0; k < p.count;
          ++k, numbers += p.termStride, columns += Vectors * lanes) {
       Sum loaded[Vectors];

@@ -32,7 +32,7 @@ static float readWeight(const GemmProblem &p, const GemmFilters &filters,
   case WeightType::Int4:
     return static_cast<float>(readNibble(filters, taps, channel, tap)) - 8;
   case WeightType::Half:
-    return load<_Float16>(filters.data + 2 * index);
+    return load<Half>(filters.data + 2 * index);
   case WeightType::Float:
     break;
   }

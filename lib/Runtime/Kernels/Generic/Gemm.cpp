@@ -151,7 +151,6 @@ private:
   /// Of a dynamic conv.
   size_t images = 0;
   std::vector<void *> buffersOfImage;
-  decltype(&quantizeImage8) quantizeImage = nullptr;
 };
 } // namespace
 
@@ -179,9 +178,6 @@ Gemms::Gemms(const StepT &step, const SizedDelegate &sized, Engine &engine)
     const Shape &shape = sized.shapes[leader.node.inputs[0]];
     images = shape.front();
     buffersOfImage.resize(step.buffers.size());
-    quantizeImage = sized.model.instructionSet == InstructionSet::Avx2
-                        ? quantizeImage8
-                        : quantizeImage16;
     engine.image.reserve(getPaddedSize(getByteSize(shape, 1) / images));
   }
   for (Siblings &group : groups)
@@ -198,9 +194,9 @@ void Gemms::runImages(void *const *buffers) {
   for (size_t image = 0; image < images; ++image) {
     own[leader.inputBuffer] = engine.image.get();
     GemmProblem parameters = first;
-    quantizeImage(static_cast<const float *>(buffers[leader.inputBuffer]) +
-                      image * size,
-                  engine.image.get(), parameters);
+    leader.quantizeImage(
+        static_cast<const float *>(buffers[leader.inputBuffer]) + image * size,
+        engine.image.get(), parameters);
     for (Siblings &group : groups) {
       GemmLayer &layer = group.layers.front();
       layer.problem.inputScale = parameters.inputScale;

@@ -7,6 +7,10 @@
 
 namespace qopt_runtime {
 
+/// Whether the runtime's own kernels take the delegate of a `RunGemm` step.
+bool hasGemmKernel(InstructionSet instructions,
+                   const qopt_plan::DelegateT &delegate);
+
 /// Runs the layers of a `RunGemm` step in the runtime's own kernels. With
 /// integer weights by channel, they give the same sums as XNNPACK's.
 std::unique_ptr<LoadedDelegate> loadGemms(const qopt_plan::StepT &step,

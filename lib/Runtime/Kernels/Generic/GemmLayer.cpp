@@ -1,6 +1,7 @@
 //===- GemmLayer.cpp - A conv or linear with its kernel and packed weights ===//
 
 #include "GemmLayer.h"
+#include "Gemm.h"
 #include "Runtime/Core/FilterScales.h"
 
 #include <algorithm>
@@ -64,13 +65,30 @@ static void describeNumbers(const DelegateT &delegate, const NodeT &node,
   p.max = toLimit(node.max);
 }
 
+bool qopt_runtime::hasGemmKernel(InstructionSet instructions,
+                                 const DelegateT &delegate) {
+  if (instructions != InstructionSet::Neon)
+    return instructions != InstructionSet::None;
+  // XNNPACK has kernels in assembly for each Arm core. But it would widen the
+  // weights for float inputs, and its depthwise kernels lack float results for
+  // int8 inputs, and large windows.
+  const NodeT &node = *delegate.nodes.back();
+  if (delegate.values[node.inputs[0]]->type == ValueType::Float)
+    return true;
+  constexpr uint64_t maxDepthwiseTaps = 25;
+  return node.groups != 1 &&
+         (delegate.values[node.output]->type == ValueType::Float ||
+          uint64_t{node.windows.at(0).size()} * node.windows.at(1).size() >
+              maxDepthwiseTaps);
+}
+
 static const GemmKernel *selectKernel(const SizedDelegate &sized,
                                       const NodeT &node, const GemmProblem &p,
                                       const int8_t *filters) {
-#ifdef __x86_64__
-  bool isWide = sized.model.instructionSet == InstructionSet::Avx512Vnni;
   bool readsFloats =
       sized.delegate.values[node.inputs[0]]->type == ValueType::Float;
+#ifdef __x86_64__
+  bool isWide = sized.model.instructionSet == InstructionSet::Avx512Vnni;
   if (readsFloats && node.groups != 1)
     return isWide ? &floatDepthwise16 : &floatDepthwise8;
   if (readsFloats)
@@ -85,7 +103,10 @@ static const GemmKernel *selectKernel(const SizedDelegate &sized,
     return &avx2Winograd;
   return p.chainLength != 0 ? &avx2Chains : &avx2Direct;
 #else
-  throw std::logic_error("the runtime has no GEMM kernels for this processor");
+  if (node.groups != 1)
+    return readsFloats ? &floatDepthwise8 : &byteDepthwise8;
+  require(readsFloats, "the plan mixes layers in one step");
+  return &weightOnly8;
 #endif
 }
 
@@ -165,6 +186,11 @@ GemmLayer::GemmLayer(const SizedDelegate &sized, const NodeT &node,
   const auto *filters = static_cast<const int8_t *>(
       model.getConstant(filter.data, getByteSize(filter, shape)));
   kernel = selectKernel(sized, node, problem, filters);
+#ifdef __x86_64__
+  quantizeImage = model.instructionSet == InstructionSet::Avx2
+                      ? quantizeImage8
+                      : quantizeImage16;
+#endif
   problem.layout = kernel->layOut(problem);
   std::string key = getPackingKey(kernel->name + std::to_string(chainLength),
                                   delegate, node, shape);

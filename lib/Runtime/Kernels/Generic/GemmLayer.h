@@ -23,6 +23,8 @@ struct GemmLayer {
   size_t inputBuffer, outputBuffer;
   GemmProblem problem;
   const GemmKernel *kernel = nullptr;
+  /// For a dynamic conv.
+  decltype(&quantizeImage8) quantizeImage = nullptr;
 };
 
 } // namespace qopt_runtime

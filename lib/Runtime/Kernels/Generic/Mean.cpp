@@ -2,6 +2,8 @@
 
 #include "Mean.h"
 
+#include "qopt/Support/Clones.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -41,8 +43,7 @@ void Mean::appendTimings(std::vector<Timing> &timings,
   timings.push_back({node.layer, "Mean", ownEngine, true, microseconds});
 }
 
-[[gnu::target_clones("avx2", "default")]] static int64_t
-sumBytes(const int8_t *bytes, size_t count) {
+QOPT_VECTOR_CLONES static int64_t sumBytes(const int8_t *bytes, size_t count) {
   // Sums in 32 bits are faster, and hold this many.
   constexpr size_t chunk = 1 << 23;
   int64_t sum = 0;

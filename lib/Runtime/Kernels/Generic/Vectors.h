@@ -4,6 +4,9 @@
 // set, with `QOPT_LANES` floats in a vector. Everything here is static, since
 // the linker could pick the wide copy of an inline function for all.
 //
+// On Arm, a vector is two of NEON's 32 registers. So the tiles that fill AVX2's
+// 16 fill those too.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef QOPT_LIB_RUNTIME_KERNELS_GENERIC_VECTORS_H
@@ -14,6 +17,8 @@
 
 #ifdef __SSE2__
 #include <immintrin.h>
+#elif defined(__ARM_NEON)
+#include <arm_neon.h>
 #endif
 
 #ifndef QOPT_LANES
@@ -35,6 +40,11 @@ using Ints = Vector<int32_t>;
 using Bits = Vector<uint32_t>;
 using Shorts = Vector<int16_t, 2 * lanes>;
 using Bytes = Vector<int8_t, 4 * lanes>;
+#ifdef __ARM_NEON
+using Half = __fp16;
+#else
+using Half = _Float16;
+#endif
 
 template <typename V = Floats>
 static inline V load(const void *from) {
@@ -123,6 +133,11 @@ static inline Ints roundToInts(Floats x) {
   return Ints(_mm512_cvtps_epi32(x));
 #elif QOPT_LANES == 8 && defined(__AVX__)
   return Ints(_mm256_cvtps_epi32(x));
+#elif QOPT_LANES == 8 && defined(__ARM_NEON)
+  auto halves = load<float32x4x2_t>(&x);
+  int32x4_t rounded[] = {vcvtnq_s32_f32(halves.val[0]),
+                         vcvtnq_s32_f32(halves.val[1])};
+  return load<Ints>(rounded);
 #else
   constexpr float rounder = 0x1.8p23f;
   return Ints(x + rounder) - Ints(splat(rounder));
@@ -194,6 +209,15 @@ static inline Bytes narrow(const Ints (&x)[4], int16_t zero) {
   return Bytes(
       _mm256_permutevar8x32_epi32(_mm256_packs_epi16(toWords(0), toWords(2)),
                                   _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+#elif QOPT_LANES == 8 && defined(__ARM_NEON)
+  int8x8_t parts[4];
+  for (size_t i = 0; i < 4; ++i) {
+    auto halves = load<int32x4x2_t>(&x[i]);
+    parts[i] = vqmovn_s16(
+        vqaddq_s16(vqmovn_high_s32(vqmovn_s32(halves.val[0]), halves.val[1]),
+                   vdupq_n_s16(zero)));
+  }
+  return load<Bytes>(parts);
 #else
   Vector<int8_t> parts[4];
   for (size_t i = 0; i < 4; ++i) {

@@ -83,8 +83,8 @@ static Floats readWeights(const char *line, size_t half) {
 #elif QOPT_LANES == 8 && defined(__F16C__)
     return _mm256_cvtph_ps(load<__m128i>(line + 2 * half * lanes));
 #else
-    return __builtin_convertvector(
-        load<Vector<_Float16>>(line + 2 * half * lanes), Floats);
+    return __builtin_convertvector(load<Vector<Half>>(line + 2 * half * lanes),
+                                   Floats);
 #endif
   }
   Ints bytes = __builtin_convertvector(

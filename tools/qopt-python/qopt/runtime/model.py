@@ -55,12 +55,13 @@ class CompiledModel(Entries):
             for name, op, engine, delegated, time in rows
         ]
 
-    def save(self, folder: Path, cpu: str = "x86-64-v3") -> None:
+    def save(self, folder: Path, cpu: str = "portable") -> None:
         """Makes `folder`, or replaces an earlier save in it.
 
         Args:
             cpu: The oldest processor to run on: "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4",
-                or "native" for this one's level.
+                "aarch64", "aarch64-dotprod" or "aarch64-i8mm". "native" is this one's level.
+                "portable" is "x86-64-v3", and on an Arm machine "aarch64".
         """
         self._save(folder, cpu, {})
 

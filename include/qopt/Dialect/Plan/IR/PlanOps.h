@@ -14,9 +14,6 @@
 #include "mlir/IR/SymbolTable.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
-#define GET_ATTRDEF_CLASSES
-#include "qopt/Dialect/Plan/IR/PlanAttrs.h.inc"
-
 #include "qopt/Dialect/Plan/IR/PlanDialect.h.inc"
 
 #define GET_OP_CLASSES

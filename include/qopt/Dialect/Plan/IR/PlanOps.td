@@ -3,7 +3,6 @@
 #ifndef QOPT_DIALECT_PLAN_IR_PLANOPS_TD
 #define QOPT_DIALECT_PLAN_IR_PLANOPS_TD
 
-include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "qopt/Support/NamedProperties.td"
@@ -17,27 +16,9 @@ def Plan_Dialect : Dialect {
     of these steps on contiguous buffers. `--convert-linalg-to-plan` makes them, and
     code generation writes them into a plan. A function keeps its type on tensors,
     which has the dynamic sizes, in `plan.signature`. State is a `memref.global`
-    that is not constant, and all entries share it. The module's `plan.target` says
-    what the model is compiled for.
+    that is not constant, and all entries share it. The steps serve any processor.
   }];
-  let discardableAttrs = (ins "::mlir::TypeAttr":$signature,
-                              "::mlir::qopt::plan::TargetAttr":$target);
-  let useDefaultAttributePrinterParser = 1;
-}
-
-def Plan_TargetAttr : AttrDef<Plan_Dialect, "Target"> {
-  let mnemonic = "target";
-  let summary = "The processors that a model is compiled for";
-  let description = [{
-    LLVM's triple, and its name for the least features. XNNPACK's quirks follow
-    from these.
-
-    ```mlir
-    #plan.target<"x86_64-pc-linux-gnu", "x86-64-v3">
-    ```
-  }];
-  let parameters = (ins StringRefParameter<>:$triple, StringRefParameter<>:$cpu);
-  let assemblyFormat = "`<` $triple `,` $cpu `>`";
+  let discardableAttrs = (ins "::mlir::TypeAttr":$signature);
 }
 
 def Plan_Buffer : Type<And<[AnyMemRef.predicate,

@@ -51,6 +51,8 @@ class CachedModel(torch.nn.Module):
     It has the model's own children, so that each layer keeps its path.
     """
 
+    _whole: Any
+
     def __init__(self, model: Any, length: int, batch_size: int, source: Tensor | None) -> None:
         super().__init__()
         vars(self).update(_whole=model, _parameters=model._parameters, _buffers=model._buffers)

@@ -65,7 +65,7 @@ class Generator:
         """The same model for another conversation or thread. It shares the weights."""
         return Generator(self.model.with_new_state(), self._layout)
 
-    def save(self, folder: Path, cpu: str = "x86-64-v3") -> None:
+    def save(self, folder: Path, cpu: str = "portable") -> None:
         """As `CompiledModel.save`, with the generation config."""
         self.model._save(folder, cpu, {"generator": self._layout})
 

@@ -36,7 +36,8 @@ class Sampler:
                 banned.append(last)
         least = settings["min_new_tokens"]
         least = settings["min_length"] if least is None else self._start + least
-        return banned + settings["eos_token_id"] * (len(tokens) + self._padding < least)
+        ends: list[int] = settings["eos_token_id"]
+        return banned + ends * (len(tokens) + self._padding < least)
 
     def _restrict(self, scores: NDArray[Any], tokens: list[int]) -> None:
         settings, length = self._settings, len(tokens) + self._padding

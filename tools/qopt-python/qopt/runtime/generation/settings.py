@@ -78,12 +78,12 @@ def read_settings(
         is_read = settings["do_sample"] or name == "repetition_penalty"
         if (value := settings[name]) is None or not is_read:
             settings[name] = factor
-        elif not isinstance(value, Real) or not 0 <= value <= greatest or not math.isfinite(value):
+        elif not isinstance(value, Real) or not 0 <= float(value) <= greatest or not math.isfinite(value):
             raise Error(f"{name} must be a number from 0 to {greatest}, not {value!r}")
         elif value == 0 and greatest > 1:
             raise Error(f"{name} must be above 0; for the likeliest tokens, pass do_sample=False")
     settings |= {name: _read_tokens(name, settings[name], vocabulary) for name in _TOKENS}
-    words = settings["bad_words_ids"] or []
+    words, ends = settings["bad_words_ids"] or [], settings["eos_token_id"] or []
     if not isinstance(words, list) or not all(isinstance(word, list) for word in words):
         raise Error("bad_words_ids must be a list of lists of tokens")
     settings["bad_words_ids"] = [
@@ -91,7 +91,7 @@ def read_settings(
         for word in words
         if word
         and word == _read_tokens("bad_words_ids", word, vocabulary)
-        and (word[1:] or word[0] not in settings["eos_token_id"])
+        and (word[1:] or word[0] not in ends)
     ]
     return settings
 

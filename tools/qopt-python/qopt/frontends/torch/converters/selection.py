@@ -83,10 +83,8 @@ def _search_sorted(
         sorted_sequence = b.primitive(
             "gather", sorted_sequence, sorter, shape=sorter.shape, dtype=dtype, axis=axis
         )
-    dtype = torch.result_type(
-        torch.empty(0, dtype=sorted_sequence.dtype),
-        torch.empty(0, dtype=input.dtype) if isinstance(input, Value) else input,
-    )
+    like: Any = torch.empty(0, dtype=input.dtype) if isinstance(input, Value) else input
+    dtype = torch.result_type(torch.empty(0, dtype=sorted_sequence.dtype), like)
     operands = b.convert(sorted_sequence, dtype), b.convert(input, dtype)
     is_right = bool(right) or side == "right"
     return b.promote(b.primitive("search_sorted", *operands, dtype=torch.int64, right=is_right))

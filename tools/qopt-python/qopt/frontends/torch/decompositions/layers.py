@@ -17,7 +17,7 @@ aten = torch.ops.aten
 @decomposes(aten.bilinear.default)
 def _bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     products = F.linear(y, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
-    result = (products * x.unsqueeze(-2)).sum(-1)
+    result: Tensor = (products * x.unsqueeze(-2)).sum(-1)
     return result if bias is None else result + bias
 
 
@@ -36,8 +36,8 @@ def _normalize_by_batch(x: Tensor, weight: Any, bias: Any, *others: Any) -> Tens
     eps, dims = others[4], [0, *range(2, x.dim())]
     centered, shape = x - x.mean(dims, keepdim=True), [-1, *[1] * (x.dim() - 2)]
     result = centered * (centered.square().mean(dims, keepdim=True) + eps).rsqrt()
-    result = result if weight is None else result * weight.view(shape)
-    return result if bias is None else result + bias.view(shape)
+    scaled: Tensor = result if weight is None else result * weight.view(shape)
+    return scaled if bias is None else scaled + bias.view(shape)
 
 
 def _measure(differences: Tensor, p: float) -> Tensor:

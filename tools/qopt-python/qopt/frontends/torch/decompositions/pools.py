@@ -45,7 +45,7 @@ def _max_pool(
 ) -> tuple[Tensor, Tensor]:
     def list_windows(dim: int) -> Tensor:
         size, gap, step = x.shape[dim - rank], _get(dilation, dim), _get(stride or kernel, dim)
-        count = pooling_output_shape(  # type: ignore[no-untyped-call]
+        count = pooling_output_shape(
             size, _get(kernel, dim), _get(padding, dim), step, gap, ceil_mode
         )
         with computing_now(size, count):

@@ -25,7 +25,7 @@ def decomposes(*targets: Any) -> Callable[[_F], _F]:
 def computing_now(*sizes: Any) -> Iterator[None]:
     """If `sizes` are static, the tensors that are made within have data, and become constants."""
     if all(type(size) is int for size in sizes):
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             yield
     else:
         yield

@@ -23,7 +23,7 @@ torch.library.define(
 )
 
 
-@torch.library.register_fake("qopt::resample")
+@torch.library.register_fake("qopt::resample")  # type: ignore[untyped-decorator]
 def _describe_resample(x: Tensor, starts: Tensor, _: Tensor, dim: int) -> Tensor:
     return x.new_empty((*x.shape[:dim], starts.shape[0], *x.shape[dim + 1 :]))
 
@@ -80,7 +80,7 @@ def _resample_bytes(x: Tensor, starts: Tensor, weights: Tensor, dim: int) -> Ten
         bits = next((n for n in range(22) if int(0.5 + greatest * 2 ** (n + 1)) >= 2**15), 22)
         weights = (weights * 2**bits + weights.sign() / 2).int()
     sums: Tensor = torch.ops.qopt.resample(x.int(), starts, weights, dim)
-    return ((sums + 2 ** (bits - 1)) >> bits).clamp(0, 255).to(torch.uint8)
+    return ((sums + (1 << bits - 1)) >> bits).clamp(0, 255).to(torch.uint8)
 
 
 def _resize(
@@ -97,7 +97,7 @@ def _resize(
         is_static = type(old) is type(size) is int
         if skips_same_size and is_static and old == size:
             continue
-        step = 1 / factor if factor else old / size
+        step: Any = 1 / factor if factor else old / size
         if aligns:
             step = (old - 1) * torch.sym_min(size - 1, 1) / torch.sym_max(size - 1, 1)
         with computing_now(old, size):

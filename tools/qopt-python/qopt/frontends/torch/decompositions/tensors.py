@@ -77,7 +77,7 @@ def _histogram(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Te
 
 @decomposes(aten.masked_scatter.default)
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    x, mask = torch.broadcast_tensors(x, mask)  # type: ignore[no-untyped-call]
+    x, mask = torch.broadcast_tensors(x, mask)
     places = mask.flatten().cumsum(0) * mask.flatten()
     # A first element that nothing keeps lets the source be empty.
     padded = torch.cat([source.new_zeros(1), source.flatten()])

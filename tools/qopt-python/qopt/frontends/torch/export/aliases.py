@@ -126,7 +126,7 @@ def _needs_functional_form(graph: Graph) -> bool:
                 return True
             stale.update(aliases[tensor])
             whole.add(node)
-        if viewed in whole and _is_all_of(node, viewed):
+        if viewed and viewed in whole and _is_all_of(node, viewed):
             whole.add(node)
         aliases[node] = aliases[viewed] if viewed else []
         aliases[node].append(node)

@@ -22,14 +22,14 @@ def _describe_results(input: torch.Tensor, hx: Any, *others: Any) -> tuple[torch
     )
 
 
-_LIBRARY = torch.library.Library("qopt", "FRAGMENT")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("qopt", "FRAGMENT")
 # For each of PyTorch's functions, an op with the same schema that export cannot look into.
 _STAND_INS: dict[Any, Any] = {}
 _ORIGINALS: dict[Any, Any] = {}
 for _name in KINDS:
     _original = getattr(torch.ops.aten, _name).input
     _schema = str(_original._schema).replace(f"aten::{_name}.input", _name)
-    _LIBRARY.define(_schema)  # type: ignore[no-untyped-call]
+    _LIBRARY.define(_schema)
     torch.library.register_fake(f"qopt::{_name}", _describe_results, lib=_LIBRARY)
     _stand_in = _STAND_INS[getattr(torch, _name)] = getattr(torch.ops.qopt, _name).default
     _ORIGINALS[_stand_in] = _original

@@ -1,3 +1,0 @@
-qopt_layer(Qopt QoptTarget
-  Target.cpp
-)

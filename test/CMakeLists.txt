@@ -23,7 +23,7 @@ set(commands COMMAND ${QOPT_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_BINARY_DI
 set(tested qopt-opt QoptPlugin)
 
 if(QOPT_ENABLE_RUNTIME)
-  list(APPEND tested qopt-run qopt-compile)
+  list(APPEND tested qopt-run qopt-compile qopt-time)
   add_subdirectory(Fuzz EXCLUDE_FROM_ALL)
   find_package(GTest)
   if(GTest_FOUND)

@@ -10,7 +10,6 @@
 #include "qopt/Support/Error.h"
 
 #include "lld/Common/Driver.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <fcntl.h>
 #include <future>
@@ -57,25 +56,27 @@ static llvm::Expected<std::string> link(ArrayRef<StringRef> inputs,
   }
 
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0)
     return describeErrno();
-  OpenFile reading(ends[0]);
-  std::optional<OpenFile> writing(ends[1]);
-  command.append({"-o", writing->path.c_str()});
-  auto library = std::async(std::launch::async, [&] {
-    return llvm::MemoryBuffer::getOpenFile(reading.number, "", /*FileSize=*/-1);
+  OpenFile reading(ends[0]), writing(ends[1]);
+  command.append({"-o", writing.path.c_str()});
+  std::string log, library;
+  std::future<lld::Result> result = std::async(std::launch::async, [&] {
+    llvm::raw_string_ostream os(log);
+    return lld::lldMain(command, os, os, {{lld::Gnu, &lld::elf::link}});
   });
-  std::string log;
-  llvm::raw_string_ostream os(log);
-  lld::Result result =
-      lld::lldMain(command, os, os, {{lld::Gnu, &lld::elf::link}});
-  writing.reset();
-  auto bytes = library.get();
-  if (result.retCode != 0 || !bytes)
-    return makeError("cannot link its kernels: {0}",
-                     bytes ? StringRef(log).trim().str()
-                           : bytes.getError().message());
-  return (*bytes)->getBuffer().str();
+  // The pipe may never end, since a fork in another thread would hold it open.
+  for (bool isDone = false; !isDone;) {
+    isDone = result.wait_for(std::chrono::milliseconds(1)) ==
+             std::future_status::ready;
+    std::array<char, 1 << 14> chunk;
+    for (ssize_t count = 0;
+         (count = read(reading.number, chunk.data(), chunk.size())) > 0;)
+      library.append(chunk.data(), count);
+  }
+  if (result.get().retCode != 0)
+    return makeError("cannot link its kernels: {0}", StringRef(log).trim());
+  return library;
 }
 
 llvm::Expected<std::string> qopt::linkKernels(StringRef object) {

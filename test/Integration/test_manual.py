@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from emulated import emulate
 from harness import BIN, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,6 +30,21 @@ def assert_is_excerpt(excerpt, whole):
         assert found, f"{piece} is missing from:\n{whole}"
 
 
+@pytest.fixture
+def pi(tmp_path_factory, monkeypatch):
+    """`scp` and `ssh` reach a folder, whose programs run on an emulated Raspberry Pi 4."""
+    tools, home = map(tmp_path_factory.mktemp, ("tools", "pi"))
+    scripts = {
+        "scp": f'cp "${{@:1:$#-1}}" {home}',
+        "ssh": f'cd {home} && env -u QOPT_KERNELS -u LD_PRELOAD {" ".join(emulate("cortex-a72"))} "${{@:2}}"',
+    }
+    for name, script in scripts.items():
+        (tools / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tools / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tools), prepend=os.pathsep)
+
+
+@pytest.mark.usefixtures("pi")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda p: p.name
 )

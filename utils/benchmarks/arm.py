@@ -26,8 +26,8 @@ from samples import load_samples
 Trial = tuple[str, Any, qopt.CompiledModel, Callable[[Any], torch.Tensor]]
 
 CLASSIFIERS = ["timm/resnet18.a1_in1k", "timm/mobilenetv3_small_100.lamb_in1k"]
-# Those of Raspberry Pi 3, 4 and 5, and of Graviton 4.
-CORES = ["cortex-a53", "cortex-a72", "cortex-a76", "neoverse-v2"]
+# Those of Raspberry Pi 3 and 4, and of Graviton 2 and 4. The third is nearly that of the Pi 5.
+CORES = ["cortex-a53", "cortex-a72", "neoverse-n1", "neoverse-v2"]
 
 
 def try_classifier(name: str, _: str) -> Iterator[Trial]:

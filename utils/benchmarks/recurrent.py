@@ -51,11 +51,11 @@ def main() -> None:
         rounded = torch.ao.quantization.quantize_dynamic(nn.Sequential(model))
         models = {"qopt": fast, "PyTorch float": model, "PyTorch int8": rounded}
         runs = {key: partial(run, x) for key, run in models.items()}
-        ms = median_ms(runs | open_in_onnx_runtime(model, x, threads), 4, 4)
-        share = fast.nbytes / sum(p.nbytes for p in model.parameters())
-        times = ", ".join(f"{key} {time:.2f}" for key, time in ms.items())
-        quality = sqnr_db(model(x)[0], fast(x)[0])
-        print(f"{name}: {share:.0%} of the size, {quality:.0f} dB. In ms: {times}", flush=True)
+        runs |= open_in_onnx_runtime(model, x, threads)
+        print(f"{name}: {fast.nbytes / sum(p.nbytes for p in model.parameters()):.0%} of the size")
+        for key, time in median_ms(runs, 12, 4).items():
+            quality = sqnr_db(model(x)[0], torch.as_tensor(runs[key]()[0]))
+            print(f"  {key}: {time:.2f} ms, {quality:.0f} dB", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@
 #include "qopt/Support/Permute.h"
 #include "qopt/Support/Verification.h"
 
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
 namespace mlir::qopt::quant_pattern {
 #define GEN_PASS_DEF_QUANTROUNDWEIGHTS
 #include "qopt/Quantization/Passes.h.inc"
@@ -28,6 +30,8 @@ using Layers = SmallVector<nn::WeightedOpInterface, 1>;
 static constexpr double maxAddedNoise = 0.25;
 /// The noise of a dynamic input, in units of that of the weights.
 static constexpr double typicalInputNoise = 2;
+/// However well the weights round, it is this share of the signal: 41 dB.
+static constexpr double leastInputNoise = 8e-5;
 /// About this many weights decide the length of a layer's chains.
 static constexpr int64_t sampledWeights = 1 << 14;
 /// With fewer rows of input, a layer waits for memory and not for products.
@@ -58,7 +62,9 @@ static bool gainsFromChains(nn::WeightedOpInterface layer) {
   Sizes sizes = getSizes(input);
   sizes[LayerWeights::getInputAxis(layer)] = 1;
   Size rows = countElements(sizes);
-  return !rows.isStatic() || rows.getDim() >= minRows;
+  // A loop keeps the weights in the cache.
+  return !rows.isStatic() || rows.getDim() >= minRows ||
+         layer->getParentOfType<LoopLikeOpInterface>();
 }
 
 /// Such a model mostly decodes one row at a time, however many it may take.
@@ -103,8 +109,12 @@ static int64_t chooseChainLength(RowRounder rounder, ArrayRef<float> scales,
   for (int64_t row = 0; row < weights.rows; row += stride)
     for (double weight : weights.getRow(row))
       signal += weight * weight;
-  double all = plain + (inputNoise > 0 ? inputNoise * signal
-                                       : typicalInputNoise * plain);
+  double power = llvm::sum_of(rounder.powers, 0.0) /
+                 static_cast<double>(rounder.powers.size());
+  double all =
+      plain + (inputNoise > 0 ? inputNoise * signal
+                              : std::max(typicalInputNoise * plain,
+                                         leastInputNoise * power * signal));
   int64_t length = maxChainLength;
   while (length > 0 && !(measure(length) - plain < maxAddedNoise * all))
     length -= 2;

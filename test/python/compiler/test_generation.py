@@ -11,6 +11,7 @@ import torch
 import transformers as hf
 
 import qopt
+from qopt.compiler import stages
 
 TOKENS = {"vocab_size": 96, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
 CAUSAL = TOKENS | {
@@ -43,6 +44,15 @@ def make(name, batch_size=1):
     torch.manual_seed(0)
     model = MODELS[name]().eval()
     return model, qopt.compile_generator(model, "fp32", None, 48, batch_size, threads=1)
+
+
+def test_its_own_text_is_read_from_the_start(monkeypatch):
+    """Else the model would be judged with a cache of zeros before that text."""
+    compile, calls = stages.compile, []
+    monkeypatch.setattr(stages, "compile", lambda *given: calls.extend(given[3]) or compile(*given))
+    qopt.compile_generator(MODELS["gpt2"]().eval(), max_length=48)
+    lengths, starts = zip(*((x[0].shape[1], int(x[1])) for _, x in calls), strict=True)
+    assert list(starts) == [0, *np.cumsum(lengths[:-1])]
 
 
 def make_batch(at_start):

@@ -122,16 +122,20 @@ static void gather(const GemmProblem &p, const GemmBlock &block) {
   gatherUnsigned<sizeof(Ints)>(p, block);
 }
 
-static void unpackUnits(const Ints *packed, size_t chains, Ints *units) {
+/// Of the chain whose logarithm is in the lowest two `bits`.
+static __m256i getUnits(Words bits) {
   // The upper byte of each lane looks up 0.
-  const __m256i table = _mm256_set1_epi64x(0x08040201);
+  return _mm256_shuffle_epi8(_mm256_set1_epi64x(0x08040201),
+                             __m256i((bits & 3) | 0x400));
+}
+
+static void unpackUnits(const Ints *packed, size_t chains, Ints *units) {
   for (size_t first = 0; first < chains; first += unitsOfWord, packed += 2) {
     for (size_t half = 0; half < 2; ++half) {
       auto bits = Words(packed[half]);
       for (size_t i = first; i < first + unitsOfWord && i < chains;
            ++i, bits >>= 2)
-        units[2 * i + half] =
-            Ints(_mm256_shuffle_epi8(table, __m256i((bits & 3) | 0x400)));
+        units[2 * i + half] = Ints(getUnits(bits));
     }
   }
 }
@@ -308,8 +312,8 @@ static void finishPanel(const GemmProblem &p, const GemmBlock &block,
                      slice.results + row * slice.resultStride, width * size);
 }
 
-static void multiply(const GemmProblem &p, const GemmBlock &block,
-                     size_t index) {
+[[gnu::noinline]] static void
+multiplyRows(const GemmProblem &p, const GemmBlock &block, size_t index) {
   const Panel panel(p, block.output, index);
   Sections sections(p);
   const auto *totals = reinterpret_cast<const Ints *>(panel.getWeights());
@@ -355,6 +359,74 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
     multiplySlice<Finish::Sums>(slice, length,
                                 p.outChannels - index * panelWidth <= lanes);
   }
+}
+
+/// A lone dynamic row, as in a step of a recurrent layer. It uses each unit
+/// once, so those stay in registers.
+template <size_t Quads>
+[[gnu::noinline]] static void
+multiplyRow(const GemmProblem &p, const GemmBlock &block, size_t index) {
+  const Panel panel(p, block.output, index);
+  size_t quads = divideUp(p.inChannels, 4);
+  const auto *totals = reinterpret_cast<const Sums *>(panel.getWeights());
+  const Sums *packed = totals + Sections::units;
+  const auto *weights = reinterpret_cast<const __m256i *>(
+      packed + 2 * divideUp(divideUp(quads, Quads), unitsOfWord));
+  const char *row = block.scratch;
+  Sums sums[2] = {};
+  Words bits[2];
+  auto add = [&](size_t count) {
+    for (size_t half = 0; half < 2; ++half) {
+      Words chain{};
+      for (size_t i = 0; i < count; ++i)
+        chain += Words(_mm256_maddubs_epi16(__m256i(broadcast(row + 4 * i)),
+                                            weights[2 * i + half]));
+      // The unit of a pair is 1 or 2, so one instruction gives its negative.
+      if constexpr (Quads == 1)
+        sums[half] -=
+            Sums(_mm256_madd_epi16(__m256i(chain), __m256i(bits[half] | -2)));
+      else
+        sums[half] +=
+            Sums(_mm256_madd_epi16(__m256i(chain), getUnits(bits[half])));
+      bits[half] >>= 2;
+    }
+    row += 4 * count;
+    weights += 2 * count;
+  };
+  auto loadBits = [&] {
+    for (Words &own : bits) {
+      own = Quads == 1 ? ~Words(*packed++) : Words(*packed++);
+      // The compiler would move the negation into the loop.
+      asm("" : "+x"(own));
+    }
+  };
+  for (; quads >= unitsOfWord * Quads; quads -= unitsOfWord * Quads) {
+    loadBits();
+#pragma GCC unroll 8
+    for (size_t i = 0; i < unitsOfWord; ++i) {
+      add(Quads);
+      // It would also do all the products first, and spill them.
+      asm("" : "+x"(sums[0]), "+x"(sums[1]), "+x"(bits[0]), "+x"(bits[1]));
+    }
+  }
+  if (quads != 0)
+    loadBits();
+  for (; quads >= Quads; quads -= Quads)
+    add(Quads);
+  if (quads != 0)
+    add(quads);
+  auto [scale, zero] = locateParameters(p, block, 0);
+  auto offset = static_cast<uint32_t>(static_cast<int32_t>(zero) + 128);
+  panel.storeReals(block.firstRow, sums[0] - totals[0] * offset,
+                   sums[1] - totals[1] * offset, scale);
+}
+
+static void multiply(const GemmProblem &p, const GemmBlock &block,
+                     size_t index) {
+  (block.rows != 1 || !p.isDynamic ? multiplyRows
+   : p.chainLength == 2            ? multiplyRow<1>
+   : p.chainLength == 4            ? multiplyRow<2>
+                                   : multiplyRow<3>)(p, block, index);
 }
 
 const GemmKernel qopt_runtime::avx2Chains{"avx2Chains", layOut, packChains,

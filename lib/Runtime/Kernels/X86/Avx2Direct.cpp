@@ -80,8 +80,8 @@ static void gather(const GemmProblem &p, const GemmBlock &block) {
       });
 }
 
-static void multiply(const GemmProblem &p, const GemmBlock &block,
-                     size_t index) {
+[[gnu::noinline]] static void
+multiplyRows(const GemmProblem &p, const GemmBlock &block, size_t index) {
   const Panel panel(p, block.output, index);
   auto run = [&](const auto &finish) {
     multiplyPanel(getWords(block), block.rows, getWordsOfRow(p),
@@ -97,6 +97,20 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
     panel.storeReals(first + row, low, high,
                      getParameters(p, block, row).scale);
   });
+}
+
+/// For a lone dynamic row, as in a step of a recurrent layer, setting up the
+/// tiles would take a third of the time.
+static void multiply(const GemmProblem &p, const GemmBlock &block,
+                     size_t index) {
+  if (block.rows != 1 || !p.isDynamic)
+    return multiplyRows(p, block, index);
+  const Panel panel(p, block.output, index);
+  multiplyTile<1>(getWords(block), 0, 1, 0, panel.getWeights(), p.inChannels,
+                  [&](size_t, Sums low, Sums high) {
+                    panel.storeReals(block.firstRow, low, high,
+                                     locateParameters(p, block, 0).scale);
+                  });
 }
 
 const GemmKernel qopt_runtime::avx2Direct{"avx2Direct", layOut, pack, gather,

@@ -42,14 +42,15 @@ def rehearse(
 ) -> list[Call]:
     """The calls that answer `prompts`. Unless those are real, the model writes its own."""
     recorder: Any = _Recorder(module)
-    generator = Generator(recorder, {**layout, "config": make_plain(layout["config"])})
-    room = layout["max_length"] - 1
+    plain, room = {**layout, "config": make_plain(layout["config"])}, layout["max_length"] - 1
     if not is_real and layout["input"] == "input_ids":
         count = min(_OWN_TEXT, room // 2)
         lengths = {"min_new_tokens": count, "max_new_tokens": count}
-        text = generator.generate(prompts[0], do_sample=True, seed=0, **lengths)
+        # A generator of its own: the same one would go on from its cache, and not read the text.
+        text = Generator(recorder, plain).generate(prompts[0], do_sample=True, seed=0, **lengths)
         prompts = [{"input_ids": text, "attention_mask": np.ones(text.shape)}]
         recorder.calls.clear()
+    generator = Generator(recorder, plain)
     for prompt in prompts:
         given = prompt[layout["input"]] if isinstance(prompt, Mapping) else prompt
         # A speech model's prompt has up to four tokens.

@@ -36,7 +36,7 @@ _INCLUDES = {
     "Runtime": _RUNTIME,
     "Runtime/Format": ["Runtime/Runtime.h", "Support/Chains.h", "Target"],
     "Runtime/Xnnpack": [*_RUNTIME, "xnnpack.h"],
-    "CodeGen": [*_DIALECTS, "Runtime/Format"],
+    "CodeGen": [*_DIALECTS, "lld", "Runtime/Format"],
     "Driver": [*_PASSES, "Pipeline", "CodeGen", "Runtime"],
     "InitAll.h": _BASE,
     "PrecompiledHeaders.h": _BASE,

@@ -34,9 +34,10 @@ def assert_is_excerpt(excerpt, whole):
 def pi(tmp_path_factory, monkeypatch):
     """`scp` and `ssh` reach a folder, whose programs run on an emulated Raspberry Pi 4."""
     tools, home = map(tmp_path_factory.mktemp, ("tools", "pi"))
+    emulator = " ".join(["env -u QOPT_KERNELS -u LD_PRELOAD", *emulate("cortex-a72")])
     scripts = {
         "scp": f'cp "${{@:1:$#-1}}" {home}',
-        "ssh": f'cd {home} && env -u QOPT_KERNELS -u LD_PRELOAD {" ".join(emulate("cortex-a72"))} "${{@:2}}"',
+        "ssh": f'cd {home} && {emulator} "${{@:2}}"',
     }
     for name, script in scripts.items():
         (tools / name).write_text(f"#!/bin/bash\n{script}\n")

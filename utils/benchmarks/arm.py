@@ -63,7 +63,9 @@ def try_decoder(name: str, text: str, prompt: int = 24, steps: int = 24) -> Iter
     yield f"{name} in int4", model, fast.model, call
 
 
-def compare_accuracy(models: dict[Callable[[str, str], Iterator[Trial]], list[str]], text: str) -> None:
+def compare_accuracy(
+    models: dict[Callable[[str, str], Iterator[Trial]], list[str]], text: str
+) -> None:
     print("SQNR against float, in dB: here,", ", ".join(PROCESSORS))
     trials = (x for make, names in models.items() for name in names for x in make(name, text))
     for name, model, fast, call in trials:
@@ -82,7 +84,9 @@ class Attention(nn.Module):
 
 def estimate_cycles(loop: list[str], core: str) -> float:
     command = ["llvm-mca-22", "--mtriple=aarch64", f"--mcpu={core}", "--iterations=100"]
-    done = subprocess.run(command, input="\n".join(loop), capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        command, input="\n".join(loop), capture_output=True, text=True, check=True
+    )
     return int(re.findall(r"Total Cycles: +(\d+)", done.stdout)[0]) / 100
 
 
@@ -117,7 +121,11 @@ def main() -> None:
     given = parser.parse_args()
     estimate_loops()
     compare_accuracy(
-        {try_classifier: given.classifiers, try_encoder: given.encoders, try_decoder: given.decoders},
+        {
+            try_classifier: given.classifiers,
+            try_encoder: given.encoders,
+            try_decoder: given.decoders,
+        },
         given.text.read_text(),
     )
 

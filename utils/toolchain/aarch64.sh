@@ -1,7 +1,7 @@
 # Builds the runtime for 64-bit Arm Linux, and installs it in the build folder.
 # shellcheck shell=bash disable=SC2154
 
-install_aarch64_runtime() (
+install_aarch64_runtime() {
   architecture=arm64
   source "$root/utils/toolchain/xnnpack.sh"
   install_debian_packages libstdc++-12-dev-arm64-cross
@@ -12,4 +12,4 @@ install_aarch64_runtime() (
   cmake --build "$build/cross-aarch64" >&2
   quietly cmake --install "$build/cross-aarch64" --prefix "$build/runtime-aarch64"
   say "The runtime is in $build/runtime-aarch64"
-)
+}

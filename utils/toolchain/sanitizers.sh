@@ -13,7 +13,7 @@ export UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS-}
 
 # Its arguments are the sanitizer and the targets.
 build_sanitized() {
-  install_debian_packages chromium libclang-rt-22-dev
+  install_debian_packages "${compiler_packages[@]}" chromium libclang-rt-22-dev
   install_xnnpack
   install_python_packages
   configure "$root/build-$1" "-DQOPT_SANITIZER=$1"

@@ -62,7 +62,8 @@ static Summaries summarize(ModuleOp module, const Calibration &calibration,
     ObserverOp observer = getCalibratedObserver(op, symbols);
     auto seen = statistics.values.find(summary.name);
     bool isDynamic = op.getScale().getDefiningOp<ChooseQParamsOp>() != nullptr;
-    if (observer && seen == statistics.values.end() && (calibration.isPartial || mayBeSkipped(op)))
+    if (observer && seen == statistics.values.end() &&
+        (calibration.isPartial || mayBeSkipped(op)))
       summary.sensitive = neverReached;
     if ((!observer && !isDynamic) || seen == statistics.values.end() ||
         seen->second.histogram.empty())

@@ -63,7 +63,17 @@ def test_generated_code_matches_pytorch(name, arms):
         torch.testing.assert_close(actual, BODIES[name](*x), rtol=2e-5, atol=2e-5, equal_nan=True)
 
 
-@pytest.mark.parametrize("recipe", ["int8-static", "int8-dynamic", "int4-dynamic", "int8-weight-only", "int4-weight-only", "fp16-dynamic"])
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "int8-static",
+        "int8-dynamic",
+        "int4-dynamic",
+        "int8-weight-only",
+        "int4-weight-only",
+        "fp16-dynamic",
+    ],
+)
 def test_convs_and_linears_follow_the_reference(recipe, arms):
     linears = [(nn.Linear, (k, n), (m, k)) for m, k, n in ((1, 96, 45), (13, 17, 7), (7, 1101, 33))]
     # A dynamic conv in three dimensions rounds more finely than the reference.
@@ -89,9 +99,7 @@ def test_a_depthwise_conv_gives_the_bytes_of_x86(size, arms):
 @pytest.mark.parametrize(("queries", "keys", "depth"), [(1, 70, 64), (3, 5, 7), (37, 45, 24)])
 def test_attention(queries, keys, depth, arms):
     inputs = *draw((2, 4, queries, depth), *[(2, 2, keys, depth)] * 2), torch.rand(keys) > 0.3
-    model = function(
-        lambda *x: F.scaled_dot_product_attention(*x[:3], x[3][None], enable_gqa=True)
-    )
+    model = function(lambda *x: F.scaled_dot_product_attention(*x[:3], x[3][None], enable_gqa=True))
     fast = qopt.compile(model, inputs, "fp32")
     assert_close_db(model(*inputs), arms[0].take(fast, threads=2)(*inputs), FLOAT_DB)
 

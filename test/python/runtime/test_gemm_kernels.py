@@ -33,8 +33,6 @@ def compile_both(monkeypatch, kernels):
     return compile_both
 
 
-
-
 @pytest.mark.parametrize(("threads", "relu"), [(1, False), (3, True)])
 @pytest.mark.parametrize(("kind", "arguments", "shape"), CONVS)
 def test_a_conv_has_the_same_bits(compile_both, kind, arguments, shape, threads, relu):
@@ -43,8 +41,6 @@ def test_a_conv_has_the_same_bits(compile_both, kind, arguments, shape, threads,
     theirs, ours = compile_both(model, (x,), calibration=[(x,)], threads=threads, **PLAIN)
     for given in (x, 3 * x):
         assert torch.equal(theirs(given), ours(given))
-
-
 
 
 @pytest.mark.parametrize("choice", ["xnnpack", "avx2", "avx512_vnni"])

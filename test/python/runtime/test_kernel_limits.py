@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.export import Dim
 
-import qopt
 import emulated
+import qopt
 from harness import BIN, ON_ARM, Net, assert_close_db, column, draw, function
 
 # SSE2, SSSE3, SSE4.1, AVX and AVX2. qemu has no AVX-512, which only this processor may offer.

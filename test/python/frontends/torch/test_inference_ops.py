@@ -52,6 +52,13 @@ def test_pytorchs_layers(make):
     assert_same(model(x), qopt.compile(model, (x,), "fp32")(x))
 
 
+def test_an_embedding_with_a_greatest_norm():
+    model = nn.Embedding(9, 8, max_norm=2.8)
+    fast = qopt.compile(model, (torch.tensor([[1, 2, 3]]),), "fp32")
+    for ids in torch.randint(9, (4, 1, 3)):
+        assert_same(model(ids), fast(ids))
+
+
 def test_nan_is_the_greatest_and_ties_go_to_the_first():
     def body(x):
         return x.argmax(1), x.argmin(1), x.amax(1), *x.sort(stable=True), x.topk(2).values

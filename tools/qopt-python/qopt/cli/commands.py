@@ -115,7 +115,11 @@ def _add_quantizing_options(command: argparse.ArgumentParser) -> None:
 def _add_saving_options(command: argparse.ArgumentParser, **floor: Any) -> None:
     command.add_argument("--min-sqnr-db", type=float, metavar="DB", **floor)
     command.add_argument("--save-config", type=Path, metavar="FILE", help="with any repair")
-    command.add_argument("--cpu", default="portable", help="the oldest processor to run on, such as x86-64-v3 or aarch64")
+    command.add_argument(
+        "--cpu",
+        default="portable",
+        help="the oldest processor to run on, such as x86-64-v3 or aarch64",
+    )
 
 
 def _make_parser() -> argparse.ArgumentParser:

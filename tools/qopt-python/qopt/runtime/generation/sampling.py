@@ -37,7 +37,7 @@ class Sampler:
         least = settings["min_new_tokens"]
         least = settings["min_length"] if least is None else self._start + least
         ends: list[int] = settings["eos_token_id"]
-        return banned + ends * (len(tokens) + self._padding < least)
+        return banned + ends if len(tokens) + self._padding < least else banned
 
     def _restrict(self, scores: NDArray[Any], tokens: list[int]) -> None:
         settings, length = self._settings, len(tokens) + self._padding

@@ -78,7 +78,11 @@ def read_settings(
         is_read = settings["do_sample"] or name == "repetition_penalty"
         if (value := settings[name]) is None or not is_read:
             settings[name] = factor
-        elif not isinstance(value, Real) or not 0 <= float(value) <= greatest or not math.isfinite(value):
+        elif (
+            not isinstance(value, Real)
+            or not 0 <= float(value) <= greatest
+            or not math.isfinite(value)
+        ):
             raise Error(f"{name} must be a number from 0 to {greatest}, not {value!r}")
         elif value == 0 and greatest > 1:
             raise Error(f"{name} must be above 0; for the likeliest tokens, pass do_sample=False")

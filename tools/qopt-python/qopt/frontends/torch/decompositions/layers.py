@@ -40,6 +40,17 @@ def _normalize_by_batch(x: Tensor, weight: Any, bias: Any, *others: Any) -> Tens
     return scaled if bias is None else scaled + bias.view(shape)
 
 
+@decomposes(aten.embedding_renorm.default)
+def _limit_rows(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    """An embedding with `max_norm` shortens the rows that it reads, within its table."""
+    places = indices.flatten().long()
+    rows = table[places]
+    norms = torch.linalg.vector_norm(rows, norm_type, -1, keepdim=True)
+    return table.index_put(
+        (places,), rows * torch.where(norms > max_norm, max_norm / (norms + 1e-7), 1)
+    )
+
+
 def _measure(differences: Tensor, p: float) -> Tensor:
     norms: Tensor = torch.linalg.vector_norm(differences, p, -1)
     return norms

@@ -14,8 +14,8 @@ static bool areSafe(const int8_t *row, int64_t blocks) {
     for (int64_t chain = 0; chain < 2; ++chain) {
       int positive = 0, negative = 0, bits = 0;
       for (int64_t member = 0; member < Length; ++member) {
-        int weight = row[locateInChain(Length, chain,
-                                       member)]; // NOLINT(*-signed-char-misuse)
+        // NOLINTNEXTLINE(*-signed-char-misuse)
+        int weight = row[locateInChain(Length, chain, member)];
         positive += std::max(weight, 0);
         negative -= std::min(weight, 0);
         bits |= weight;

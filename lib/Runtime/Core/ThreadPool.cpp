@@ -92,9 +92,10 @@ void ThreadPool::Workers::open() {
 void ThreadPool::Workers::work(size_t thread) {
   for (size_t i = 0; i < shares.size(); ++i) {
     Share &share = shares[(thread + i) % shares.size()];
-    for (size_t next = 0;
-         share.next < share.end && (next = share.next++) < share.end;)
-      task(job, thread, next);
+    // Looking first spares a write to a share that is done.
+    while (share.next < share.end)
+      if (size_t next = share.next++; next < share.end)
+        task(job, thread, next);
   }
 }
 

@@ -84,9 +84,9 @@ static void runGrid(pthreadpool_t handle, void (*task)(void *, Indices...),
         place[dim + Tiled] = std::min(steps[dim], ranges[dim] - place[dim]);
       std::apply([&](auto... indices) { task(context, indices...); },
                  arguments);
-      for (size_t dim = Rank;
-           dim-- > 0 && (place[dim] += steps[dim]) >= ranges[dim];)
-        place[dim] = 0;
+      for (size_t dim = Rank; dim-- > 0; place[dim] = 0)
+        if (place[dim] += steps[dim]; place[dim] < ranges[dim])
+          break;
     }
   };
   size_t threads = pthreadpool_get_threads_count(handle);

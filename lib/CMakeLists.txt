@@ -3,7 +3,7 @@
 add_library(Qopt SHARED)
 target_link_libraries(Qopt PUBLIC MLIR LLVM)
 target_link_options(Qopt PRIVATE LINKER:--no-undefined)
-foreach(layer Support Dialect Import Quantization Conversion Partition Pipeline)
+foreach(layer Support Dialect Import Quantization Conversion Partition Pipeline CAPI)
   add_subdirectory(${layer})
 endforeach()
 

@@ -14,13 +14,14 @@ mlir_tablegen(AcmeDialect.cpp.inc -gen-dialect-defs -dialect=acme)
 mlir_tablegen(AcmeOps.h.inc -gen-op-decls)
 mlir_tablegen(AcmeOps.cpp.inc -gen-op-defs)
 add_custom_target(qopt-example-headers ALL DEPENDS ${TABLEGEN_OUTPUT})
-add_library(qopt-example OBJECT EXCLUDE_FROM_ALL Install/Inputs/Downstream/Acme.cpp)
+add_library(qopt-example OBJECT EXCLUDE_FROM_ALL
+  Install/Inputs/Downstream/Acme.cpp Install/Inputs/Downstream/embed.c)
 target_include_directories(qopt-example SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(qopt-example qopt-headers qopt-example-headers)
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 set(commands COMMAND ${QOPT_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_BINARY_DIR})
-set(tested qopt-opt QoptPlugin)
+set(tested qopt-opt qopt-lsp-server QoptPlugin)
 
 if(QOPT_ENABLE_RUNTIME)
   list(APPEND tested qopt-run qopt-compile qopt-time)

@@ -13,6 +13,8 @@ config.environment["PATH"] = os.pathsep.join(
 )
 if config.has_runtime == "ON":
     config.available_features.add("runtime")
+if config.python:
+    config.available_features.add("python")
 if config.sanitizer_runtime:
     for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
         config.environment[name] = os.environ.get(name, "")
@@ -25,6 +27,7 @@ config.substitutions += [
     ("%plugin", f'"{config.qopt_build_dir}/lib/QoptPlugin.so"'),
     ("%{source}", f'"{config.qopt_source_dir}"'),
     ("%{build}", f'"{config.qopt_build_dir}"'),
+    ("%{python}", f'"{config.python}"'),
     ("%{cmake}", f'"{config.cmake}"'),
     ("%{toolchain}", " ".join(f'"{option}"' for option in config.toolchain)),
 ]

@@ -1,6 +1,9 @@
 add_executable(qopt-opt qopt-opt/qopt-opt.cpp)
 target_link_libraries(qopt-opt PRIVATE Qopt)
 
+add_executable(qopt-lsp-server qopt-lsp-server/qopt-lsp-server.cpp)
+target_link_libraries(qopt-lsp-server PRIVATE Qopt)
+
 add_library(QoptPlugin MODULE qopt-plugin/QoptPlugin.cpp)
 set_target_properties(QoptPlugin PROPERTIES PREFIX "")
 target_compile_definitions(QoptPlugin PRIVATE QOPT_VERSION="${PROJECT_VERSION}")

@@ -86,7 +86,6 @@ private:
 
   ModuleOp module;
   SymbolTable symbols;
-  size_t numEntries = 0;
   qopt_plan::PlanT plan;
   WeightTable weights;
   SizeTable sizes;
@@ -228,7 +227,7 @@ Error PlanWriter::writeSymbols(qopt_plan::EntryT &written, func::FuncOp entry) {
       own.dim = source->dim;
       own.factor = source->factor;
       own.offset = source->offset;
-    } else if (numEntries == 1 || usesSymbol(entry, index)) {
+    } else if (usesSymbol(entry, index)) {
       return makeError("no dimension of an input gives the size {0}",
                        symbol.getName());
     }
@@ -290,6 +289,7 @@ Error PlanWriter::write(StepT &step, plan::AttentionOp op) {
   attention.mask_is_float =
       op.getMask() && getElementTypeOrSelf(op.getMask()).isF32();
   attention.causal = op.getCausal();
+  attention.nan_if_blind = op.getNanIfBlind();
   attention.in_int16 = op.getInInt16();
   attention.scale = op.getScale().convertToFloat();
   return Error::success();
@@ -410,7 +410,6 @@ Error PlanWriter::writeEntry(func::FuncOp entry) {
 Expected<Artifact> PlanWriter::write() {
   auto entries = llvm::filter_to_vector(module.getOps<func::FuncOp>(),
                                         [](auto op) { return op.isPublic(); });
-  numEntries = entries.size();
   for (func::FuncOp entry : entries)
     if (Error error = writeEntry(entry))
       return error;

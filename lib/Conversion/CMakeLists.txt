@@ -1,4 +1,5 @@
 qopt_layer(Qopt QoptConversion
+  DecomposeHostOps/DecomposeHostOps.cpp
   LinalgBuilder.cpp
   LinalgToPlan/Bufferize.cpp
   LinalgToPlan/ControlFlow.cpp
@@ -22,6 +23,9 @@ qopt_layer(Qopt QoptConversion
   NNToLinalg/Sort.cpp
   NNToLinalg/Transformers.cpp
   NNToLinalg/Windows.cpp
+  NNToTosa/NNToTosa.cpp
+  NNToTosa/SinkPermutes.cpp
+  NNToTosa/TosaBuilder.cpp
   NNToXNN/EmitActivations.cpp
   NNToXNN/EmitOps.cpp
   NNToXNN/NNToXNN.cpp
@@ -31,6 +35,10 @@ qopt_layer(Qopt QoptConversion
   NNToXNN/WeightLowering.cpp
   QuantPatternToLinalg/QuantPatternToLinalg.cpp
   QuantPatternToLinalg/Tables.cpp
+  QuantizedToIntegers/LowerLayers.cpp
+  QuantizedToIntegers/LowerOps.cpp
+  QuantizedToIntegers/ToLinalg.cpp
+  QuantizedToIntegers/ToTosa.cpp
   RestToUpstream/RestToUpstream.cpp
   XNNToVector/Formulas.cpp
   XNNToVector/XNNToVector.cpp

@@ -4,6 +4,7 @@
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Support/Rewriting.h"
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -235,8 +236,15 @@ LogicalResult qopt::lowerHostOps(
                         << "cannot lower " << op->getName()
                         << ": a dynamic shape needs its sizes in its type");
     LinalgBuilder builder(op);
-    // Equal sizes may be written in different ways.
+    Operation *before = op->getPrevNode();
     SmallVector<Value> values = lower(builder, op);
+    for (Operation *made = op->getPrevNode(); made != before;
+         made = made->getPrevNode())
+      if (isa<linalg::LinalgOp>(made) || made->getPrevNode() == before) {
+        inheritAttributes(made, op);
+        break;
+      }
+    // Equal sizes may be written in different ways.
     for (auto [value, type] : llvm::zip(values, op->getResultTypes()))
       if (value.getType() != type)
         value = tensor::CastOp::create(builder, type, value);

@@ -12,12 +12,13 @@ qopt_layer(Qopt QoptDialect
   NN/IR/NNTransformerOps.cpp
   NN/IR/Symbols.cpp
   NN/Transforms/Decisions.cpp
+  NN/Transforms/Evaluate.cpp
+  NN/Transforms/Examples.cpp
   NN/Transforms/ExpandRecurrent.cpp
   NN/Transforms/FoldBatchNorm.cpp
   NN/Transforms/Linears.cpp
   NN/Transforms/NameLayers.cpp
   NN/Transforms/Simplify.cpp
-  NN/Transforms/Transformers.cpp
   NN/Transforms/Weights.cpp
   Plan/Buffers.cpp
   Plan/IR/PlanOps.cpp

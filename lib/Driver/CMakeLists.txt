@@ -1,11 +1,15 @@
 qopt_layer(QoptCompiler QoptDriver
+  CallBuilder.cpp
   Compile.cpp
   Executable.cpp
   Graph.cpp
   Jit.cpp
   Judge.cpp
+  ObserverCalls.cpp
+  Observers.cpp
   Outcome.cpp
   Padding.cpp
+  PrintReport.cpp
   Repair.cpp
   RuntimeCalls.cpp
   Samples.cpp

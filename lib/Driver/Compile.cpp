@@ -5,6 +5,7 @@
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/XNN/IR/XNNOps.h"
+#include "qopt/Import/Passes.h"
 #include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Quantization/Passes.h"
 #include "qopt/Runtime/Internal.h"
@@ -74,12 +75,23 @@ static llvm::Error selectEntries(ModuleOp module, ArrayRef<std::string> names) {
   return llvm::Error::success();
 }
 
+static bool lacksSizes(ModuleOp module) {
+  return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+    return !llvm::all_of(llvm::concat<const Type>(function.getArgumentTypes(),
+                                                  function.getResultTypes()),
+                         hasKnownSizes);
+  });
+}
+
 llvm::Expected<Artifact> qopt::compile(ModuleOp module, CompileMode mode,
                                        ArrayRef<std::string> entries) {
   OwningOpRef<ModuleOp> copy = module.clone();
   if (llvm::Error error = selectEntries(*copy, entries))
     return error;
   if (llvm::Error error = runPasses(*copy, [&](OpPassManager &pm) {
+        // Raising gives dynamic dimensions the symbols that a plan needs.
+        if (lacksSizes(*copy))
+          pm.addPass(createRaiseToNN());
         if (quant_pattern::hasObservers(module))
           buildFloatPipeline(pm, /*observe=*/mode == CompileMode::Calibrate);
         if (mode != CompileMode::Reference)

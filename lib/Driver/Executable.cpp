@@ -65,24 +65,26 @@ getChannels(const qopt_runtime::Observation &seen) {
   return channels;
 }
 
+void qopt::addObservation(Statistics &statistics,
+                          const qopt_runtime::Observation &seen) {
+  ValueStatistics value{seen.min, seen.max,          {},
+                        {},       getChannels(seen), seen.channelCount};
+  if (seen.rate != 0)
+    value.average = {seen.rate, seen.averageMin, seen.averageMax};
+  for (auto [octave, counts] : llvm::enumerate(seen.histogram))
+    for (auto [bin, count] : llvm::enumerate(counts))
+      if (count != 0)
+        value.histogram.emplace_hint(value.histogram.end(),
+                                     octave * qopt_runtime::binsOfOctave + bin,
+                                     count);
+  if (!value.histogram.empty())
+    statistics.values[seen.name] = std::move(value);
+}
+
 Statistics Executable::getStatistics() const {
   Turn turn = takeTurn();
   Statistics statistics{digests, numRuns, {}};
-  for (size_t i = 0; qopt_runtime::getObservation(context.get(), i); ++i) {
-    const qopt_runtime::Observation &seen =
-        *qopt_runtime::getObservation(context.get(), i);
-    ValueStatistics value{seen.min, seen.max,          {},
-                          {},       getChannels(seen), seen.channelCount};
-    if (seen.rate != 0)
-      value.average = {seen.rate, seen.averageMin, seen.averageMax};
-    for (auto [octave, counts] : llvm::enumerate(seen.histogram))
-      for (auto [bin, count] : llvm::enumerate(counts))
-        if (count != 0)
-          value.histogram.emplace_hint(
-              value.histogram.end(), octave * qopt_runtime::binsOfOctave + bin,
-              count);
-    if (!value.histogram.empty())
-      statistics.values[seen.name] = std::move(value);
-  }
+  for (size_t i = 0; qopt_runtime::getObservation(context.get(), i); ++i)
+    addObservation(statistics, *qopt_runtime::getObservation(context.get(), i));
   return statistics;
 }

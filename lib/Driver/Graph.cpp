@@ -5,6 +5,7 @@
 #include "qopt/Quantization/Passes.h"
 
 #include "qopt/InitAll.h"
+#include "qopt/Pipeline/Passes.h"
 #include "qopt/Pipeline/Pipelines.h"
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Files.h"
@@ -13,6 +14,7 @@
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Parser/Parser.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -114,6 +116,26 @@ llvm::Error Graph::convert(std::shared_ptr<const Statistics> statistics,
 
 llvm::Error Graph::partition(const PartitionOptions &options) {
   return run([&](OpPassManager &pm) { buildPartitionPipeline(pm, options); });
+}
+
+llvm::Error Graph::partitionAgain() {
+  return run([](OpPassManager &pm) {
+    buildInlineDelegatesPipeline(pm);
+    pm.addPass(createQoptPartitionAgain());
+  });
+}
+
+llvm::Error Graph::copyFrom(ModuleOp other) {
+  std::string bytecode;
+  llvm::raw_string_ostream os(bytecode);
+  context->appendDialectRegistry(other.getContext()->getDialectRegistry());
+  context->allowUnregisteredDialects(
+      other.getContext()->allowsUnregisteredDialects());
+  return captureDiagnostics(context.get(), [&] {
+    if (succeeded(writeBytecodeToFile(other, os)))
+      module = parseSourceString<ModuleOp>(bytecode, context.get());
+    return success(module && !bytecode.empty());
+  });
 }
 
 llvm::Error Graph::save(StringRef path, bool asBytecode) {

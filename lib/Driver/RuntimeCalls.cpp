@@ -1,7 +1,8 @@
 //===- RuntimeCalls.cpp - Delegates as calls of the runtime ---------------===//
 
-#include "qopt/CodeGen/Artifact.h"
+#include "CallBuilder.h"
 
+#include "qopt/CodeGen/Artifact.h"
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
@@ -13,7 +14,6 @@
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -26,11 +26,6 @@ namespace mlir::qopt {
 
 using namespace mlir;
 using namespace mlir::qopt;
-
-static MemRefType getBufferType(Type tensor) {
-  auto type = cast<ShapedType>(tensor);
-  return MemRefType::get(type.getShape(), type.getElementType());
-}
 
 /// A delegate's own inputs need not give every symbol. So its first input has
 /// no elements, and the symbols as its sizes.
@@ -46,7 +41,8 @@ static Value allocate(ImplicitLocOpBuilder &b, Type tensor) {
   for (Size size : getSizes(tensor))
     if (!size.isStatic())
       dynamic.push_back(nn::createSize(b, b.getLoc(), size));
-  return memref::AllocOp::create(b, getBufferType(tensor), dynamic);
+  return memref::AllocOp::create(b, CallBuilder::getBufferType(tensor),
+                                 dynamic);
 }
 
 /// The plan of a model that only runs `delegate`.
@@ -60,10 +56,12 @@ static llvm::Expected<Artifact> writeAlone(func::FuncOp delegate) {
   llvm::append_range(inputs, delegate.getArgumentTypes());
   auto entry = func::FuncOp::create(
       b, (delegate.getName() + ".alone").str(),
-      b.getFunctionType(
-          llvm::map_to_vector(inputs,
-                              [](Type t) -> Type { return getBufferType(t); }),
-          {}));
+      b.getFunctionType(llvm::map_to_vector(inputs,
+                                            [](Type t) -> Type {
+                                              return CallBuilder::getBufferType(
+                                                  t);
+                                            }),
+                        {}));
   plan::PlanDialect::SignatureAttrHelper(b.getContext())
       .setAttr(entry, TypeAttr::get(b.getFunctionType(
                           inputs, delegate.getResultTypes())));
@@ -82,71 +80,27 @@ static llvm::Expected<Artifact> writeAlone(func::FuncOp delegate) {
 }
 
 namespace {
-class CallWriter {
+class CallWriter : CallBuilder {
 public:
   CallWriter(ModuleOp module, unsigned threads)
-      : module(module), symbols(module), threads(threads) {}
+      : CallBuilder(module), threads(threads) {}
 
   LogicalResult replace(func::FuncOp delegate, ArrayRef<Operation *> users);
 
 private:
-  memref::GlobalOp createBytes(const Twine &name, StringRef bytes);
-  ValueRange call(ImplicitLocOpBuilder &b, StringRef name, ValueRange operands,
-                  TypeRange results = {});
   void replaceCall(func::CallOp old, ArrayRef<memref::GlobalOp> files);
 
-  ModuleOp module;
-  SymbolTable symbols;
   unsigned threads;
 };
 } // namespace
-
-memref::GlobalOp CallWriter::createBytes(const Twine &name, StringRef bytes) {
-  OpBuilder b(module.getContext());
-  auto type =
-      RankedTensorType::get(static_cast<int64_t>(bytes.size()), b.getI8Type());
-  auto global = memref::GlobalOp::create(
-      b, module.getLoc(), name.str(), b.getStringAttr("private"),
-      getBufferType(type), createElements(type, {bytes.data(), bytes.size()}),
-      /*constant=*/true,
-      /*alignment=*/b.getI64IntegerAttr(64));
-  symbols.insert(global);
-  return global;
-}
-
-/// Declares the function at its first call. Buffers are passed unranked.
-ValueRange CallWriter::call(ImplicitLocOpBuilder &b, StringRef name,
-                            ValueRange operands, TypeRange results) {
-  SmallVector<Value> arguments(operands);
-  for (Value &argument : arguments)
-    if (auto type = dyn_cast<MemRefType>(argument.getType()))
-      argument = memref::CastOp::create(
-          b, UnrankedMemRefType::get(type.getElementType(), {}), argument);
-  if (!symbols.lookup(name)) {
-    auto declaration = func::FuncOp::create(
-        module.getLoc(), name,
-        b.getFunctionType(ValueRange(arguments).getTypes(), results));
-    declaration.setPrivate();
-    symbols.insert(declaration);
-  }
-  return func::CallOp::create(b, name, results, arguments).getResults();
-}
 
 void CallWriter::replaceCall(func::CallOp old,
                              ArrayRef<memref::GlobalOp> files) {
   ImplicitLocOpBuilder b(old.getLoc(), old);
   Value carrier = allocate(b, getSymbolCarrier(module));
   SmallVector<Value> buffers{carrier};
-  for (Value input : old.getOperands()) {
-    // Upstream would take a slice with dynamic strides to be contiguous.
-    if (auto type = cast<RankedTensorType>(input.getType());
-        !type.hasStaticShape())
-      input = bufferization::AllocTensorOp::create(b, type, ValueRange(),
-                                                   /*copy=*/input);
-    buffers.push_back(bufferization::ToBufferOp::create(
-        b, getBufferType(input.getType()), input,
-        /*read_only=*/true));
-  }
+  for (Value input : old.getOperands())
+    buffers.push_back(toBuffer(b, input));
   for (Type type : old.getResultTypes())
     buffers.push_back(allocate(b, type));
   for (Value buffer : buffers)
@@ -160,9 +114,7 @@ void CallWriter::replaceCall(func::CallOp old,
     operands.push_back(
         memref::GetGlobalOp::create(b, file.getType(), file.getName()));
   operands.push_back(arith::ConstantIndexOp::create(b, threads));
-  Value succeeded =
-      call(b, "qoptCallDelegate", operands, b.getI1Type()).front();
-  cf::AssertOp::create(b, succeeded, "a delegate failed");
+  callOrAbort(b, "qoptCallDelegate", operands, "a delegate failed");
   for (auto [result, buffer] : llvm::zip(
            old.getResults(), ArrayRef(buffers).take_back(old.getNumResults())))
     result.replaceAllUsesWith(bufferization::ToTensorOp::create(
@@ -206,6 +158,12 @@ struct ConvertXNNToRuntimeCallsPass
   }
 };
 
+struct ObserverOptions : PassPipelineOptions<ObserverOptions> {
+  Option<std::string> statistics{
+      *this, "statistics", llvm::cl::init("statistics.json"),
+      llvm::cl::desc("The file that is written after each batch")};
+};
+
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<unsigned> threads{
       *this, "threads", llvm::cl::init(1),
@@ -215,6 +173,14 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 
 void qopt::registerDriverPasses() {
   registerQoptDriverPasses();
+  PassPipelineRegistration<ObserverOptions>(
+      "qopt-lower-to-observer-calls",
+      "Lower a prepared model to upstream's dialects, with observers as calls",
+      [](OpPassManager &pm, const ObserverOptions &options) {
+        buildInstrumentPipeline(pm, /*observe=*/true);
+        pm.addPass(createConvertObserveToCalls({options.statistics}));
+        buildLowerToUpstreamPipeline(pm);
+      });
   PassPipelineRegistration<PipelineOptions>(
       "qopt-lower-to-runtime-calls",
       "Lower to upstream's dialects, with delegates as calls of the runtime",

@@ -1,13 +1,29 @@
 qopt_layer(Qopt QoptImport
+  Builder/Elementwise.cpp
   Builder/ModelBuilder.cpp
+  Builder/Movement.cpp
   Builder/NNBuilder.cpp
   Linalg/MatchQDQ.cpp
-  Linalg/RaiseEmbedding.cpp
+  Linalg/RaiseBody.cpp
   Linalg/RaiseLinalg.cpp
   Linalg/RaiseQDQ.cpp
   Linalg/RaiseScalars.cpp
   Linalg/RaiseTensor.cpp
-  RaiseToNN.cpp
-  Recompose.cpp
+  Raise/ExposeLayers.cpp
+  Raise/Integers.cpp
+  Raise/RaiseToNN.cpp
+  Raise/RaisedValues.cpp
+  Raise/SizeArithmetic.cpp
+  Raise/SizeInference.cpp
+  Raise/Symbols.cpp
+  Recompose/Activations.cpp
+  Recompose/Attention.cpp
+  Recompose/DynamicQDQ.cpp
+  Recompose/Heads.cpp
+  Recompose/Images.cpp
+  Recompose/Layers.cpp
+  Recompose/Norms.cpp
+  Recompose/Recompose.cpp
   Tosa/RaiseTosa.cpp
+  Tosa/RaiseTosaLayers.cpp
 )

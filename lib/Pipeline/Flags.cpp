@@ -67,6 +67,17 @@ struct AnnotateFlags : PassPipelineOptions<AnnotateFlags> {
       desc("Remove the q/dq pairs, which leaves a float graph")};
 };
 
+struct IntegerFlags : PassPipelineOptions<IntegerFlags> {
+  Option<Encodings> encodings{
+      *this, "encodings", init(Encodings::None),
+      desc("How to keep the scales and zero points of the integers"),
+      llvm::cl::values(clEnumValN(Encodings::None, "none", "Not at all"),
+                       clEnumValN(Encodings::Attributes, "attributes",
+                                  "As qopt.encoding on their op"),
+                       clEnumValN(Encodings::Types, "types",
+                                  "As casts to a !quant type and back"))};
+};
+
 struct PartitionFlags : PassPipelineOptions<PartitionFlags> {
   PartitionOptions get() const {
     return {scope,
@@ -177,4 +188,16 @@ void qopt::registerPipelines() {
       "qopt-lower-to-reference",
       "Lower to the reference computation, in upstream's dialects",
       buildLowerToUpstreamPipeline);
+  PassPipelineRegistration<IntegerFlags>(
+      "qopt-lower-to-integer-linalg",
+      "Lower to linalg that computes in integers",
+      [](OpPassManager &pm, const IntegerFlags &flags) {
+        buildLowerToIntegersPipeline(pm, IntegerDialect::Linalg,
+                                     flags.encodings);
+      });
+  PassPipelineRegistration<IntegerFlags>(
+      "qopt-lower-to-integer-tosa", "Lower to TOSA that computes in integers",
+      [](OpPassManager &pm, const IntegerFlags &flags) {
+        buildLowerToIntegersPipeline(pm, IntegerDialect::Tosa, flags.encodings);
+      });
 }

@@ -19,6 +19,8 @@
 #include "mlir/InitAllExtensions.h"
 #include "mlir/Pass/PassRegistry.h"
 
+#include <atomic>
+
 using namespace mlir;
 
 void qopt::registerDialects(DialectRegistry &registry) {
@@ -32,6 +34,10 @@ void qopt::registerUpstreamDialects(DialectRegistry &registry) {
 }
 
 void qopt::registerPasses() {
+  // A pipeline cannot be registered twice.
+  static std::atomic<bool> isDone = false;
+  if (isDone.exchange(true))
+    return;
   nn::registerNNPasses();
   xnn::registerXNNPasses();
   registerQoptImportPasses();

@@ -12,6 +12,7 @@
 
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
+#include "mlir/Conversion/TosaToSCF/TosaToSCF.h"
 #include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/Passes.h"
@@ -37,7 +38,7 @@ static void placeQDQ(OpPassManager &pm, bool foldAffine, bool spare) {
 void qopt::buildPreparePipeline(OpPassManager &pm,
                                 std::unique_ptr<Pass> configure,
                                 bool forTraining) {
-  pm.addPass(createRaiseToNN());
+  pm.addPass(createRaiseToNN({/*warnsOfNoLayer=*/true}));
   // Statistics belong to the model as it came, and a rule may name an op that
   // is folded away. So these come before anything is simplified.
   pm.addPass(createQuantFingerprint());
@@ -47,6 +48,7 @@ void qopt::buildPreparePipeline(OpPassManager &pm,
   pm.addPass(createQoptCheckUnpartitioned());
 
   pm.addPass(nn::createNNSimplify());
+  pm.addPass(createNNRecompose());
   pm.addPass(nn::createNNFlattenLinears());
   pm.addPass(nn::createNNNameLayers());
   pm.addPass(createQuantAdoptQDQ());
@@ -66,8 +68,7 @@ void qopt::buildRefinePipeline(OpPassManager &pm, ConvertOptions options,
                                std::unique_ptr<Pass> narrow) {
   // Some of XNNPACK's limits depend on the scales, so a model with delegates is
   // partitioned again once those are bound.
-  pm.addPass(createQoptRecordPartition({"", /*mark=*/true, /*forget=*/false}));
-  pm.addPass(xnn::createXNNInlineDelegates());
+  buildInlineDelegatesPipeline(pm);
   pm.addPass(std::move(loadStatistics));
   if (narrow) {
     pm.addPass(std::move(narrow));
@@ -121,6 +122,7 @@ void qopt::buildPartitionPipeline(OpPassManager &pm,
   pm.addPass(createRaiseToNN());
   pm.addPass(nn::createNNExpandRecurrent());
   pm.addPass(nn::createNNSimplify());
+  pm.addPass(createNNRecompose());
   pm.addPass(xnn::createXNNNormalizeQDQ());
   pm.addPass(xnn::createXNNMatch(
       {options.scope, options.precisions, options.forceFp32DynamicLinear}));
@@ -128,6 +130,11 @@ void qopt::buildPartitionPipeline(OpPassManager &pm,
   bool joinsSiblings =
       !StringRef(options.scope).trim().equals_insensitive("gemm");
   pm.addPass(xnn::createXNNOutline({options.perOp, joinsSiblings}));
+}
+
+void qopt::buildInlineDelegatesPipeline(OpPassManager &pm) {
+  pm.addPass(createQoptRecordPartition({"", /*mark=*/true, /*forget=*/false}));
+  pm.addPass(xnn::createXNNInlineDelegates());
 }
 
 void qopt::buildFloatPipeline(OpPassManager &pm, bool observe) {
@@ -152,14 +159,16 @@ void qopt::buildConvertToXNNPipeline(OpPassManager &pm) {
 static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
   // The passes that follow would fold a pair of upstream's q/dq ops away.
   pm.addPass(createRaiseQDQ());
+  pm.addPass(createDecomposeHostOps());
   pm.addPass(createConvertQuantPatternToLinalg());
   pm.addPass(nn::createNNExpandRecurrent());
   pm.addPass(createConvertNNToLinalg({keepAttention}));
   OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(createTosaToSCFPass());
   functions.addPass(tosa::createTosaToLinalgNamed());
   functions.addPass(tosa::createTosaToLinalg());
   functions.addPass(createTosaToTensorPass());
-  functions.addPass(createTosaToArithPass());
+  functions.addPass(createTosaToArithPass({/*includeApplyRescale=*/true}));
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createSymbolDCEPass());
 }
@@ -194,4 +203,26 @@ void qopt::buildLowerToUpstreamPipeline(OpPassManager &pm) {
   pm.addPass(nn::createNNExpandRecurrent());
   pm.addPass(createConvertNNToLinalg());
   pm.addPass(createConvertRestToUpstream());
+}
+
+void qopt::buildLowerToIntegersPipeline(OpPassManager &pm,
+                                        IntegerDialect dialect,
+                                        Encodings encodings) {
+  pm.addPass(xnn::createXNNInlineDelegates());
+  pm.addPass(createRaiseQDQ());
+  pm.addPass(nn::createNNExpandRecurrent());
+  // Both dialects take bytes to be signed.
+  pm.addPass(xnn::createXNNNormalizeQDQ());
+  bool keepsEncodings = encodings != Encodings::None;
+  if (dialect == IntegerDialect::Linalg) {
+    pm.addPass(createConvertQuantizedToLinalg({keepsEncodings}));
+  } else {
+    pm.addPass(createConvertQuantizedToTosa({keepsEncodings}));
+    pm.addPass(createConvertNNToTosa());
+  }
+  pm.addPass(createConvertQuantPatternToLinalg());
+  pm.addPass(createConvertNNToLinalg());
+  pm.addPass(createConvertRestToUpstream());
+  if (encodings == Encodings::Types)
+    pm.addPass(createConvertEncodingsToTypes());
 }

@@ -20,15 +20,15 @@ namespace {
 
 class DecisionStreamer : public remark::detail::MLIRRemarkStreamerBase {
 public:
-  explicit DecisionStreamer(function_ref<Decision &(StringRef)> lookUp)
-      : lookUp(lookUp) {}
+  explicit DecisionStreamer(std::function<Decision &(StringRef)> lookUp)
+      : lookUp(std::move(lookUp)) {}
 
   void streamOptimizationRemark(const remark::detail::Remark &remark) override {
     nn::readDecision(remark, lookUp);
   }
 
 private:
-  function_ref<Decision &(StringRef)> lookUp;
+  std::function<Decision &(StringRef)> lookUp;
 };
 
 /// A number of layers, and their MACs.
@@ -60,9 +60,8 @@ struct Totals {
 
 } // namespace
 
-llvm::Error Report::record(MLIRContext &context,
-                           function_ref<llvm::Error()> passes) {
-  auto lookUp = [&](StringRef name) -> Decision & {
+llvm::Error Report::startRecording(MLIRContext &context) {
+  auto lookUp = [this](StringRef name) -> Decision & {
     auto [entry, isNew] = indexOf.try_emplace(name, decisions.size());
     return isNew ? decisions.emplace_back() : decisions[entry->second];
   };
@@ -72,6 +71,13 @@ llvm::Error Report::record(MLIRContext &context,
           context, std::make_unique<DecisionStreamer>(lookUp),
           std::make_unique<remark::RemarkEmittingPolicyAll>(), categories)))
     return makeError("cannot enable MLIR's remarks");
+  return llvm::Error::success();
+}
+
+llvm::Error Report::record(MLIRContext &context,
+                           function_ref<llvm::Error()> passes) {
+  if (llvm::Error error = startRecording(context))
+    return error;
   llvm::Error result = passes();
   context.setRemarkEngine(nullptr);
   return result;

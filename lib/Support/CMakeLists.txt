@@ -10,6 +10,7 @@ qopt_layer(Qopt QoptSupport
   Permute.cpp
   Rewriting.cpp
   RunPasses.cpp
+  SizeAlgebra.cpp
   Sizes.cpp
   Suggest.cpp
   Verification.cpp

@@ -29,7 +29,11 @@ int64_t qopt::getElementSize(Type elementType) {
 
 llvm::Expected<ConstantData> ConstantData::read(ElementsAttr attr) {
   ShapedType type = attr.getShapedType();
-  int64_t elementSize = getElementSize(type.getElementType());
+  bool holdsBits = type.getElementType().isInteger(1);
+  int64_t elementSize = holdsBits ? 1
+                        : type.getElementType().isIndex()
+                            ? sizeof(int64_t)
+                            : getElementSize(type.getElementType());
   if (!elementSize)
     return makeError("constants of type {0} are not supported", type);
   int64_t size = elementSize;
@@ -56,10 +60,33 @@ llvm::Expected<ConstantData> ConstantData::read(ElementsAttr attr) {
     return data;
   }
 
+  if (auto sparse = dyn_cast<SparseElementsAttr>(attr)) {
+    llvm::Expected<ConstantData> values = read(sparse.getValues());
+    if (!values)
+      return values.takeError();
+    data.storage.resize(size);
+    // As in MLIR, the first value at a place counts.
+    auto indices = sparse.getIndices().getValues<uint64_t>();
+    for (int64_t i : llvm::reverse(llvm::seq(sparse.getValues().size()))) {
+      uint64_t place = 0;
+      for (auto [dim, extent] : llvm::enumerate(type.getShape()))
+        place = place * extent + indices[i * type.getRank() + dim];
+      llvm::copy(values->bytes.slice(i * elementSize, elementSize),
+                 data.storage.data() + place * elementSize);
+    }
+    data.bytes = data.storage;
+    return data;
+  }
+
   auto dense = dyn_cast<DenseIntOrFPElementsAttr>(attr);
   if (!dense)
-    return makeError("a constant of type {0} is neither dense nor a resource",
-                     type);
+    return makeError(
+        "a constant of type {0} is not dense, sparse or a resource", type);
+  if (holdsBits) {
+    llvm::append_range(data.storage, dense.getValues<bool>());
+    data.bytes = data.storage;
+    return data;
+  }
   data.bytes = dense.getRawData();
   if (dense.isSplat()) {
     data.storage.reserve(size);
@@ -113,8 +140,16 @@ Value qopt::createConstant(OpBuilder &builder, Location loc,
   return arith::ConstantOp::create(builder, loc, value);
 }
 
+/// A splat stays one number, however it is moved. Null for any other constant.
+static ElementsAttr resizeSplat(ElementsAttr attr, ArrayRef<int64_t> shape) {
+  auto splat = dyn_cast<SplatElementsAttr>(attr);
+  return splat ? splat.resizeSplat(splat.getType().clone(shape)) : nullptr;
+}
+
 llvm::Expected<ElementsAttr> qopt::reshapeElements(ElementsAttr attr,
                                                    ArrayRef<int64_t> shape) {
+  if (ElementsAttr splat = resizeSplat(attr, shape))
+    return splat;
   auto type = RankedTensorType::get(shape, attr.getElementType());
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(attr))
     return DenseResourceElementsAttr::get(type, resource.getRawHandle());
@@ -128,7 +163,7 @@ llvm::Expected<ElementsAttr>
 qopt::permuteElements(ElementsAttr attr, ArrayRef<int64_t> permutation) {
   ArrayRef<int64_t> shape = attr.getShapedType().getShape();
   SmallVector<int64_t> permuted = applyPermutation(shape, permutation);
-  if (keepsElementOrder(shape, permutation))
+  if (keepsElementOrder(shape, permutation) || isa<SplatElementsAttr>(attr))
     return shape == ArrayRef(permuted) ? attr : reshapeElements(attr, permuted);
   llvm::Expected<ConstantData> data = ConstantData::read(attr);
   if (!data)
@@ -145,6 +180,8 @@ llvm::Expected<ElementsAttr> qopt::sliceElements(ElementsAttr attr,
                                                  ArrayRef<int64_t> offsets,
                                                  ArrayRef<int64_t> shape,
                                                  ArrayRef<int64_t> strides) {
+  if (ElementsAttr splat = resizeSplat(attr, shape))
+    return splat;
   llvm::Expected<ConstantData> data = ConstantData::read(attr);
   if (!data)
     return data.takeError();

@@ -17,3 +17,15 @@ void qopt::applyPatternsInOrder(ArrayRef<Operation *> ops,
           .enableFolding(false)
           .enableConstantCSE(false));
 }
+
+void qopt::inheritAttributes(Operation *heir, Operation *op) {
+  for (NamedAttribute attribute : op->getDiscardableAttrs()) {
+    StringRef owner = attribute.getName().strref().split('.').first;
+    if (!llvm::is_contained({"nn", "plan", "quant_pattern", "xnn"}, owner) &&
+        owner != op->getName().getDialectNamespace() &&
+        !llvm::is_contained(heir->getName().getAttributeNames(),
+                            attribute.getName()) &&
+        !heir->hasAttr(attribute.getName()))
+      heir->setDiscardableAttr(attribute.getName(), attribute.getValue());
+  }
+}

@@ -85,12 +85,16 @@ bool qopt::hasKnownSizes(Type type) {
           llvm::all_of(getSizes(type), std::mem_fn(&Size::isKnown)));
 }
 
+SmallVector<int64_t> qopt::getDims(ArrayRef<Size> sizes) {
+  return llvm::map_to_vector(sizes, std::mem_fn(&Size::getDim));
+}
+
 Size qopt::countElements(ArrayRef<Size> sizes) {
   return llvm::accumulate(sizes, Size(1), std::multiplies<>());
 }
 
 RankedTensorType qopt::getTensorType(ArrayRef<Size> sizes, Type elementType) {
-  auto shape = llvm::map_to_vector(sizes, std::mem_fn(&Size::getDim));
+  SmallVector<int64_t> shape = getDims(sizes);
   if (ShapedType::isStaticShape(shape) ||
       !llvm::all_of(sizes, std::mem_fn(&Size::isKnown)))
     return RankedTensorType::get(shape, elementType);

@@ -48,7 +48,7 @@ func.func @boundaries(%q: !narrow, %i: tensor<2x4xi8>) -> (!f, !narrow, tensor<2
 }
 
 // CHECK-LABEL: @dynamic_batch
-// CHECK:       quant_pattern.quantize %arg0, {{.*}} -> tensor<?xi8>
+// CHECK:       quant_pattern.quantize %arg0, {{.*}} -> tensor<?xi8, #{{.*}}>
 func.func @dynamic_batch(%x: tensor<?xf32>) -> tensor<?xf32> {
   %0 = quant.qcast %x : tensor<?xf32> to tensor<?x!quant.uniform<i8:f32, 0.5>>
   %1 = quant.dcast %0 : tensor<?x!quant.uniform<i8:f32, 0.5>> to tensor<?xf32>
@@ -77,11 +77,12 @@ func.func @reshaped() -> (tensor<2x2x2xf32>, tensor<8xf32>, tensor<8xf32>) {
 
 // CHECK-LABEL: @left_alone
 // CHECK-NOT:   quant_pattern
+// CHECK:       nn.sub {{.*}} -> tensor<2x4xi8>
+// CHECK-NOT:   quant_pattern
 // CHECK:       return
 // WHY: Op=quant.qcast, {{.*}}its storage is not of 2 to 8 bits
 // WHY: Op=quant.qcast, {{.*}}it is not on a plain tensor of known rank
 // WHY: Op=quant.qcast, {{.*}}its floats are not in f32
-// WHY: Op=linalg.generic, {{.*}}an operand is not in f32
 !wide = tensor<2x4x!quant.uniform<i16:f32, 0.5>>
 !half = tensor<2x!quant.uniform<i8:f16, 0.5>>
 #same = affine_map<(i, j) -> (i, j)>

@@ -14,8 +14,8 @@
 // CHECK:       %[[W:.*]] = arith.constant dense<{{\[\[}}1.{{0*}}e+00, 3.{{0*}}e+00], [2.
 // CHECK:       %[[Y:.*]] = nn.linear %arg0, %[[W]], %{{.*}} :
 // CHECK-NEXT:  %[[Z:.*]] = nn.relu %[[Y]]
-// CHECK-NEXT:  linalg.exp ins(%[[Z]] : {{.*}}) outs(%[[ZEROS]]
-// WHY:   NotRaised {{.*}}Op=linalg.exp, {{.*}}nn has nothing for the math.exp in its body
+// CHECK-NEXT:  linalg.round ins(%[[Z]] : {{.*}}) outs(%[[ZEROS]]
+// WHY:   NotRaised {{.*}}Op=linalg.round, {{.*}}nn has nothing for the math.round in its body
 // NAMED: Quantized {{.*}}Kind=linear, Layer=block.fc,
 func.func @layer(%x: !t) -> !t {
   %w = arith.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : !t
@@ -32,7 +32,7 @@ func.func @layer(%x: !t) -> !t {
     %relu = arith.select %negative, %zero, %sum : f32
     linalg.yield %relu : f32
   } -> !t
-  %2 = linalg.exp ins(%1 : !t) outs(%zeros : !t) -> !t
+  %2 = linalg.round ins(%1 : !t) outs(%zeros : !t) -> !t
   return %2 : !t
 }
 
@@ -57,17 +57,17 @@ func.func @shared(%x: tensor<1x2x2xf32>) -> (tensor<1x2x2xf32>, tensor<1x2x2xf32
 // CHECK-LABEL: @left_alone
 // CHECK-NOT:   nn.
 // CHECK:       return
-// WHY: Op=linalg.add, {{.*}}a shape is dynamic or empty
-// WHY: Op=linalg.add, {{.*}}its result is not in f32
+// WHY: Op=linalg.add, {{.*}}a tensor is empty
+// WHY: Op=linalg.add, {{.*}}nn has no tensors of complex<f32>
 // WHY: Op=linalg.generic, {{.*}}it indexes operand 0 in a way that no layer does
-func.func @left_alone(%d: tensor<?xf32>, %i: tensor<2xi32>, %x: !t, %v: tensor<2xf32>)
-    -> (tensor<?xf32>, tensor<2xi32>, tensor<2xf32>) {
-  %0 = linalg.add ins(%d, %d : tensor<?xf32>, tensor<?xf32>) outs(%d : tensor<?xf32>) -> tensor<?xf32>
-  %1 = linalg.add ins(%i, %i : tensor<2xi32>, tensor<2xi32>) outs(%i : tensor<2xi32>) -> tensor<2xi32>
+func.func @left_alone(%d: tensor<0xf32>, %i: tensor<2xcomplex<f32>>, %x: !t, %v: tensor<2xf32>)
+    -> (tensor<0xf32>, tensor<2xcomplex<f32>>, tensor<2xf32>) {
+  %0 = linalg.add ins(%d, %d : tensor<0xf32>, tensor<0xf32>) outs(%d : tensor<0xf32>) -> tensor<0xf32>
+  %1 = linalg.add ins(%i, %i : tensor<2xcomplex<f32>>, tensor<2xcomplex<f32>>) outs(%i : tensor<2xcomplex<f32>>) -> tensor<2xcomplex<f32>>
   %diagonal = linalg.generic {indexing_maps = [affine_map<(i) -> (i, i)>, affine_map<(i) -> (i)>],
                               iterator_types = ["parallel"]} ins(%x : !t) outs(%v : tensor<2xf32>) {
   ^bb0(%in: f32, %out: f32):
     linalg.yield %in : f32
   } -> tensor<2xf32>
-  return %0, %1, %diagonal : tensor<?xf32>, tensor<2xi32>, tensor<2xf32>
+  return %0, %1, %diagonal : tensor<0xf32>, tensor<2xcomplex<f32>>, tensor<2xf32>
 }

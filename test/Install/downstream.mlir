@@ -19,6 +19,25 @@
 // RUN:   --xnn-partition --remarks-filter=xnn-partition 2>&1 | FileCheck %s --check-prefix=HOST
 // HOST: OnHost {{.*}}Layer=mixer, {{.*}}qopt does not delegate mix
 
+// A model with both ops is calibrated, converted and run. Equalization reaches
+// across acme.fold, and saves the small channel.
+// DEFINE: %{plugin} = --load-dialect-plugin=%t/acme/libAcme.so
+// DEFINE: %{convert} = qopt-opt %{plugin} %t/prepared --xnn-partition
+// RUN: %if python %{ \
+// RUN:   %{python} %S/Inputs/check_uneven.py %t && \
+// RUN:   qopt-opt %{plugin} %S/Inputs/uneven.mlir --quant-prepare -o %t/prepared && \
+// RUN:   qopt-run %{plugin} %t/prepared %t/x.npy --calibrate %t/seen && \
+// RUN:   cd %t && \
+// RUN:   %{convert} --quant-convert='statistics=seen guard=false refine=false' -o plain && \
+// RUN:   %{convert} --quant-convert='statistics=seen guard=false' -o equalized && \
+// RUN:   qopt-run %{plugin} plain x.npy -o plain.npy && \
+// RUN:   qopt-run %{plugin} equalized x.npy -o equalized.npy && \
+// RUN:   %{python} %S/Inputs/check_uneven.py %t plain.npy equalized.npy %}
+
+// RUN: %t/acme/embed %S/../Inputs/block.mlir 'builtin.module(quant-prepare)' \
+// RUN:   | FileCheck %s --check-prefix=EMBEDDED
+// EMBEDDED: quant_pattern.observer @head.out
+
 // Nothing that is installed leads back to the build.
 // RUN: llvm-readelf -d %t/qopt/bin/qopt-opt | not grep -F %{build}
 // RUN: not grep -r -F --include=*.cmake %{source} %t/qopt

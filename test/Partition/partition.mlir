@@ -4,17 +4,17 @@
 // RUN:   | FileCheck %s --check-prefix=INLINED --implicit-check-not=delegate
 // INLINED-LABEL: @cycle
 // INLINED-NEXT:  nn.relu
-// INLINED-NEXT:  math.exp
+// INLINED-NEXT:  nn.exp
 // INLINED-NEXT:  nn.add
 
 // G10: relu and add are neighbours, but merging them would form a cycle.
 // CHECK-LABEL: @cycle
 // CHECK-NEXT:  %[[A:.*]] = call @delegate_0(%arg0)
-// CHECK-NEXT:  %[[B:.*]] = math.exp %[[A]]
+// CHECK-NEXT:  %[[B:.*]] = nn.exp %[[A]]
 // CHECK-NEXT:  call @delegate_1(%[[A]], %[[B]])
 func.func @cycle(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = nn.relu %x : (tensor<4xf32>) -> tensor<4xf32>
-  %1 = math.exp %0 : tensor<4xf32>
+  %1 = nn.exp %0 : (tensor<4xf32>) -> tensor<4xf32>
   %2 = nn.add %0, %1 : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %2 : tensor<4xf32>
 }
@@ -24,13 +24,13 @@ func.func @cycle(%x: tensor<4xf32>) -> tensor<4xf32> {
 // G10: the mul could run first, but joins the add that waits for the host.
 // CHECK-LABEL: @joins_a_later_group
 // CHECK-NEXT:  %[[A:.*]] = call @delegate_1(%arg0)
-// CHECK-NEXT:  %[[B:.*]] = math.exp %[[A]]
+// CHECK-NEXT:  %[[B:.*]] = nn.exp %[[A]]
 // CHECK-NEXT:  call @delegate_0(%arg0, %[[B]])
 // CHECK-NEXT:  return
 func.func @joins_a_later_group(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = nn.mul %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   %1 = nn.relu %x : (tensor<4xf32>) -> tensor<4xf32>
-  %2 = math.exp %1 : tensor<4xf32>
+  %2 = nn.exp %1 : (tensor<4xf32>) -> tensor<4xf32>
   %3 = nn.add %0, %2 : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %3 : tensor<4xf32>
 }

@@ -10,6 +10,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Tools/Plugins/DialectPlugin.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::qopt {
@@ -25,7 +26,15 @@ struct LoadedModule {
     context.printOpOnDiagnostic(false);
   }
 
-  llvm::Error load(StringRef path) {
+  llvm::Error load(StringRef path, ArrayRef<std::string> plugins) {
+    for (const std::string &library : plugins) {
+      llvm::Expected<DialectPlugin> plugin = DialectPlugin::load(library);
+      if (!plugin)
+        return plugin.takeError();
+      DialectRegistry registry;
+      plugin->registerDialectRegistryCallbacks(registry);
+      context.appendDialectRegistry(registry);
+    }
     auto buffer = readFile(path);
     if (!buffer)
       return buffer.takeError();

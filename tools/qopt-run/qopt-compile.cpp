@@ -58,6 +58,9 @@ static cl::opt<bool> refine("refine", cl::init(true), cl::cat(category),
 static cl::opt<std::string>
     configPath("save-config", cl::value_desc("file"), cl::cat(category),
                cl::desc("Write the config, with any repair"));
+static cl::list<std::string>
+    plugins("load-dialect-plugin", cl::value_desc("library"), cl::cat(category),
+            cl::desc("Load the dialects of a plugin, as qopt-opt does"));
 
 static constexpr const char *overview =
     R"(Saves a model for qopt-run, qopt.load and the C API.
@@ -94,7 +97,7 @@ getFinalGraph(OwningOpRef<ModuleOp> module) {
 
 static llvm::Error run() {
   LoadedModule source;
-  if (llvm::Error error = source.load(modelPath))
+  if (llvm::Error error = source.load(modelPath, plugins))
     return error;
   llvm::Expected<Target> target = getTargetForCPU(cpu);
   if (!target)

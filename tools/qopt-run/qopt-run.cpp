@@ -48,6 +48,9 @@ static cl::opt<std::string>
 static cl::opt<unsigned>
     threads("num-threads", cl::cat(category),
             cl::desc("How many threads to use (default: all processors)"));
+static cl::list<std::string>
+    plugins("load-dialect-plugin", cl::value_desc("library"), cl::cat(category),
+            cl::desc("Load the dialects of a plugin, as qopt-opt does"));
 
 static constexpr const char *overview = R"(Runs, calibrates or times a model.
 
@@ -197,7 +200,7 @@ static Error run() {
   }
 
   LoadedModule source;
-  if (Error error = source.load(modelPath))
+  if (Error error = source.load(modelPath, plugins))
     return error;
   OwningOpRef<ModuleOp> &module = source.module;
 

@@ -1,4 +1,4 @@
-# The install component `compiler`: libQopt, qopt-opt, the plugin, the headers
+# The install component `compiler`: libQopt, the tools, the plugin, the headers
 # that extending qopt needs, and the package for find_package(Qopt). Whatever is
 # listed here is public, and later versions must keep it working.
 
@@ -6,11 +6,12 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET qopt-opt APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_property(TARGET qopt-opt qopt-lsp-server APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 set_property(TARGET QoptPlugin APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
-set_property(TARGET Qopt qopt-opt QoptPlugin APPEND PROPERTY INSTALL_RPATH ${LLVM_LIBRARY_DIR})
+set_property(TARGET Qopt qopt-opt qopt-lsp-server QoptPlugin
+  APPEND PROPERTY INSTALL_RPATH ${LLVM_LIBRARY_DIR})
 target_compile_features(Qopt INTERFACE cxx_std_17)
-install(TARGETS Qopt qopt-opt QoptPlugin EXPORT QoptTargets
+install(TARGETS Qopt qopt-opt qopt-lsp-server QoptPlugin EXPORT QoptTargets
   RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT compiler
   LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT compiler
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -26,6 +27,7 @@ foreach(header
   cmake_path(GET header PARENT_PATH folder)
   install(FILES include/qopt/${header} DESTINATION ${headers}/${folder} COMPONENT compiler)
 endforeach()
+install(DIRECTORY include/qopt-c DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT compiler)
 foreach(folder Dialect/NN/IR Dialect/QuantPattern/IR)
   install(DIRECTORY include/qopt/${folder}/ ${PROJECT_BINARY_DIR}/include/qopt/${folder}/
     DESTINATION ${headers}/${folder} COMPONENT compiler

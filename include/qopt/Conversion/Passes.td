@@ -46,6 +46,60 @@ def ConvertQuantPatternToLinalg
   let dependentDialects = linalgDialects;
 }
 
+def DecomposeHostOps : Pass<"decompose-host-ops", "::mlir::ModuleOp"> {
+  let summary = "Turn ops that cannot be bufferized into ones that can";
+  let description = [{
+    Lowers `linalg.pack`, `linalg.unpack`, TOSA's transposed convolution, and any op
+    with upstream's `AggregatedOpInterface`, such as a softmax or a plugin's layer.
+    A `cf.assert` between the ops on tensors becomes a check that ends the run.
+  }];
+  let dependentDialects = !listconcat(linalgDialects, [
+    "::mlir::affine::AffineDialect",
+    "::mlir::scf::SCFDialect",
+    "::mlir::tosa::TosaDialect",
+  ]);
+}
+
+defvar encodingsOption = Option<"keepsEncodings", "keep-encodings", "bool", "false",
+    "Give each tensor of integers its `qopt.encoding`">;
+
+def ConvertQuantizedToLinalg : Pass<"convert-quantized-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Compute the ops between q/dq ops in integers, with linalg";
+  let description = [{
+    A layer with a quantized input and weight becomes a contraction of `i8` into
+    `i32`, and a rescaling in fixed point. Sums, products, means, pools, clamps and
+    data movement between q/dq ops become integer ops too, and an activation a
+    table. Each is within one step of what its q/dq ops give. All else stays.
+  }];
+  let options = [encodingsOption];
+  let dependentDialects = !listconcat(linalgDialects, ["::mlir::quant::QuantDialect"]);
+}
+
+def ConvertQuantizedToTosa : Pass<"convert-quantized-to-tosa", "::mlir::ModuleOp"> {
+  let summary = "Compute the ops between q/dq ops in integers, with TOSA";
+  let description = [{
+    As `--convert-quantized-to-linalg`, for static shapes and static parameters.
+  }];
+  let options = [encodingsOption];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::tosa::TosaDialect",
+                           "::mlir::qopt::nn::NNDialect", "::mlir::quant::QuantDialect"];
+}
+
+def ConvertNNToTosa : Pass<"convert-nn-to-tosa", "::mlir::ModuleOp"> {
+  let summary = "Lower nn's ops and q/dq ops to TOSA, where that has them";
+  let description = [{
+    Takes static shapes. Transposes then move on until they cancel. An op that stays
+    gets a remark in the category `convert-nn-to-tosa`.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::qopt::nn::NNDialect",
+                           "::mlir::tosa::TosaDialect"];
+}
+
+def ConvertEncodingsToTypes : Pass<"convert-encodings-to-types", "::mlir::ModuleOp"> {
+  let summary = "Turn each `qopt.encoding` into a cast to that type and back";
+  let dependentDialects = ["::mlir::quant::QuantDialect"];
+}
+
 def ConvertRestToUpstream : Pass<"convert-rest-to-upstream", "::mlir::ModuleOp"> {
   let summary = "Remove what the lowerings to linalg leave of qopt";
   let description = [{

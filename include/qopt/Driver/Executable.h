@@ -12,6 +12,10 @@ namespace mlir::qopt {
 /// Turns the result of a call to the runtime into an error.
 llvm::Error checkRuntime(bool succeeded);
 
+/// Leaves out an observer that has seen nothing.
+void addObservation(Statistics &statistics,
+                    const qopt_runtime::Observation &seen);
+
 class Executable : public qopt_runtime::Session {
 public:
   /// Compiles `module` for this processor, and loads it. With 0 `threads`, it

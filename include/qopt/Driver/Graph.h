@@ -45,6 +45,12 @@ public:
   /// be used.
   void freeNewConstants();
 
+  /// With the recorded options, if it is partitioned at all.
+  llvm::Error partitionAgain();
+
+  /// Takes a copy of a module of another context.
+  llvm::Error copyFrom(ModuleOp other);
+
   llvm::Error save(StringRef path, bool asBytecode);
 
   ModuleOp getModule() const { return *module; }

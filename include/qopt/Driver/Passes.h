@@ -10,7 +10,7 @@ namespace mlir::qopt {
 #define GEN_PASS_DECL
 #include "qopt/Driver/Passes.h.inc"
 
-/// Also registers the pipeline `qopt-lower-to-runtime-calls`.
+/// Also registers the pipelines that end in them.
 void registerDriverPasses();
 
 } // namespace mlir::qopt

@@ -26,4 +26,28 @@ def ConvertXNNToRuntimeCalls : Pass<"convert-xnn-to-runtime-calls", "::mlir::Mod
   ];
 }
 
+def ConvertObserveToCalls : Pass<"convert-observe-to-calls", "::mlir::ModuleOp"> {
+  let summary = "Turn `observe` ops into calls of the interface in `qopt-c/Observers.h`";
+  let description = "Each call of a public function is one batch.";
+  let options = [
+    Option<"statistics", "statistics", "std::string", "\"statistics.json\"",
+           "The file that is written after each batch">,
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::bufferization::BufferizationDialect",
+    "::mlir::cf::ControlFlowDialect",
+    "::mlir::memref::MemRefDialect",
+  ];
+}
+
+def QuantReport : Pass<"quant-report", "::mlir::ModuleOp"> {
+  let summary = "Print what has become of each layer, as Python's report does";
+  let description = [{
+    It goes last, and takes the remarks of the whole pipeline for itself. It compiles
+    a copy of a converted model, to tell which engine runs each layer on this
+    processor. The report goes to the standard error.
+  }];
+}
+
 #endif // QOPT_DRIVER_PASSES_TD

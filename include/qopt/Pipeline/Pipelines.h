@@ -46,6 +46,9 @@ struct PartitionOptions {
 /// `--xnn-partition`.
 void buildPartitionPipeline(OpPassManager &pm, const PartitionOptions &options);
 
+/// Undoes that, and leaves a record for `--qopt-partition-again`.
+void buildInlineDelegatesPipeline(OpPassManager &pm);
+
 /// `--quant-annotate`.
 void buildAnnotatePipeline(OpPassManager &pm, bool skipAdvancedRequant,
                            bool removeQDQ);
@@ -67,6 +70,14 @@ void buildReferencePipeline(OpPassManager &pm);
 
 /// The same in upstream's dialects alone, with all else left as it is.
 void buildLowerToUpstreamPipeline(OpPassManager &pm);
+
+enum class IntegerDialect : uint8_t { Linalg, Tosa };
+/// What is left of the scales and zero points of the integers.
+enum class Encodings : uint8_t { None, Attributes, Types };
+
+/// The same, with what is quantized computed in integers.
+void buildLowerToIntegersPipeline(OpPassManager &pm, IntegerDialect dialect,
+                                  Encodings encodings);
 
 /// From a prepared model to a partitioned float model, which gathers statistics
 /// if `observe` is set.

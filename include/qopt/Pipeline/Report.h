@@ -18,6 +18,9 @@ public:
   /// later remark of a pass about a layer replaces the earlier one.
   llvm::Error record(MLIRContext &context, function_ref<llvm::Error()> passes);
 
+  /// Records from now on, in place of what else takes the remarks of `context`.
+  llvm::Error startRecording(MLIRContext &context);
+
   /// Says what runs a delegated layer. That is known once the model is loaded,
   /// since it depends on the processor.
   void setEngine(StringRef layer, StringRef engine) { engines[layer] = engine; }

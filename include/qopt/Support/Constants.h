@@ -1,7 +1,8 @@
 //===- Constants.h - Read and create constant tensors ---------------------===//
 //
-// A tensor constant may be dense, a splat, or a resource blob whose data may be
-// missing. Everything in qopt reads and creates constants through this file.
+// A tensor constant may be dense, sparse, a splat, or a resource blob whose
+// data may be missing. Everything in qopt reads and creates constants through
+// this file.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,7 +19,7 @@
 namespace mlir::qopt {
 
 /// The elements of a constant tensor, in row-major order. It views the
-/// attribute's own storage where it can.
+/// attribute's own storage where it can. An `i1` takes a byte.
 class ConstantData {
 public:
   static llvm::Expected<ConstantData> read(ElementsAttr attr);

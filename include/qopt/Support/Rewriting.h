@@ -13,6 +13,10 @@ namespace mlir::qopt {
 void applyPatternsInOrder(ArrayRef<Operation *> ops,
                           const FrozenRewritePatternSet &patterns);
 
+/// Gives `heir` the discardable attributes of `op` that it lacks, but for those
+/// of qopt's dialects and of `op`'s own, which describe `op` alone.
+void inheritAttributes(Operation *heir, Operation *op);
+
 } // namespace mlir::qopt
 
 #endif // QOPT_SUPPORT_REWRITING_H

@@ -40,10 +40,15 @@ public:
   Size operator-(Size other) const { return *this + other * -1; }
   Size apply(AffineExprKind kind, Size other) const;
 
+  /// The same size as a sum of products in a fixed order, with what divides
+  /// exactly divided. Sizes that algebra shows to be equal get one spelling.
+  Size normalize() const;
+
   /// Whether the two are known to be equal.
   bool operator==(Size other) const {
     return isKnown() && number == other.number &&
-           expression == other.expression;
+           (expression == other.expression ||
+            normalize().expression == other.normalize().expression);
   }
   bool operator!=(Size other) const { return !(*this == other); }
 
@@ -54,6 +59,14 @@ private:
 
 using Sizes = SmallVector<Size, 4>;
 
+/// The least and the greatest value of a size. Arithmetic on it saturates.
+struct SizeRange {
+  int64_t min = INT64_MIN, max = INT64_MAX;
+};
+
+/// Bounds on `size`, given those on each symbol.
+SizeRange getRange(Size size, ArrayRef<SizeRange> symbols);
+
 /// `type` is shaped and ranked.
 Sizes getSizes(Type type);
 inline Sizes getSizes(Value value) { return getSizes(value.getType()); }
@@ -62,6 +75,7 @@ inline Sizes getSizes(ArrayRef<int64_t> shape) {
 }
 
 bool hasKnownSizes(Type type);
+SmallVector<int64_t> getDims(ArrayRef<Size> sizes);
 Size countElements(ArrayRef<Size> sizes);
 RankedTensorType getTensorType(ArrayRef<Size> sizes, Type elementType);
 

@@ -114,7 +114,8 @@ LogicalResult Boundaries::rewrite(nn::AttentionOp op) {
   Value output =
       memref::AllocOp::create(b, getBufferType(op.getType()), dynamic);
   plan::AttentionOp::create(b, query, key, value, output, mask, op.getScale(),
-                            op.getCausal(), op.getTokensFirst());
+                            op.getCausal(), op.getTokensFirst(),
+                            op.getNanIfBlind());
   replaceByBuffer(b, op, output);
   return success();
 }
@@ -304,6 +305,14 @@ static LogicalResult checkIsLowered(func::FuncOp host) {
              << op->getName()
              << " is not lowered yet; --qopt-lower-to-plan "
                 "runs the passes that come before this one";
+    auto isTensor = llvm::IsaPred<TensorType>;
+    if ((llvm::any_of(op->getOperandTypes(), isTensor) ||
+         llvm::any_of(op->getResultTypes(), isTensor)) &&
+        !isa<bufferization::BufferizableOpInterface>(op) &&
+        !isOpTriviallyDead(op))
+      return emitError(op->getLoc())
+             << "cannot run " << op->getName()
+             << ": neither qopt nor MLIR has a lowering for it in this form";
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());

@@ -3,6 +3,7 @@
 #include "Stages.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/NN/Transforms/Examples.h"
 #include "qopt/Dialect/Plan/Buffers.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 
@@ -186,4 +187,5 @@ void plan::resolveSizes(func::FuncOp host) {
     }
   }
   conditions.record();
+  nn::fitExamples(module);
 }

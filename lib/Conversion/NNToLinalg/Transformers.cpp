@@ -120,8 +120,8 @@ static Value lowerAttention(LinalgBuilder &b, AttentionOp op) {
                         b.createFilled(withSizes(op.getType(), sizes), 0),
                         {arrange(0, {batch, head, query, depth}),
                          arrange(1, {batch, group, key, depth}), score});
-  Value weights =
-      createSoftmax(b, maskScores(b, op, scores), 3, /*allowsEmpty=*/true);
+  Value weights = createSoftmax(b, maskScores(b, op, scores), 3,
+                                /*allowsEmpty=*/!op.getNanIfBlind());
   return createContraction(b, weights, op.getValue(),
                            b.createFilled(op.getType(), 0),
                            {score, arrange(2, {batch, group, key, depth}),

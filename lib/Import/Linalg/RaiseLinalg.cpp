@@ -6,7 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Import/Raising.h"
+#include "Import/Raise/Integers.h"
+#include "Import/Raise/Raising.h"
 #include "qopt/Support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,7 +19,7 @@ using namespace mlir::qopt;
 using llvm::Error;
 using llvm::Expected;
 
-static constexpr size_t maxBodySize = 64;
+static constexpr size_t maxBodySize = 128;
 
 using Loops = SmallVector<unsigned>;
 
@@ -32,37 +33,53 @@ struct Access {
   SmallVector<std::optional<unsigned>> loops;
 };
 
+/// One factor of a contraction: an element of an operand, maybe widened, and
+/// maybe less a zero point.
+struct Factor {
+  BlockArgument element;
+  Value zeroPoint;
+  bool isSigned = true;
+};
+
 class StructuredRaiser {
 public:
-  StructuredRaiser(NNBuilder &b, linalg::LinalgOp op, const Repeats &repeats)
-      : b(b), op(op), repeats(repeats), sizes(op.getStaticLoopRanges()) {}
+  StructuredRaiser(Raiser &b, linalg::LinalgOp op, OpResult result)
+      : b(b), op(op), resultNumber(result.getResultNumber()),
+        sizes(op.getNumLoops(), ShapedType::kDynamic) {}
 
   Expected<Value> raise();
 
 private:
+  const Access &getResult() const {
+    return accesses[accesses.size() - op->getNumResults() + resultNumber];
+  }
   Error readAccess(OpOperand &operand);
   Loops select(function_ref<bool(unsigned)> predicate) const;
   Value arrange(const Access &access, Value value, ArrayRef<Loops> groups);
-  Value arrange(const Access &access, ArrayRef<Loops> groups);
+  Value arrange(const Access &access, ArrayRef<Loops> groups) {
+    return arrange(access, b.read(access.value), groups);
+  }
   Value restore(Value value, ArrayRef<Loops> groups);
-  Value accumulate(Value value, ArrayRef<Loops> groups, bool isMaximum);
+  Value accumulate(Value value, ArrayRef<Loops> groups);
   Value cropForWindows(Value input);
+  Value readFactor(const Factor &factor, float &scale);
 
-  Expected<Value> raiseElementwise();
-  Expected<Value> raiseContraction(const Access &lhs, const Access &rhs);
-  Expected<Value> raiseReduction(bool isMaximum);
+  Expected<Value> raiseBody(Value scalar, ArrayRef<Loops> groups);
+  Expected<Value> raiseContraction(const Factor &first, const Factor &second);
+  Expected<Value> raiseReduction(Value term);
+  Expected<Value> raisePool();
 
-  NNBuilder &b;
+  Raiser &b;
   linalg::LinalgOp op;
-  const Repeats &repeats;
-  SmallVector<int64_t> sizes;
-  /// The inputs, and last the result's initial value.
+  unsigned resultNumber;
+  Sizes sizes;
+  /// One for each operand.
   SmallVector<Access> accesses;
   /// The windows of the first input, with the loops over and within each.
   SmallVector<Window> windows;
   Loops positions, taps;
-  /// Whether the op is a maximum that passes over NaN.
-  bool skipsNaN = false;
+  /// What combines the result so far with a term.
+  Operation *combiner = nullptr;
 };
 } // namespace
 
@@ -87,8 +104,6 @@ static std::optional<std::pair<unsigned, int64_t>> readTerm(AffineExpr term) {
 
 Error StructuredRaiser::readAccess(OpOperand &operand) {
   Access &access = accesses.emplace_back(Access{operand.get(), {}});
-  if (!getElementTypeOrSelf(operand.get()).isF32())
-    return makeError("an operand is not in f32");
   SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
   auto reduces = [&](unsigned loop) {
     return iterators[loop] == utils::IteratorType::reduction;
@@ -96,7 +111,7 @@ Error StructuredRaiser::readAccess(OpOperand &operand) {
 
   for (auto [index, size] :
        llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
-                 op.getShape(&operand))) {
+                 b.values.sizes.getSizes(operand.get()))) {
     std::optional<unsigned> loop;
     if (auto plain = dyn_cast<AffineDimExpr>(index)) {
       loop = plain.getPosition();
@@ -107,10 +122,12 @@ Error StructuredRaiser::readAccess(OpOperand &operand) {
       if (position && reduces(position->first))
         std::swap(position, tap);
       if (position && tap && !reduces(position->first) && reduces(tap->first) &&
-          !llvm::is_contained(taps, tap->first)) {
+          !llvm::is_contained(taps, tap->first) &&
+          sizes[tap->first].isStatic()) {
         loop = positions.emplace_back(position->first);
         taps.push_back(tap->first);
-        windows.push_back({sizes[tap->first], position->second, tap->second});
+        windows.push_back(
+            {sizes[tap->first].getDim(), position->second, tap->second});
       }
     }
     if (loop ? access.has(*loop) : index != 0 || size != 1)
@@ -125,23 +142,18 @@ Loops StructuredRaiser::select(function_ref<bool(unsigned)> predicate) const {
   return llvm::filter_to_vector(llvm::seq<unsigned>(sizes.size()), predicate);
 }
 
-/// Gives `value`, which is the operand or its compact form, one dimension for
-/// each group of loops. Null if it repeats along only part of a group.
+/// Gives `value`, which has the operand's shape, one dimension for each group
+/// of loops.
 Value StructuredRaiser::arrange(const Access &access, Value value,
                                 ArrayRef<Loops> groups) {
-  SmallVector<int64_t> order, shape;
+  SmallVector<int64_t> order;
+  Sizes own = getSizes(value), shape;
   for (const Loops &group : groups) {
-    int64_t size = 1, whole = 1;
-    for (unsigned loop : group) {
-      const auto *found = llvm::find(access.loops, loop);
-      if (found != access.loops.end())
-        size *=
-            getShape(value)[order.emplace_back(found - access.loops.begin())];
-      whole *= sizes[loop];
-    }
-    if (size != 1 && size < whole)
-      return nullptr;
-    shape.push_back(size);
+    Size &size = shape.emplace_back(1);
+    for (unsigned loop : group)
+      if (const auto *found = llvm::find(access.loops, loop);
+          found != access.loops.end())
+        size = size * own[order.emplace_back(found - access.loops.begin())];
   }
   // The dimensions without a loop have size 1, and keep their places.
   SmallVector<int64_t> permutation;
@@ -151,51 +163,56 @@ Value StructuredRaiser::arrange(const Access &access, Value value,
   return b.reshape(b.permute(value, permutation), shape);
 }
 
-Value StructuredRaiser::arrange(const Access &access, ArrayRef<Loops> groups) {
-  Value compact = arrange(access, repeats.getCompact(access.value), groups);
-  return compact ? compact : arrange(access, access.value, groups);
-}
-
 /// The inverse of `arrange`, for the result.
 Value StructuredRaiser::restore(Value value, ArrayRef<Loops> groups) {
-  const Access &result = accesses.back();
-  SmallVector<int64_t> split, order, shape;
+  const Access &result = getResult();
+  SmallVector<int64_t> order;
+  Sizes split, shape;
   Loops loops;
-  for (auto [group, size] : llvm::zip(groups, getShape(value)))
+  for (const Loops &group : groups)
     for (unsigned loop : llvm::make_filter_range(
              group, [&](unsigned l) { return result.has(l); })) {
       loops.push_back(loop);
-      split.push_back(size == 1 ? 1 : sizes[loop]);
+      split.push_back(sizes[loop]);
     }
   for (std::optional<unsigned> loop : result.loops) {
     if (loop)
       order.push_back(llvm::find(loops, *loop) - loops.begin());
-    shape.push_back(loop ? split[order.back()] : 1);
+    shape.push_back(loop ? sizes[*loop] : 1);
   }
   return b.reshape(b.permute(b.reshape(value, split), order), shape);
 }
 
 /// Combines `value` with the result's initial value, which may be a bias.
-Value StructuredRaiser::accumulate(Value value, ArrayRef<Loops> groups,
-                                   bool isMaximum) {
-  std::optional<float> number = matchNumber(accesses.back().value);
-  Value init = number ? b.number(*number) : arrange(accesses.back(), groups);
-  if (isMaximum)
+Value StructuredRaiser::accumulate(Value value, ArrayRef<Loops> groups) {
+  Value init = arrange(getResult(), groups);
+  std::optional<int64_t> whole = matchInteger(init);
+  bool isIdentity = isa<arith::AddFOp>(combiner) ? matchNumber(init) == 0
+                    : isa<arith::AddIOp, arith::OrIOp>(combiner) ? whole == 0
+                    : isa<arith::AndIOp>(combiner)               ? whole == 1
+                    : isa<arith::MaxSIOp>(combiner)
+                        ? whole == INT8_MIN && !windows.empty()
+                        : false;
+  if (isa<arith::MaxNumFOp>(combiner))
     // A pool that skips NaN gives none.
-    value = b.extremum(value, init, isMaximum, {false, skipsNaN});
-  else if (matchNumber(init) != 0)
-    value = b.binary<nn::AddOp>(value, init);
+    value = b.extremum(value, init, /*isMaximum=*/true, {false, true});
+  else if (!isIdentity)
+    value = raiseArithmetic(b, combiner, {value, init});
   return restore(value, groups);
 }
 
 /// A linalg op may leave more of its input unread than a stride does.
 Value StructuredRaiser::cropForWindows(Value input) {
-  SmallVector<int64_t> shape(getShape(input));
+  Sizes shape = getSizes(input);
   for (auto [size, window, loop] :
-       llvm::zip(llvm::drop_begin(shape, 2), windows, positions))
-    if (window.getOutputSize(size) != sizes[loop])
-      size = (sizes[loop] - 1) * window.stride + window.getExtent();
-  return b.slice(input, SmallVector<int64_t>(shape.size()), shape);
+       llvm::zip(llvm::drop_begin(shape, 2), windows, positions)) {
+    Size read = (sizes[loop] - 1) * window.stride + window.getExtent();
+    if ((size - read)
+            .apply(AffineExprKind::FloorDiv, window.stride)
+            .normalize() != 0)
+      size = read;
+  }
+  return b.slice(input, Sizes(shape.size()), shape);
 }
 
 //===----------------------------------------------------------------------===//
@@ -210,39 +227,99 @@ static SmallVector<Loops> withEach(SmallVector<Loops> groups,
   return groups;
 }
 
+/// A group for each dimension of an operand.
+static SmallVector<Loops> getOwnGroups(const Access &access) {
+  return llvm::map_to_vector(access.loops, [](std::optional<unsigned> loop) {
+    return loop ? Loops{*loop} : Loops();
+  });
+}
+
 static Loops join(Loops first, const Loops &second) {
   first.append(second);
   return first;
 }
 
-Expected<Value> StructuredRaiser::raiseElementwise() {
-  SmallVector<Loops> groups;
-  for (std::optional<unsigned> loop : accesses.back().loops)
-    groups.push_back(loop ? Loops{*loop} : Loops());
-  DenseMap<Value, Value> tensors;
-  for (OpOperand *operand : op.getOpOperandsMatchingBBargs()) {
-    const Access &access = accesses[operand->getOperandNumber()];
-    BlockArgument element = op.getMatchingBlockArgument(operand);
-    if (element.use_empty())
-      continue;
-    if (isa<TensorType>(access.value.getType()))
-      tensors[element] = arrange(access, groups);
-    else if (std::optional<float> number = matchNumber(access.value))
-      tensors[element] = b.number(*number);
+/// The values of `scalar`, with a dimension for each of `groups`. Those have
+/// one loop at most.
+Expected<Value> StructuredRaiser::raiseBody(Value scalar,
+                                            ArrayRef<Loops> groups) {
+  SmallVector<std::optional<unsigned>> loops;
+  Sizes shape;
+  for (const Loops &group : groups) {
+    loops.push_back(group.empty() ? std::nullopt : std::optional(group[0]));
+    shape.push_back(group.empty() ? 1 : sizes[group[0]]);
   }
-  Expected<Value> result =
-      raiseScalar(b, op.getBlock()->back().getOperand(0), tensors);
-  if (result && getShape(*result).empty())
-    return b.reshape(*result, SmallVector<int64_t>(groups.size(), 1));
-  return result;
+  BodyRaiser body(b, *op.getBlock(), loops, shape);
+  for (OpOperand *operand : op.getOpOperandsMatchingBBargs()) {
+    BlockArgument element = op.getMatchingBlockArgument(operand);
+    if (element.use_empty() || (combiner && op.isDpsInit(operand)))
+      continue;
+    Expected<Value> tensor = b.tryToRead(operand->get());
+    if (!tensor)
+      return tensor;
+    body.bind(element, isa<TensorType>(operand->get().getType())
+                           ? arrange(accesses[operand->getOperandNumber()],
+                                     *tensor, groups)
+                           : *tensor);
+  }
+  if (Error error = body.raiseChecks())
+    return error;
+  Expected<Value> result = body.raise(scalar);
+  if (!result)
+    return result;
+  return b.expand(*result, shape);
 }
 
-Expected<Value> StructuredRaiser::raiseContraction(const Access &lhs,
-                                                   const Access &rhs) {
+static std::optional<Factor> matchFactor(Value value, Block &body) {
+  Factor factor;
+  if (auto shift = value.getDefiningOp<arith::SubIOp>()) {
+    value = shift.getLhs();
+    factor.zeroPoint = shift.getRhs();
+  }
+  if (Operation *widen = value.getDefiningOp();
+      isa_and_present<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(widen)) {
+    factor.isSigned = !isa<arith::ExtUIOp>(widen);
+    value = widen->getOperand(0);
+  } else if (value.getType().isInteger()) {
+    return std::nullopt;
+  }
+  factor.element = dyn_cast<BlockArgument>(value);
+  return factor.element && factor.element.getOwner() == &body
+             ? std::optional(factor)
+             : std::nullopt;
+}
+
+/// The operand in floats, which are `scale` times its integers. Null unless
+/// those are bytes with a constant zero point.
+Value StructuredRaiser::readFactor(const Factor &factor, float &scale) {
+  Value tensor = b.read(op.getMatchingOpOperand(factor.element)->get());
+  if (!factor.element.getType().isInteger())
+    return tensor;
+  Value zero = factor.zeroPoint;
+  if (auto widen = zero ? zero.getDefiningOp<arith::ExtSIOp>() : nullptr)
+    zero = widen.getIn();
+  if (auto element = dyn_cast_if_present<BlockArgument>(zero);
+      element && element.getOwner() == op.getBlock())
+    zero = op.getMatchingOpOperand(element)->get();
+  std::optional<int64_t> zeroPoint = zero ? matchInteger(zero) : 0;
+  if (!factor.element.getType().isInteger(8) || !zeroPoint ||
+      !(factor.isSigned ? llvm::isInt<8>(*zeroPoint)
+                        : llvm::isUInt<8>(*zeroPoint)))
+    return nullptr;
+  b.isApproximate = true;
+  Dequantized result = dequantize(b, tensor, *zeroPoint, factor.isSigned);
+  scale *= result.scale;
+  return result.floats;
+}
+
+Expected<Value> StructuredRaiser::raiseContraction(const Factor &first,
+                                                   const Factor &second) {
+  const Access &lhs = accesses[first.element.getArgNumber()];
+  const Access &rhs = accesses[second.element.getArgNumber()];
   auto indexing = [&](bool inLhs, bool inRhs, bool inResult) {
     return select([&](unsigned loop) {
       return lhs.has(loop) == inLhs && rhs.has(loop) == inRhs &&
-             accesses.back().has(loop) == inResult &&
+             getResult().has(loop) == inResult &&
              !llvm::is_contained(positions, loop);
     });
   };
@@ -258,51 +335,75 @@ Expected<Value> StructuredRaiser::raiseContraction(const Access &lhs,
           sizes.size())
     return makeError(
         "its loops are not those of a matrix product or a convolution");
+  float units = 1;
+  Value left = readFactor(first, units), right = readFactor(second, units);
+  if (!left || !right)
+    return makeError("its integers are not bytes with a constant zero point");
 
   if (!windows.empty()) {
-    Value input = arrange(lhs, lhs.value,
-                          withEach({rows, join(batch, inner)}, positions));
+    Value input =
+        arrange(lhs, left, withEach({rows, join(batch, inner)}, positions));
     Value weight =
-        arrange(rhs, rhs.value, withEach({join(batch, columns), inner}, taps));
+        arrange(rhs, right, withEach({join(batch, columns), inner}, taps));
+    if (ShapedType::isDynamicShape(getShape(weight)) ||
+        ShapedType::isDynamic(getShape(input)[1]))
+      return makeError("its channels are dynamic");
     int64_t groups = getShape(input)[1] / getShape(weight)[1];
-    return accumulate(b.conv(cropForWindows(input), weight, windows, groups),
-                      withEach({rows, join(batch, columns)}, positions), false);
+    Value sums = b.conv(cropForWindows(input), weight, windows, groups);
+    return accumulate(scale(b, sums, 1 / units),
+                      withEach({rows, join(batch, columns)}, positions));
   }
-
-  // A weight that is repeated for each of a batch is one matrix.
-  auto getMatrices = [&](const Access &access, const Loops &first,
-                         const Loops &second) {
+  auto withBatch = [&](const Loops &a, const Loops &c) {
     SmallVector<Loops> groups = withEach({}, batch);
-    groups.append({first, second});
-    Value whole = arrange(access, access.value, groups),
-          compact = arrange(access, groups);
-    return getShape(whole).take_back(2) == getShape(compact).take_back(2)
-               ? compact
-               : whole;
+    groups.append({a, c});
+    return groups;
   };
-  Value left = getMatrices(lhs, rows, inner),
-        right = getMatrices(rhs, inner, columns);
-  SmallVector<Loops> groups = withEach({}, batch);
-  groups.append({rows, columns});
-  return accumulate(b.matmul(left, right), groups, false);
+  left = arrange(lhs, left, withBatch(rows, inner));
+  right = arrange(rhs, right, withBatch(inner, columns));
+  return accumulate(scale(b, b.matmul(left, right), 1 / units),
+                    withBatch(rows, columns));
 }
 
-Expected<Value> StructuredRaiser::raiseReduction(bool isMaximum) {
-  const Access &input = accesses.front(), &result = accesses.back();
+Expected<Value> StructuredRaiser::raiseReduction(Value term) {
+  SmallVector<Loops> groups = getOwnGroups(accesses.front());
+  for (unsigned loop : select([&](unsigned l) { return !accesses[0].has(l); }))
+    groups.push_back({loop});
+  SmallVector<int64_t> axes;
+  for (auto [axis, group] : llvm::enumerate(groups))
+    if (!group.empty() && !getResult().has(group[0]))
+      axes.push_back(static_cast<int64_t>(axis));
+  Expected<Value> terms = raiseBody(term, groups);
+  if (!terms)
+    return terms;
+  bool isBoolean = term.getType().isInteger(1);
+  Value result;
+  if (isBoolean && isa<arith::AndIOp>(combiner))
+    result = b.reduce<nn::AllOp>(*terms, axes);
+  else if (isBoolean && isa<arith::OrIOp>(combiner))
+    result = b.reduce<nn::AnyOp>(*terms, axes);
+  else if (!isBoolean && isa<arith::AddFOp, arith::AddIOp>(combiner))
+    result = b.sum(*terms, axes);
+  else if (isa<arith::MaximumFOp>(combiner))
+    result = b.reduce<nn::AmaxOp>(*terms, axes);
+  else if (isa<arith::MinimumFOp>(combiner))
+    result = b.reduce<nn::AminOp>(*terms, axes);
+  else if (isa<arith::MaxNumFOp>(combiner))
+    result = b.reduce<nn::AmaxOp>(
+        b.clamp(*terms, -INFINITY, INFINITY, /*nanAs=*/-INFINITY), axes);
+  else
+    return makeError("nn has no reduction by {0}", combiner->getName());
+  return accumulate(result, groups);
+}
+
+Expected<Value> StructuredRaiser::raisePool() {
+  const Access &input = accesses.front(), &result = getResult();
   Loops absent = select([&](unsigned loop) { return !input.has(loop); });
   Loops reduced = select([&](unsigned loop) { return !result.has(loop); });
-  if (windows.empty() && absent.empty() && !isMaximum) {
-    SmallVector<Loops> groups;
-    SmallVector<int64_t> axes;
-    for (std::optional<unsigned> loop : input.loops) {
-      if (loop && !result.has(*loop))
-        axes.push_back(groups.size());
-      groups.push_back(loop ? Loops{*loop} : Loops());
-    }
-    return accumulate(b.sum(input.value, axes), groups, false);
-  }
-  if (windows.empty() || windows.size() > 3 || absent != reduced ||
-      absent.size() != taps.size())
+  bool isSum = isa<arith::AddFOp>(combiner);
+  bool onBytes = isa<arith::MaxSIOp>(combiner) &&
+                 combiner->getResult(0).getType().isInteger(8);
+  if (windows.size() > 3 || absent != reduced || absent.size() != taps.size() ||
+      !(isSum || onBytes || isa<arith::MaximumFOp, arith::MaxNumFOp>(combiner)))
     return makeError("it is neither a sum nor a pool");
 
   Loops planes = select([&](unsigned loop) {
@@ -313,63 +414,82 @@ Expected<Value> StructuredRaiser::raiseReduction(bool isMaximum) {
       withEach({Loops(planes.begin(), planes.begin() + numBatch),
                 Loops(planes.begin() + numBatch, planes.end())},
                positions);
-  Value pooled =
-      b.pool(cropForWindows(arrange(input, input.value, groups)), windows,
-             isMaximum ? NNBuilder::Pool::Max : NNBuilder::Pool::Average,
-             skipsNaN ? std::optional(-INFINITY) : std::nullopt);
+  auto pool = [&](Value floats, float) {
+    return b.pool(cropForWindows(floats), windows,
+                  isSum ? NNBuilder::Pool::Average : NNBuilder::Pool::Max,
+                  isa<arith::MaxNumFOp>(combiner) ? std::optional(-INFINITY)
+                                                  : std::nullopt);
+  };
+  Value planar = arrange(input, groups);
+  Value pooled = onBytes ? applyToFloats(b, planar, 0, pool) : pool(planar, 0);
   if (!pooled)
     return makeError("nn has no dilated average pool");
-  if (!isMaximum)
+  if (isSum)
     pooled = b.binary<nn::MulOp>(
         pooled, b.number(llvm::product_of(WindowLists(windows).kernel)));
-  return accumulate(pooled, groups, isMaximum);
+  return accumulate(pooled, groups);
 }
 
 Expected<Value> StructuredRaiser::raise() {
   Block &body = *op.getBlock();
-  if (!isMemoryEffectFree(op) || !llvm::hasNItemsOrLess(body, maxBodySize))
-    return makeError("its body is long, or has side effects");
+  if (!llvm::hasNItemsOrLess(body, maxBodySize))
+    return makeError("its body is long");
+  for (OpOperand &operand : op->getOpOperands())
+    for (auto [index, size] :
+         llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
+                   b.values.sizes.getSizes(operand.get())))
+      if (auto loop = dyn_cast<AffineDimExpr>(index);
+          loop && !sizes[loop.getPosition()].isStatic())
+        sizes[loop.getPosition()] = size;
   for (OpOperand &operand : op->getOpOperands())
     if (Error error = readAccess(operand))
       return error;
-  if (select([&](unsigned l) { return accesses.back().has(l); }).size() !=
+  if (select([&](unsigned l) { return getResult().has(l); }).size() !=
           op.getNumParallelLoops() ||
-      !llvm::all_of(positions,
-                    [&](unsigned l) { return accesses.back().has(l); }))
+      !llvm::all_of(positions, [&](unsigned l) { return getResult().has(l); }))
     return makeError("its parallel loops are not those of its result");
+  Value yielded = body.back().getOperand(resultNumber);
   if (op.getNumReductionLoops() == 0)
-    return raiseElementwise();
+    return raiseBody(yielded, getOwnGroups(getResult()));
 
-  // The body must combine the result so far with an element, or a product of
-  // two.
-  Operation *combine = body.back().getOperand(0).getDefiningOp();
-  Value soFar = body.getArguments().back();
-  if (isa_and_present<arith::AddFOp, arith::MaximumFOp, arith::MaxNumFOp>(
-          combine) &&
-      llvm::count(combine->getOperands(), soFar) == 1 && accesses.size() > 1 &&
-      llvm::all_of(op->getOperandTypes(), llvm::IsaPred<TensorType>)) {
-    Value term = combine->getOperand(combine->getOperand(0) == soFar);
-    bool isSum = isa<arith::AddFOp>(combine);
-    skipsNaN = isa<arith::MaxNumFOp>(combine);
-    if (term == body.getArgument(0))
-      return raiseReduction(!isSum);
-    auto product = term.getDefiningOp<arith::MulFOp>();
-    if (isSum && product && accesses.size() == 3 &&
-        llvm::is_contained(product.getOperands(), body.getArgument(0)) &&
-        llvm::is_contained(product.getOperands(), body.getArgument(1)))
-      return raiseContraction(accesses[0], accesses[1]);
+  // The body must combine the result so far with a term.
+  combiner = yielded.getDefiningOp();
+  Value soFar = op.getRegionOutputArgs()[resultNumber];
+  if (!combiner || combiner->getNumOperands() != 2 ||
+      llvm::count(combiner->getOperands(), soFar) != 1 ||
+      op.getNumDpsInputs() == 0 || !isMemoryEffectFree(op))
+    return makeError("its body is not that of a sum, a product or a pool");
+  b.isApproximate |= yielded.getType().isF64();
+  Value term = combiner->getOperand(combiner->getOperand(0) == soFar);
+  if (Operation *product = term.getDefiningOp();
+      isa<arith::AddFOp, arith::AddIOp>(combiner) &&
+      isa_and_present<arith::MulFOp, arith::MulIOp>(product) &&
+      (!term.getType().isInteger() || term.getType().isInteger(32))) {
+    std::optional<Factor> lhs = matchFactor(product->getOperand(0), body);
+    std::optional<Factor> rhs = matchFactor(product->getOperand(1), body);
+    if (lhs && lhs->element.getArgNumber() != 0)
+      std::swap(lhs, rhs);
+    if (lhs && rhs && lhs->element.getArgNumber() == 0 &&
+        rhs->element.getArgNumber() == 1 && op.getNumDpsInputs() > 1 &&
+        llvm::all_of(op->getOperands().take_front(2).getTypes(),
+                     llvm::IsaPred<TensorType>))
+      return raiseContraction(*lhs, *rhs);
   }
-  return makeError("its body is not that of a sum, a product or a pool");
+  if (windows.empty())
+    return raiseReduction(term);
+  if (term != body.getArgument(0))
+    return makeError("its body is not that of a sum, a product or a pool");
+  return raisePool();
 }
 
-Expected<Value> qopt::raiseLinalg(NNBuilder &b, Operation *op,
-                                  const Repeats &repeats) {
-  if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
-    return b.make<nn::SoftmaxOp>(getShape(softmax.getInput()),
-                                 softmax.getInput(), softmax.getDimension());
-  if (Value rows = raiseEmbedding(b, op))
-    return rows;
-  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
-    return StructuredRaiser(b, structured, repeats).raise();
+Expected<Value> qopt::raiseLinalg(Raiser &b, OpResult result) {
+  if (auto softmax = dyn_cast<linalg::SoftmaxOp>(result.getOwner())) {
+    Value input = b.read(softmax.getInput());
+    b.isApproximate |= getElementTypeOrSelf(result).isF64();
+    return b.make<nn::SoftmaxOp>(getSizes(input), input,
+                                 softmax.getDimension());
+  }
+  if (auto structured = dyn_cast<linalg::LinalgOp>(result.getOwner()))
+    return StructuredRaiser(b, structured, result).raise();
   return makeError("nn has nothing like it");
 }

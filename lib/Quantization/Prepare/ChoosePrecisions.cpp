@@ -7,6 +7,7 @@
 
 #include "qopt/Dialect/NN/Transforms/ConvForms.h"
 #include "qopt/Dialect/NN/Transforms/Decisions.h"
+#include "qopt/Dialect/NN/Transforms/Reasons.h"
 #include "qopt/Dialect/QuantPattern/Analysis/MissingValues.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -301,6 +302,14 @@ FailureOr<Precisions> Chooser::choose(ArrayRef<Group> groups) {
       decision.reason += (decision.reason.empty() ? "" : "; ") + note->str();
     for (Operation *op : group.ops)
       nn::explain(op, decision);
+  }
+
+  if (precisions.empty()) {
+    nn::Reasons reasons;
+    for (auto [group, decision] : llvm::zip(groups, decisions))
+      if (!group.rule->qconfig.isNone())
+        reasons.add(group.ops.front(), decision.reason);
+    reasons.warn("nothing is quantized");
   }
 
   for (const auto &[rule, misfit] : misfits)

@@ -4,7 +4,7 @@
 #define QOPT_LIB_RUNTIME_CORE_CONTEXT_H
 
 #include "Layout.h"
-#include "Observer.h"
+#include "qopt/Runtime/Observer.h"
 
 namespace qopt_runtime {
 

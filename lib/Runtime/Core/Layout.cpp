@@ -3,6 +3,7 @@
 #include "Layout.h"
 
 #include <algorithm>
+#include <cmath>
 
 using namespace qopt_plan;
 using namespace qopt_runtime;
@@ -70,6 +71,7 @@ AttentionProblem Layout::describeAttention(const StepT &step) const {
   problem.scale = attention.scale;
   problem.isInInt16 = attention.in_int16;
   problem.isCausal = attention.causal;
+  problem.blindResult = attention.nan_if_blind ? NAN : 0;
   problem.hasMask = !mask.empty();
   problem.maskIsFloat = attention.mask_is_float;
   return problem;

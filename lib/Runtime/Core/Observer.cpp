@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Observer.h"
+#include "qopt/Runtime/Observer.h"
 
 #include "qopt/Support/Clones.h"
 

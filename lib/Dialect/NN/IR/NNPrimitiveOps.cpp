@@ -11,10 +11,6 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
-static SmallVector<int64_t> getDims(ArrayRef<Size> sizes) {
-  return llvm::map_to_vector(sizes, std::mem_fn(&Size::getDim));
-}
-
 /// Each of `tensors` broadcasts to what they do together.
 static LogicalResult verifyBroadcastTogether(Operation *op,
                                              ValueRange tensors) {

@@ -3,6 +3,7 @@
 #include "qopt/Dialect/NN/IR/NNOps.h"
 #include "qopt/Dialect/NN/Transforms/Passes.h"
 #include "qopt/Dialect/NN/Transforms/Simplify.h"
+#include "qopt/Support/Rewriting.h"
 #include "qopt/Support/Verification.h"
 
 namespace mlir::qopt::nn {
@@ -52,9 +53,11 @@ static void absorbTranspose(RewriterBase &rewriter, WeightedOpInterface layer) {
       layer.getFactors() != std::pair(1.0f, 1.0f))
     return;
   rewriter.setInsertionPoint(layer);
-  rewriter.replaceOpWithNewOp<LinearOp>(layer, layer->getResult(0).getType(),
-                                        layer.getInput(), permute.getInput(),
-                                        layer.getBias(), getOrigin(layer));
+  auto linear = LinearOp::create(
+      rewriter, layer.getLoc(), layer->getResult(0).getType(), layer.getInput(),
+      permute.getInput(), layer.getBias(), getOrigin(layer));
+  inheritAttributes(linear, layer);
+  rewriter.replaceOp(layer, linear);
   if (permute->use_empty())
     rewriter.eraseOp(permute);
 }

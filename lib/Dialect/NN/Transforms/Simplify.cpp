@@ -4,14 +4,11 @@
 #include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
 #include "qopt/Dialect/NN/Transforms/Passes.h"
 #include "qopt/Support/Constants.h"
-#include "qopt/Support/Permute.h"
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/TypeUtilities.h"
-
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::qopt::nn {
 #define GEN_PASS_DEF_NNSIMPLIFY
@@ -40,57 +37,12 @@ Value nn::deriveConstant(OpBuilder &builder, Value source, ElementsAttr value) {
   return result;
 }
 
-/// Such as a pruned weight's product with its mask.
-static ElementsAttr
-evaluateElementwise(Operation *op, function_ref<float(float, float)> compute) {
-  auto type = cast<RankedTensorType>(op->getResult(0).getType());
-  if (!llvm::is_contained(op->getOperandTypes(), type))
-    return nullptr;
-  auto lhs = readFloats(op->getOperands().front(), type.getShape());
-  auto rhs = readFloats(op->getOperands().back(), type.getShape());
-  if (!lhs || !rhs)
-    return nullptr;
-  for (auto [x, y] : llvm::zip(*lhs, *rhs))
-    x = compute(x, y);
-  return createElements(type, *lhs);
-}
-
-ElementsAttr nn::evaluate(Operation *op) {
-  ArrayRef<int64_t> shape = getShape(op->getResult(0));
-  if (!llvm::all_of(op->getOperands(), matchConstant) ||
-      ShapedType::isDynamicShape(shape))
-    return nullptr;
-  auto orNull = [](llvm::Expected<ElementsAttr> value) {
-    return llvm::expectedToOptional(std::move(value)).value_or(nullptr);
-  };
-  return TypeSwitch<Operation *, ElementsAttr>(op)
-      .Case([&](ReshapeOp op) {
-        return orNull(reshapeElements(matchConstant(op.getInput()), shape));
-      })
-      .Case([&](PermuteOp op) {
-        return orNull(
-            permuteElements(matchConstant(op.getInput()), op.getPermutation()));
-      })
-      .Case([&](SliceOp op) {
-        return orNull(sliceElements(matchConstant(op.getInput()),
-                                    op.getOffsets(), shape, op.getStrides()));
-      })
-      .Case([](AddOp op) { return evaluateElementwise(op, std::plus<>()); })
-      .Case([](SubOp op) { return evaluateElementwise(op, std::minus<>()); })
-      .Case(
-          [](MulOp op) { return evaluateElementwise(op, std::multiplies<>()); })
-      .Case([](DivOp op) { return evaluateElementwise(op, std::divides<>()); })
-      .Case([](NegOp op) {
-        return evaluateElementwise(op, [](float x, float) { return -x; });
-      })
-      .Case([](ClampOpInterface op) {
-        return evaluateElementwise(
-            op, [bounds = op.getBounds(), nan = getNaNAs(op)](float x, float) {
-              return std::clamp(std::isnan(x) ? nan.value_or(x) : x,
-                                bounds.first, bounds.second);
-            });
-      })
-      .Default(ElementsAttr());
+/// Such as a pruned weight's product with its mask. A table, and a product with
+/// a weight, are left for the rules to quantize.
+static bool foldsAway(Operation *op) {
+  return !has<Contraction>(op) &&
+         !isa<EmbeddingOp, ExpandOp, WeightedOpInterface>(op) &&
+         llvm::all_of(op->getOperands(), matchConstant);
 }
 
 /// Null unless `op` folds to one of its operands.
@@ -136,22 +88,17 @@ static bool simplify(Operation *root) {
   IRRewriter rewriter(root->getContext(), &listener);
   recomposeLinears(rewriter, root);
   root->walk([&](ConvertOp op) { widenBeforeMoving(rewriter, op); });
-  SmallVector<AttentionOp> attentions;
   root->walk([&](LayerOpInterface layer) {
     rewriter.setInsertionPoint(layer);
-    if (auto attention = dyn_cast<AttentionOp>(*layer))
-      return attentions.push_back(attention);
     if (Value same = foldToOperand(layer))
       rewriter.replaceOp(layer, same);
-    else if (ElementsAttr value = evaluate(layer))
+    else if (ElementsAttr value = foldsAway(layer) ? evaluate(layer) : nullptr)
       rewriter.replaceOp(layer,
                          deriveConstant(rewriter, layer->getOperand(0), value));
-    else if (!recomposeWeights(rewriter, layer))
-      recomposeTransformerOp(rewriter, layer);
+    else
+      recomposeWeights(rewriter, layer);
   });
-  for (AttentionOp attention : attentions)
-    absorbDataMovement(rewriter, attention);
-  if (!listener.hasChanged && attentions.empty())
+  if (!listener.hasChanged)
     return hadDeadOps;
   eraseDeadOps(root);
   return true;

@@ -309,8 +309,8 @@ void Task::forEachScore(Read read, Write write) const {
       write(t, i, all + at, load(all + at) - greatest[i]);
 }
 
-static Floats divideUnlessZero(Floats x, Floats y) {
-  return y == 0.0f ? y : x / y;
+static Floats divideUnlessZero(Floats x, Floats y, float otherwise = 0) {
+  return y == 0.0f ? splat(otherwise) : x / y;
 }
 
 template <size_t Vectors>
@@ -335,7 +335,7 @@ void Task::runBlock() const {
                                keys - t < keysAtATime ? keys - t : keysAtATime,
                                columns, t != 0});
   for (size_t i = 0; i < Vectors; ++i) {
-    Floats factor = divideUnlessZero(splat(1), sums[i]);
+    Floats factor = divideUnlessZero(splat(1), sums[i], p.blindResult);
     for (size_t at = i * lanes; at < p.valueDepth * stride; at += stride)
       store(columns + at, load(columns + at) * factor);
   }
@@ -434,7 +434,7 @@ void Task::runBlockInInt16(RoundedHead &head) const {
                              pairs - pair < step ? pairs - pair : step, columns,
                              pair != 0});
   for (size_t i = 0; i < Vectors; ++i) {
-    Floats factor = divideUnlessZero(scales[i], sums[i]);
+    Floats factor = divideUnlessZero(scales[i], sums[i], p.blindResult);
     for (size_t at = i * lanes; at < p.valueDepth * stride; at += stride)
       store(columns + at, toFloats(load<Ints>(columns + at)) * factor);
   }
@@ -483,7 +483,7 @@ void Task::runQuery() const {
   for (size_t t = 0; t < keys; t += lanes)
     sums += store(scores + t, exponential(load(scores + t) - greatest));
   float sum = sumLanes(sums);
-  sumValues<8>(0, sum == 0 ? 0 : 1 / sum);
+  sumValues<8>(0, sum == 0 ? p.blindResult : 1 / sum);
 }
 
 static void run(const AttentionProblem &problem, void *const *buffers,

@@ -23,6 +23,8 @@ struct AttentionProblem {
   Strides query, key, value, result, mask;
   float scale;
   bool isCausal, hasMask, maskIsFloat;
+  /// What a query gives that sees no key.
+  float blindResult;
   /// The GEMMs may round their operands to 16 bits.
   bool isInInt16;
 };

@@ -3,8 +3,12 @@
 #include "qopt/Config/Backend.h"
 #include "qopt/Dialect/NN/IR/NNOps.h"
 
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Tools/Plugins/DialectPlugin.h"
+
+using namespace mlir;
+using namespace mlir::qopt;
 
 #include "AcmeDialect.h.inc"
 #define GET_OP_CLASSES
@@ -14,12 +18,23 @@
 #define GET_OP_CLASSES
 #include "AcmeOps.cpp.inc"
 
-using namespace mlir;
-using namespace mlir::qopt;
-
 void acme::AcmeDialect::initialize() {
   getContext()->loadDialect<nn::NNDialect>();
-  addOperations<MixOp>();
+  addOperations<FoldOp, MixOp>();
+}
+
+// Any ops of nn or of upstream will do.
+FailureOr<SmallVector<Value>> acme::MixOp::decomposeOperation(OpBuilder &b) {
+  Value result = nn::LinearOp::create(b, getLoc(), getInput(), getWeight(),
+                                      /*bias=*/nullptr, getOriginAttr());
+  if (getRelu())
+    result = nn::ReluOp::create(b, getLoc(), result, getOriginAttr());
+  return SmallVector{result};
+}
+
+FailureOr<SmallVector<Value>> acme::FoldOp::decomposeOperation(OpBuilder &b) {
+  Value result = nn::AbsOp::create(b, getLoc(), getInput(), getOriginAttr());
+  return SmallVector{result};
 }
 
 static OpPattern parse(StringRef text) {

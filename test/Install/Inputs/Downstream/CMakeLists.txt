@@ -17,3 +17,9 @@ mlir_tablegen(AcmeOps.cpp.inc -gen-op-defs)
 
 add_library(Acme MODULE Acme.cpp ${TABLEGEN_OUTPUT})
 target_link_libraries(Acme PRIVATE Qopt::Qopt)
+
+# A program that embeds qopt. MLIR's target for its C API would bring a second,
+# static copy of MLIR.
+add_executable(embed embed.c)
+set_target_properties(embed PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(embed PRIVATE $<TARGET_FILE:MLIRCAPIIR> Qopt::Qopt)

@@ -49,9 +49,11 @@ def NN_AttentionOp : NN_Op<"attention",
     (ins NN_FloatTensor:$query, NN_FloatTensor:$key, NN_FloatTensor:$value,
          Optional<RankedTensorOf<[F32, I8]>>:$mask, F32Attr:$scale,
          UnitAttr:$causal,
-         DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$tokens_first),
+         DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$tokens_first,
+         UnitAttr:$nan_if_blind),
     [{ $query `,` $key `,` $value (`,` $mask^)? `scale` $scale
-       (`causal` $causal^)? (`tokens_first` $tokens_first^)? }],
+       (`causal` $causal^)? (`nan_if_blind` $nan_if_blind^)?
+       (`tokens_first` $tokens_first^)? }],
     [NN_Contraction, NN_FusedOnHost, NN_InfersType], NN_FloatTensor,
     /*sameElementType=*/0> {
   let summary = "Scaled dot-product attention";
@@ -62,7 +64,7 @@ def NN_AttentionOp : NN_Op<"attention",
 
     The mask has rank 4, and broadcasts to `B x H x S x T`. In one of `i8`, 0
     hides a key. With `causal`, query `i` sees the keys up to `i`. A query that
-    sees no key gives zeros.
+    sees no key gives zeros, or with `nan_if_blind` NaN, as `nn.softmax` does.
 
     `tokens_first` lists the tensors that have their dimensions 1 and 2 swapped:
     0 to 2 are the operands, and 3 is the result.

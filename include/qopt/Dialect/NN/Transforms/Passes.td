@@ -11,14 +11,12 @@ def NNNameLayers : Pass<"nn-name-layers", "::mlir::ModuleOp"> {
 }
 
 def NNSimplify : Pass<"nn-simplify", "::mlir::ModuleOp"> {
-  let summary = "Fold constants, and recompose layers from primitives";
+  let summary = "Fold constants, and find linear layers";
   let description = [{
     Computes data movement and elementwise ops on constants, and removes ops that
     change nothing. A product with constant matrices, on either side or in a stack,
-    becomes an `nn.mm` for each. Finds linear layers, RMS norms, tanh-GELUs and rotary
-    embeddings that are written in primitives, and lets attention read its tensors
-    where they lie. Widens pixels before it moves them, so that their layout change
-    can cancel a conv's. A constant whose data is missing stays as it is.
+    becomes an `nn.mm` for each. Widens pixels before it moves them, so that their
+    layout change can cancel a conv's. A constant whose data is missing stays as it is.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }

@@ -21,8 +21,9 @@ inline bool isForeignScope(Operation *op, Operation *root) {
 /// Returns whether there were any.
 bool eraseDeadOps(Operation *root);
 
-/// The result of data movement or an elementwise op on constants; null for any
-/// other op, or if a constant's data is missing.
+/// The result of `op` on constants, which may be repeated by `nn.expand`. Null
+/// if it would be large beside them, if their data is missing, or if the op is
+/// none that weights and indices are computed with.
 ElementsAttr evaluate(Operation *op);
 
 /// Creates a constant that belongs to the module that owns `source`, if any.
@@ -35,14 +36,6 @@ void recomposeLinears(RewriterBase &rewriter, Operation *root);
 /// If `op` multiplies by constant matrices in another way than a layer does,
 /// replaces it by an `mm` for each, and returns true.
 bool recomposeWeights(RewriterBase &rewriter, Operation *op);
-
-/// If `last` ends the primitives of an RMS norm, a tanh-GELU or a rotary
-/// embedding, replaces it by that op.
-void recomposeTransformerOp(RewriterBase &rewriter, Operation *last);
-
-/// Makes attention read and write its tensors where they lie, without the
-/// transposes of heads, and the repeats of keys, values and masks around it.
-void absorbDataMovement(RewriterBase &rewriter, AttentionOp op);
 
 /// The weight and the bias with which a layer applies a factor and an offset to
 /// each output channel.

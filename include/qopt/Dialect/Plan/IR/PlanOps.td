@@ -152,7 +152,7 @@ def Plan_AttentionOp : Plan_Op<"attention"> {
       Arg<Plan_Floats, "", [MemRead]>:$value, Arg<Plan_Floats, "", [MemWrite]>:$output,
       Arg<Optional<Plan_BufferOf<[F32, I8], "f32 or i8">>, "", [MemRead]>:$mask,
       F32Attr:$scale, UnitAttr:$causal, DenseI64ArrayAttr:$tokens_first,
-      UnitAttr:$in_int16);
+      UnitAttr:$nan_if_blind, UnitAttr:$in_int16);
   let assemblyFormat = "operands attr-dict `:` type(operands)";
 }
 

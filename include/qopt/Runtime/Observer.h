@@ -1,14 +1,14 @@
 //===- Observer.h - Streaming statistics of a value -----------------------===//
 
-#ifndef QOPT_LIB_RUNTIME_CORE_OBSERVER_H
-#define QOPT_LIB_RUNTIME_CORE_OBSERVER_H
+#ifndef QOPT_RUNTIME_OBSERVER_H
+#define QOPT_RUNTIME_OBSERVER_H
 
 #include "qopt/Runtime/Internal.h"
 
 namespace qopt_runtime {
 
 /// A range and a histogram, in memory that does not grow with the data.
-struct Observer : Observation {
+struct QOPT_API Observer : Observation {
   Observer(const std::string &name, float rate) {
     this->name = name;
     this->rate = rate;
@@ -41,4 +41,4 @@ private:
 
 } // namespace qopt_runtime
 
-#endif // QOPT_LIB_RUNTIME_CORE_OBSERVER_H
+#endif // QOPT_RUNTIME_OBSERVER_H

@@ -1,11 +1,12 @@
-//===- Recompose.cpp - Join raised ops into layers ------------------------===//
+//===- Layers.cpp - Join raised ops into layers ---------------------------===//
 //
 // Lowering took each layer apart. Left so, a bias or a batch norm would be
 // rounded as an op of its own, and no activation would fuse.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Raising.h"
+#include "Recompose.h"
+#include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Permute.h"
 
@@ -35,28 +36,31 @@ static bool hasData(Value value) {
 
 /// The same op on other operands.
 static Value rebuild(NNBuilder &b, Operation *op, ValueRange operands,
-                     ArrayRef<int64_t> shape) {
+                     const Sizes &sizes) {
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
-  copy->getResult(0).setType(RankedTensorType::get(shape, b.getF32Type()));
+  copy->getResult(0).setType(NNBuilder::getTensor(sizes, b.getF32Type()));
   return copy->getResult(0);
-}
-
-static Value withRank(NNBuilder &b, Value value, size_t rank) {
-  SmallVector<int64_t> shape(getShape(value));
-  shape.insert(shape.begin(), rank - shape.size(), 1);
-  return b.reshape(value, shape);
 }
 
 //===----------------------------------------------------------------------===//
 // Data movement
 //===----------------------------------------------------------------------===//
 
+/// Whether `op` only moves dimensions of size 1, or reshapes.
+static bool keepsOrder(Operation *op) {
+  auto permute = dyn_cast_if_present<PermuteOp>(op);
+  return permute ? keepsElementOrder(getShape(permute.getInput()),
+                                     permute.getPermutation())
+                 : isa_and_present<ReshapeOp>(op);
+}
+
 static Value mergeMovement(NNBuilder &b, Operation *op) {
   Value input = op->getOperand(0);
-  if (auto reshape = dyn_cast<ReshapeOp>(op);
-      reshape && input.getDefiningOp<ReshapeOp>())
-    return b.reshape(input, getShape(reshape));
+  if (Operation *before = input.getDefiningOp();
+      keepsOrder(op) && keepsOrder(before) &&
+      (isa<ReshapeOp>(op) || isa<ReshapeOp>(before)))
+    return b.reshape(before->getOperand(0), getSizes(op->getResult(0)));
   auto permute = dyn_cast<PermuteOp>(op);
   if (!permute)
     return nullptr;
@@ -75,9 +79,10 @@ static Value mergeMovement(NNBuilder &b, Operation *op) {
 /// Moves an elementwise op before the permutes of its operands, and so next to
 /// the layer that it follows.
 static Value sinkPermute(NNBuilder &b, Operation *op) {
-  if (!isArithmetic(op) && !isa<ClampOpInterface, SigmoidOp>(op))
+  if (!isArithmetic(op) && !isa<ClampOpInterface>(op) && !has<Activation>(op))
     return nullptr;
-  ArrayRef<int64_t> order, shape = getShape(op->getResult(0));
+  ArrayRef<int64_t> order;
+  Sizes shape = getSizes(op->getResult(0));
   for (Value operand : op->getOperands()) {
     auto permute = operand.getDefiningOp<PermuteOp>();
     if (permute && getShape(operand).size() == shape.size() &&
@@ -94,8 +99,9 @@ static Value sinkPermute(NNBuilder &b, Operation *op) {
     operands.push_back(
         getShape(operand).empty()
             ? operand
-            : b.permute(withRank(b, operand, shape.size()), inverse));
-  return b.permute(rebuild(b, op, operands, applyPermutation(shape, inverse)),
+            : b.permute(b.withRank(operand, shape.size()), inverse));
+  return b.permute(rebuild(b, op, operands,
+                           Sizes(applyPermutation(ArrayRef(shape), inverse))),
                    order);
 }
 
@@ -107,18 +113,32 @@ static Value sinkReshape(NNBuilder &b, Operation *op) {
       (!isArithmetic(op) && !isa<ClampOpInterface>(op)) ||
       op->getResult(0).getType() != reshape.getType())
     return nullptr;
-  ArrayRef<int64_t> before = getShape(reshape.getInput()),
-                    after = getShape(reshape);
+  Sizes before = getSizes(reshape.getInput()), after = getSizes(reshape);
   SmallVector<Value> operands{reshape.getInput()};
   if (isArithmetic(op)) {
     ArrayRef<int64_t> other = getShape(op->getOperand(1));
     int64_t count = llvm::product_of(other);
     if (!hasData(op->getOperand(1)) ||
-        (count != 1 && (count != other.back() || count != before.back())))
+        (count != 1 && (count != other.back() || before.back() != count)))
       return nullptr;
-    operands.push_back(b.reshape(op->getOperand(1), count));
+    operands.push_back(b.reshape(op->getOperand(1), {count}));
   }
   return b.reshape(rebuild(b, op, operands, before), after);
+}
+
+/// A linear layer takes any number of dimensions as rows, and is then next to
+/// the ops that can fuse with it.
+static Value unflattenRows(NNBuilder &b, Operation *op) {
+  auto reshape = op->getOperand(0).getDefiningOp<ReshapeOp>();
+  if (!isa<LinearOp>(op) || !reshape)
+    return nullptr;
+  Sizes sizes = getSizes(reshape.getInput());
+  if (sizes.empty() || sizes.back() != getSizes(reshape).back())
+    return nullptr;
+  SmallVector<Value> operands(op->getOperands());
+  operands.front() = reshape.getInput();
+  sizes.back() = getSizes(op->getResult(0)).back();
+  return b.reshape(rebuild(b, op, operands, sizes), getSizes(op->getResult(0)));
 }
 
 static Value mergePadding(NNBuilder &b, Operation *op) {
@@ -152,7 +172,7 @@ static Value mergePadding(NNBuilder &b, Operation *op) {
   if (conv.getTransposed())
     return nullptr;
   WindowLists lists(addPadding(conv.getWindows()));
-  return b.make<ConvOp>(getShape(conv), pad.getInput(), conv.getWeight(),
+  return b.make<ConvOp>(getSizes(conv), pad.getInput(), conv.getWeight(),
                         conv.getBias(), lists.strides, lists.dilations,
                         lists.padBegin, lists.padEnd, conv.getGroups(), false);
 }
@@ -166,7 +186,7 @@ static Value putConstantLast(NNBuilder &b, Operation *op) {
       matchConstant(op->getOperand(1)))
     return nullptr;
   return rebuild(b, op, {op->getOperand(1), op->getOperand(0)},
-                 getShape(op->getResult(0)));
+                 getSizes(op->getResult(0)));
 }
 
 /// Folds arithmetic with a constant for each channel into a layer's weight and
@@ -184,15 +204,27 @@ static Value foldIntoLayer(NNBuilder &b, Operation *op) {
   own.insert(own.begin(), shape.size() - own.size(), 1);
   SmallVector<int64_t> channels(shape.size(), 1);
   channels[axis] = shape[axis];
-  if (llvm::product_of(own) != own[axis])
+  if (llvm::product_of(own) != own[axis] || ShapedType::isDynamic(shape[axis]))
     return nullptr;
 
   Value weight = layer.getWeight();
   auto factors = readFloats(constant, channels);
-  // A quantized weight keeps its parameters, and can only gain a bias.
+  // A quantized weight keeps its integers, and gets other scales.
+  auto quantized = weight.getDefiningOp<quant_pattern::DequantizeOp>();
+  Value scaled = quantized ? quantized.getScale() : weight;
+  SmallVector<int64_t> blocks = layer.getChannelBlocks();
+  SmallVector<int64_t> scaledShape(getShape(scaled));
+  scaledShape.resize(blocks.size(), 1);
+  for (auto [size, count] : llvm::zip(scaledShape, blocks))
+    size = size == 1 ? count : size;
   bool scales = isa<MulOp, DivOp>(op);
+  if (scales &&
+      !llvm::all_of_zip(scaledShape, blocks, [](int64_t size, int64_t count) {
+        return size > 0 && count > 0 && size % count == 0;
+      }))
+    return nullptr;
   auto weights =
-      scales ? readFloats(weight, getShape(weight)) : std::vector<float>();
+      scales ? readFloats(scaled, scaledShape) : std::vector<float>();
   auto bias = layer.getBias() ? readFloats(layer.getBias(), shape[axis])
                               : std::vector<float>(shape[axis]);
   if (!factors || !weights || !bias)
@@ -208,21 +240,32 @@ static Value foldIntoLayer(NNBuilder &b, Operation *op) {
   if (llvm::any_of(*bias, [](float value) { return !std::isfinite(value); }))
     return nullptr;
   if (scales) {
-    forEachRun(getShape(weight), layer.getChannelBlocks(),
+    forEachRun(scaledShape, blocks,
                [&](int64_t channel, int64_t begin, int64_t end) {
                  for (float &value :
                       MutableArrayRef(*weights).slice(begin, end - begin))
                    apply(value, (*factors)[channel]);
                });
-    weight = createConstant(
-        b, b.getLoc(),
-        createElements(cast<RankedTensorType>(weight.getType()), *weights));
+    if (quantized && (!matchConstant(quantized.getZeroPoint()) ||
+                      !llvm::all_of(*weights, [](float scale) {
+                        return scale > 0 && std::isnormal(scale);
+                      })))
+      return nullptr;
+    auto type = RankedTensorType::get(scaledShape, b.getF32Type());
+    weight = createConstant(b, b.getLoc(), createElements(type, *weights));
+    if (quantized)
+      weight = quant_pattern::DequantizeOp::create(
+          b, quantized.getType(), quantized.getInput(), weight,
+          b.computeConstant(
+              b.expand(quantized.getZeroPoint(), getSizes(scaledShape))),
+          quantized.getStorage());
   }
   Value newBias = createConstant(
       b, b.getLoc(),
       createElements(RankedTensorType::get(shape[axis], b.getF32Type()),
                      *bias));
-  return rebuild(b, layer, {layer.getInput(), weight, newBias}, shape);
+  return rebuild(b, layer, {layer.getInput(), weight, newBias},
+                 getSizes(op->getResult(0)));
 }
 
 static Value mergeClamps(NNBuilder &b, Operation *op) {
@@ -262,13 +305,12 @@ static Value mergeSums(NNBuilder &b, Operation *op) {
 
 /// A sum, of elements or of a window, that is divided by their number.
 static Value findMean(NNBuilder &b, Operation *op) {
-  std::optional<float> number =
-      isa<MulOp, DivOp>(op) ? matchNumber(op->getOperand(1)) : std::nullopt;
-  Value input = op->getOperand(0);
-  if (!number || input.getType() != op->getResult(0).getType())
+  Value input = op->getOperand(0), result = op->getResult(0);
+  if (!isa<MulOp, DivOp>(op) || input.getType() != result.getType())
     return nullptr;
+  std::optional<float> number = matchNumber(op->getOperand(1));
   auto dividesBy = [&](float count) {
-    return *number == (isa<DivOp>(op) ? count : 1 / count);
+    return number == (isa<DivOp>(op) ? count : 1 / count);
   };
   if (dividesBy(1))
     return input;
@@ -278,61 +320,30 @@ static Value findMean(NNBuilder &b, Operation *op) {
         count && std::isnormal(*count) && dividesBy(*count))
       return product.getLhs();
 
-  if (auto reshape = getOwnSource<ReshapeOp>(input))
-    input = reshape.getInput();
-  auto sum = getOwnSource<SumOp>(input);
-  if (!sum)
+  std::optional<Reduction> mean = Reduction::matchMean(result);
+  if (!mean || !input.hasOneUse() || !skipReshapes(input).hasOneUse())
     return nullptr;
-  int64_t numTerms = llvm::product_of(getShape(sum.getInput())) /
-                     llvm::product_of(getShape(sum));
-  if (!dividesBy(numTerms))
-    return nullptr;
-  return b.reshape(b.make<MeanOp>(getShape(sum), sum.getInput(), sum.getAxes(),
-                                  sum.getKeepDims()),
-                   getShape(op->getResult(0)));
+  Sizes sizes =
+      reduceSizes(getSizes(mean->input), mean->axes, /*keepDims=*/true);
+  return b.reshape(b.make<MeanOp>(sizes, mean->input, ArrayRef(mean->axes),
+                                  /*keep_dims=*/true),
+                   getSizes(result));
 }
 
-/// `x * sigmoid(x)`, and `x * (1 / y)`.
-static Value mergeMultiplies(NNBuilder &b, Operation *op) {
-  if (!isa<MulOp>(op))
-    return nullptr;
-  for (unsigned side : {0, 1}) {
-    Value x = op->getOperand(side), other = op->getOperand(1 - side);
-    if (auto gate = getOwnSource<SigmoidOp>(other);
-        gate && gate.getInput() == x)
-      return b.make<SiluOp>(getShape(x), x);
+/// `x * (1 / y)`.
+static Value mergeReciprocal(NNBuilder &b, Operation *op) {
+  for (auto [x, other] : eitherWay<MulOp>(op->getResult(0)))
     if (auto quotient = getOwnSource<DivOp>(other);
         quotient && matchNumber(quotient.getLhs()) == 1 &&
         quotient.getRhs().getType() == other.getType())
       return b.binary<DivOp>(x, quotient.getRhs());
-  }
   return nullptr;
 }
 
-namespace {
-/// `recompose` gives what replaces an op, or null.
-struct RecomposePattern : OpInterfaceRewritePattern<LayerOpInterface> {
-  using Function = Value (*)(NNBuilder &, Operation *);
-
-  RecomposePattern(MLIRContext *context, Function recompose)
-      : OpInterfaceRewritePattern(context), recompose(recompose) {}
-
-  LogicalResult matchAndRewrite(LayerOpInterface op,
-                                PatternRewriter &rewriter) const override {
-    NNBuilder b(op.getLoc(), rewriter);
-    Value result = recompose(b, op);
-    if (result)
-      rewriter.replaceOp(op, result);
-    return success(result != nullptr);
-  }
-
-  Function recompose;
-};
-} // namespace
-
-void qopt::populateRecomposePatterns(RewritePatternSet &patterns) {
-  for (auto *function :
-       {mergeMovement, mergePadding, putConstantLast, sinkPermute, sinkReshape,
-        foldIntoLayer, mergeClamps, mergeSums, findMean, mergeMultiplies})
-    patterns.add<RecomposePattern>(patterns.getContext(), function);
+ArrayRef<Recomposer> qopt::getLayerMergers() {
+  static constexpr Recomposer all[] = {
+      mergeMovement, mergePadding,    putConstantLast, sinkPermute,
+      sinkReshape,   foldIntoLayer,   mergeClamps,     mergeSums,
+      findMean,      mergeReciprocal, unflattenRows};
+  return all;
 }

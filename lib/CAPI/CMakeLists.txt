@@ -1,0 +1,1 @@
+qopt_layer(Qopt QoptCAPI Dialects.cpp)

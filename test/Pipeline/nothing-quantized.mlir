@@ -14,7 +14,7 @@ func.func @main(%x: !t) -> !t {
 !t = tensor<2x2xf32>
 func.func @main(%x: !t, %w: !t) -> !t {
   %z = arith.constant dense<0.0> : !t
-  // expected-warning @+1 {{nothing is quantized; for 'mm': its weight}}
+  // expected-warning @+1 {{nothing is quantized; for 'mm': weight depends on input 1}}
   %0 = linalg.matmul ins(%x, %w : !t, !t) outs(%z : !t) -> !t
   return %0 : !t
 }

@@ -218,7 +218,9 @@ llvm::Expected<Value> FunctionRaiser::raise(Raiser &b, OpResult result) {
 }
 
 llvm::Error FunctionRaiser::raise(Operation *op) {
-  for (Value operand : op->getOperands())
+  // A reshape's second operand is sizes, and no data.
+  for (Value operand :
+       op->getOperands().drop_back(isa<tensor::ReshapeOp>(op) ? 1 : 0))
     if (llvm::Error error = values.check(operand))
       return error;
   // Such as the places of the maxima, beside the maxima.

@@ -158,6 +158,8 @@ void RaisedValues::replace(Value original, Value raised) {
     result = quant::StorageCastOp::create(b, type, raised);
   else if (to.isInteger(1))
     result = arith::TruncIOp::create(b, type, raised);
+  else if (to.isF64())
+    result = arith::ExtFOp::create(b, type, raised);
   else if (type != raised.getType())
     result = arith::TruncFOp::create(b, type, raised);
   result = castTo(b, result, original.getType());

@@ -11,11 +11,12 @@
 
 // The bias counts units of 0.5 * 0.25, and the relu is the clamp at the zero point.
 // BOTH-LABEL: @linear
-// BOTH:       dense<{{\[+}}8, -16{{\]+}}>
+// LINALG:     dense<{{\[+}}8, -16{{\]+}}>
 // LINALG:     linalg.quantized_matmul {acme.tile}
 // LINALG:     arith.shrsi
 // LINALG:     arith.maxsi %{{.*}}, %c3_i64
 // TOSA:       tosa.matmul {{.*}} -> tensor<1x2x2xi32>
+// TOSA:       dense<{{\[+}}8, -16{{\]+}}>
 // TOSA:       tosa.rescale
 // TOSA:       tosa.clamp {{.*}}max_val = 127 : i8, min_val = 3 : i8
 // BOTH-NOT:   f32

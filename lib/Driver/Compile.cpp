@@ -72,6 +72,15 @@ static llvm::Error selectEntries(ModuleOp module, ArrayRef<std::string> names) {
     entry.setPublic();
     entry->moveBefore(module.getBody(), module.end());
   }
+  // A plan calls nothing but delegates, so it cannot honour `no_inline`.
+  SymbolTable symbols(module);
+  module.walk([&](func::CallOp call) {
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    if (!callee || xnn::isDelegate(callee))
+      return;
+    call.setNoInline(false);
+    callee.setNoInline(false);
+  });
   return llvm::Error::success();
 }
 

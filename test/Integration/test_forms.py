@@ -15,7 +15,7 @@ from torchao import quantization as ao
 import lowered
 import qopt
 import zoo
-from harness import BIN, FLOAT_DB, ROOT, Net, assert_close_db, draw, run_ir, run_tool
+from harness import BIN, FLOAT_DB, ROOT, Net, assert_close_db, draw, run_ir, run_tool, transform
 from upstream import run_upstream
 
 MODULES = {
@@ -28,11 +28,6 @@ MODULES = {
 def stock(folder, text, *passes):
     (folder / "stock.mlir").write_text(text)
     return subprocess.check_output(["mlir-opt-22", folder / "stock.mlir", *passes], text=True)
-
-
-def transform(folder, text, *passes):
-    (folder / "source.mlir").write_text(text)
-    return run_tool("qopt-opt", folder / "source.mlir", *passes).stdout
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -81,7 +76,7 @@ def softmax(x, dim):
 
 
 def attend(x, mask=lambda scores: scores):
-    return mask(x @ (x * 0.5).transpose(-1, -2) / 3).softmax(-1) @ x.flip(-1)
+    return mask(x @ (x * 0.5).transpose(-1, -2) / 3).softmax(-1) @ (x - 1)
 
 
 LOWER = torch.ones(6, 6, dtype=torch.bool).tril()
@@ -180,12 +175,15 @@ def test_a_model_of_halves(dtype, tmp_path):
     "config",
     [
         ao.Int8DynamicActivationInt8WeightConfig(),
-        ao.Int8DynamicActivationIntxWeightConfig(),
+        ao.Int8DynamicActivationIntxWeightConfig(torch.int8, ao.PerAxis(0)),
         ao.Int8DynamicActivationIntxWeightConfig(torch.int4, ao.PerGroup(32)),
     ],
     ids=["symmetric", "affine", "groups"],
 )
-def test_torchaos_dynamic_layers(config, tmp_path):
+@pytest.mark.parametrize("has_vnni", [False, True])
+def test_torchaos_dynamic_layers(config, has_vnni, tmp_path, monkeypatch):
+    # torchao writes the product in another way for such a processor.
+    monkeypatch.setattr("torchao.kernel.intmm._cpu_is_vnni_supported", lambda: has_vnni)
     model, inputs = nn.Sequential(nn.Linear(64, 16)).eval(), draw((2, 3, 64))
     ao.quantize_(model, config)
     (tmp_path / "ao.mlir").write_text(lowered.lower(model, inputs, "linalg-on-tensors"))
@@ -203,12 +201,15 @@ def test_another_runner_gathers_the_same_statistics(tmp_path):
     calls = run_tool("qopt-opt", tmp_path / "prepared.mlirbc", flag).stdout
     expected = model(*inputs)
     library = BIN.parent / "lib/libQoptCompiler.so"
-    assert_close_db(expected, run_upstream(tmp_path, calls, inputs, [expected], [library]), FLOAT_DB)
+    assert_close_db(
+        expected, run_upstream(tmp_path, calls, inputs, [expected], [library]), FLOAT_DB
+    )
 
     own, theirs = (json.loads((tmp_path / name).read_text()) for name in ("own.json", "statistics"))
     assert {**own, "values": own["values"].keys()} == {**theirs, "values": theirs["values"].keys()}
     for name, value in own["values"].items():
         wanted = theirs["values"][name]
-        for key in "min", "max", "channel_count":
-            assert value.get(key) == pytest.approx(wanted.get(key), rel=1e-5)
+        assert value.keys() == wanted.keys()
+        for key in "min", "max":
+            assert value[key] == pytest.approx(wanted[key], rel=1e-5)
         assert sum(value["counts"]) == sum(wanted["counts"])

@@ -10,7 +10,7 @@ from torch.export import Dim
 
 import qopt
 import zoo
-from harness import Net, assert_close_db, draw, run_ir, run_tool
+from harness import Net, assert_close_db, draw, run_ir, run_tool, transform
 from lowered import Encoder
 from op_cases import ALL
 from samples import load_samples
@@ -29,11 +29,6 @@ def convert(folder, model, batches, recipe="int8-static", guard=False, **options
     return run_tool("qopt-opt", folder / "prepared.mlirbc", flag).stdout
 
 
-def transform(folder, text, *passes):
-    (folder / "source.mlir").write_text(text)
-    return run_tool("qopt-opt", folder / "source.mlir", *passes).stdout
-
-
 def expose_bytes(text, cuts):
     """Also returns what each `quantize` gives. With `cuts`, its users read an argument instead."""
     found = re.findall(r"(%\w+) = quant_pattern\.quantize .* -> (tensor<.*xi8.*>)\n", text)
@@ -45,7 +40,9 @@ def expose_bytes(text, cuts):
         names = [f"%own{name[1:]}" for name in names]
     value, type = re.search(r"return (%\w+) : (.*)\n", text).groups()
     types = ", ".join([type, *types])
-    text = text.replace(f"return {value} : {type}", f"return {', '.join([value, *names])} : {types}")
+    text = text.replace(
+        f"return {value} : {type}", f"return {', '.join([value, *names])} : {types}"
+    )
     return re.sub(r"(@main\(.*\)) -> .* \{\n", rf"\1 -> ({types}) {{\n", text), len(found)
 
 

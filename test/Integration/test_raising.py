@@ -1,19 +1,18 @@
 """Linalg and TOSA as torch-mlir writes them, and as people do, against PyTorch."""
 
 import re
-import subprocess
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch_mlir import fx
 from torchvision import models
 from transformers import AutoModel, AutoTokenizer
 
 import qopt
-from harness import BIN, FLOAT_DB, Net, assert_close_db, draw, run_ir, run_tool
+from harness import FLOAT_DB, Net, assert_close_db, draw, run_ir, run_tool, transform
+from lowered import lower, quantize
 from metrics import sqnr_db
 from op_cases import ALL
 from samples import load_samples
@@ -67,15 +66,6 @@ OTHERS = [
 ]
 
 
-def lower(model, inputs, dialect):
-    return str(fx.export_and_import(model, *inputs, output_type=dialect))
-
-
-def run_passes(folder, text, *passes):
-    (folder / "source.mlir").write_text(text)
-    return run_tool("qopt-opt", folder / "source.mlir", *passes).stdout
-
-
 def find_layers(text):
     return [
         kind
@@ -89,7 +79,7 @@ def find_layers(text):
 def test_torch_mlirs_forms(name, dialect, tmp_path):
     model, shapes = ALL[name]()
     inputs = draw(*shapes)
-    raised = run_passes(tmp_path, lower(model, inputs, dialect), "--xnn-partition")
+    raised = transform(tmp_path, lower(model, inputs, dialect), "--xnn-partition")
     # TOSA's error function is a coarse approximation.
     floor = 60 if (name, dialect) == ("gelu", "tosa") else FLOAT_DB
     assert_close_db(model(*inputs), run_ir(tmp_path, raised, inputs), floor)
@@ -184,7 +174,7 @@ def test_named_ops_in_any_layout(name, tmp_path):
     a, b = draw(first, second)
     expected = compute(a, b)
     (c,) = draw(expected.shape)
-    raised = run_passes(tmp_path, write_function(op, (a, b, c), expected), "--xnn-partition")
+    raised = transform(tmp_path, write_function(op, (a, b, c), expected), "--xnn-partition")
     assert kind in find_layers(raised)
     assert "linalg." not in raised
     assert_close_db(expected + c, run_ir(tmp_path, raised, (a, b, c)), FLOAT_DB)
@@ -196,22 +186,6 @@ def calibrate(path, batches):
     for batch_path, x in zip(paths, batches, strict=True):
         np.save(batch_path, x.numpy())
     run_tool("qopt-run", path, *paths, "--calibrate", path.parent / "statistics")
-
-
-def quantize_with_the_plugin(folder, text, batches):
-    """Returns the path of the result."""
-
-    def run(source, target, pipeline):
-        plugin = f"--load-dialect-plugin={BIN.parent}/lib/QoptPlugin.so"
-        passes = ",".join(pipeline)
-        options = [plugin, f"--pass-pipeline=builtin.module({passes})", "--emit-bytecode"]
-        subprocess.run(["mlir-opt-22", *options, source, "-o", target], cwd=folder, check=True)
-
-    (folder / "float.mlir").write_text(text)
-    run("float.mlir", "prepared.mlirbc", ["quant-prepare", "xnn-partition"])
-    calibrate(folder / "prepared.mlirbc", batches)
-    run("prepared.mlirbc", "quantized.mlirbc", ["quant-convert{statistics=statistics}"])
-    return folder / "quantized.mlirbc"
 
 
 def run_file(path, *inputs):
@@ -227,7 +201,7 @@ def run_file(path, *inputs):
 def test_real_models_through_stock_mlir_opt(name, dialect, tmp_path):
     photos, tests = load_samples()
     model = load_resnet(18) if name == "resnet18" else make_untrained(models.mobilenet_v2, photos)
-    path = quantize_with_the_plugin(tmp_path, lower(model, photos[:1], dialect), photos)
+    path = quantize(tmp_path, lower(model, photos[:1], dialect), [(x,) for x in photos])
 
     elide = "--mlir-elide-resource-strings-if-larger=0"
     plan = run_tool("qopt-opt", path, "--qopt-lower-to-plan", elide).stdout
@@ -250,9 +224,6 @@ def test_real_models_through_stock_mlir_opt(name, dialect, tmp_path):
 def test_minilms_linalg(tmp_path):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     bert = AutoModel.from_pretrained(name)
-    # torch-mlir finds only the buffers that are persistent.
-    for key, buffer in list(bert.embeddings.named_buffers()):
-        bert.embeddings.register_buffer(key, buffer.contiguous())
     model = Net(lambda m, ids, mask: m.bert(ids, mask).last_hidden_state, bert=bert)
     sentences = ["A cat sleeps in the sun.", "Compilers turn programs into faster programs."]
     tokens = AutoTokenizer.from_pretrained(name)(sentences, padding=True, return_tensors="pt")
@@ -275,7 +246,7 @@ def test_minilms_linalg(tmp_path):
 
 def test_an_index_outside_a_table_is_an_error(tmp_path):
     model, ids = nn.Embedding(9, 4), torch.tensor([[8, 0, 3]])
-    raised = run_passes(tmp_path, lower(model, (ids,), DIALECTS[0]), "--raise-to-nn")
+    raised = transform(tmp_path, lower(model, (ids,), DIALECTS[0]), "--raise-to-nn")
     assert find_layers(raised) == ["embedding"]
     assert torch.equal(run_ir(tmp_path, raised, (ids,))[0], model(ids))
     np.save(tmp_path / "outside.npy", (ids + 1).numpy())

@@ -10,21 +10,7 @@ from torch.export import Dim
 
 import qopt
 from harness import BIN, assert_close_db, draw, run_tool
-
-TO_LLVM = [
-    "--convert-elementwise-to-linalg",
-    "--one-shot-bufferize=bufferize-function-boundaries "
-    "function-boundary-type-conversion=identity-layout-map",
-    "--convert-linalg-to-loops",
-    "--memref-expand",
-    "--expand-strided-metadata",
-    "--lower-affine",
-    "--convert-scf-to-cf",
-    "--convert-math-to-llvm",
-    "--convert-math-to-libm",
-    "--convert-to-llvm",
-    "--reconcile-unrealized-casts",
-]
+from upstream import TO_LLVM
 
 
 def run_upstream(folder, lowered, x):

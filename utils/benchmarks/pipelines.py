@@ -61,7 +61,8 @@ def compare(name: str, case: Case, dialect: str, threads: int) -> None:
         models["plugin"] = lowered.load(lowered.quantize(Path(folder), text, batches), threads)
         times = median_ms({key: partial(run, *tests[0]) for key, run in models.items()}, 12, 4)
         expected, direct, raised = (
-            torch.cat([torch.as_tensor(run(*x)) for x in tests]) for run in (model, *models.values())
+            torch.cat([torch.as_tensor(run(*x)) for x in tests])
+            for run in (model, *models.values())
         )
     print(
         f"| {name} | {dialect} | {sqnr_db(expected, direct):.1f} | {sqnr_db(expected, raised):.1f} "

@@ -79,7 +79,9 @@ def write_batches(folder: Path, batches: Sequence[Batch]) -> list[Path]:
     return paths
 
 
-def quantize(folder: Path, text: str, batches: Sequence[Batch], recipe: str = "int8-static") -> Path:
+def quantize(
+    folder: Path, text: str, batches: Sequence[Batch], recipe: str = "int8-static"
+) -> Path:
     """Returns the path of the converted model."""
 
     def run(source: str, target: str, passes: str) -> None:

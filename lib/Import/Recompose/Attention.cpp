@@ -58,8 +58,8 @@ static Value skipBatchReshapes(Value value) {
 }
 
 static bool multipliesData(Operation *op) {
-  return isa_and_present<MatmulOp, MmOp>(op) &&
-         getShape(op->getResult(0)).size() >= 2 &&
+  return isa_and_present<LinearOp, MatmulOp, MmOp>(op) &&
+         op->getNumOperands() == 2 && getShape(op->getResult(0)).size() >= 2 &&
          llvm::none_of(op->getOperands(), quant_pattern::isConstantData);
 }
 
@@ -223,9 +223,10 @@ Value qopt::recomposeAttention(NNBuilder &b, Operation *op) {
                    inner, batch);
   };
   query = read(query);
-  keys = b.transpose(read(keys));
-  Value values =
-      arrange(b, op->getOperand(1), getBatch(op->getResult(0)), batch);
+  keys = isa<LinearOp>(scores.product) ? read(keys) : b.transpose(read(keys));
+  Value values = op->getOperand(1);
+  values = arrange(b, isa<LinearOp>(op) ? b.transpose(values) : values,
+                   getBatch(op->getResult(0)), batch);
 
   Value mask = buildMask(b, scores.masks, batch);
   bool isCausal = mask && getSizes(mask)[2] == getSizes(query)[2] &&

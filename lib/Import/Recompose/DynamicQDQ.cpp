@@ -8,6 +8,7 @@
 #include "Recompose.h"
 
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
+#include "qopt/Support/Constants.h"
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -145,6 +146,29 @@ Value DynamicBytes::dequantize(NNBuilder &b) const {
                               choice.getZeroPoint(), storage);
 }
 
+/// On a processor with VNNI, torchao adds 128 to the bytes, and the layer's
+/// bias takes that off again. Gives the bytes from before, or null.
+static Value skipUnsignedShift(Value bytes, LinearOp layer) {
+  auto shift = skipCasts(bytes).getDefiningOp<AddOp>();
+  auto weight = layer.getWeight().getDefiningOp<DequantizeOp>();
+  if (!shift || matchInteger(shift.getRhs()) != 128 || !layer.getBias() ||
+      !weight || !weight.getStorage().isSigned() ||
+      matchNumber(weight.getScale()) != 1 ||
+      matchInteger(weight.getZeroPoint()) != 0)
+    return nullptr;
+  auto rows = readIntegers(weight.getInput());
+  auto bias = readFloats(layer.getBias(), getShape(layer.getBias()));
+  if (!rows || !bias)
+    return nullptr;
+  size_t depth = getShape(weight).back();
+  for (auto [row, offset] : llvm::enumerate(*bias)) {
+    int64_t sum = llvm::sum_of(ArrayRef(*rows).slice(row * depth, depth));
+    if (offset != static_cast<float>(-128 * sum))
+      return nullptr;
+  }
+  return shift.getLhs();
+}
+
 /// `(bytes - zero_point) * scale`, or a layer's sums of the bytes times that.
 Value qopt::recomposeDynamicQDQ(NNBuilder &b, Operation *op) {
   if (!isa<MulOp>(op) || !isPerRow(op->getOperand(1), op->getOperand(0)))
@@ -153,12 +177,16 @@ Value qopt::recomposeDynamicQDQ(NNBuilder &b, Operation *op) {
   auto layer = skipReshapes(steps).getDefiningOp<LinearOp>();
   if (layer) {
     auto widen = skipReshapes(layer.getInput()).getDefiningOp<DequantizeOp>();
-    if (!widen || layer.getBias() || matchNumber(widen.getScale()) != 1 ||
+    if (!widen || matchNumber(widen.getScale()) != 1 ||
         matchInteger(widen.getZeroPoint()) != 0 ||
         getShape(layer).back() != getShape(steps).back() ||
         getShape(layer.getInput()).back() != getShape(widen).back())
       return nullptr;
-    steps = widen.getInput();
+    steps = widen.getStorage().isSigned()
+                ? (layer.getBias() ? nullptr : widen.getInput())
+                : skipUnsignedShift(widen.getInput(), layer);
+    if (!steps)
+      return nullptr;
   } else if (auto shift = steps.getDefiningOp<SubOp>()) {
     steps = shift.getLhs();
     zeroPoint = matchNumber(shift.getRhs()) == 0 ? nullptr : shift.getRhs();

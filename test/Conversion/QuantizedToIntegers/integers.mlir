@@ -22,7 +22,7 @@
 // BOTH-NOT:   f32
 // BOTH:       return
 // ATTRIBUTES: arith.constant {qopt.encoding = !quant.uniform<i8:f32:1, {2.5{{0*}}e-01,2.5{{0*}}e-01}>}
-// ATTRIBUTES: linalg.generic {{.*}} {qopt.encoding = !quant.uniform<i8:f32, 5.{{0*}}e-01:3>}
+// ATTRIBUTES: linalg.generic {{.*}}qopt.encoding = !quant.uniform<i8:f32, 5.{{0*}}e-01:3>}
 // TYPES:      quant.scast %{{.*}} : tensor<2x2xi8> to tensor<2x2x!quant.uniform<i8:f32, 5.{{0*}}e-01:3>>
 func.func @linear(%x: !b) -> !b {
   %w = arith.constant dense<[[5, -100], [20, 7]]> : !b

@@ -133,6 +133,11 @@ def run_tool(name, *arguments, check=True):
     return result
 
 
+def transform(folder, text, *passes):
+    (folder / "source.mlir").write_text(text)
+    return run_tool("qopt-opt", folder / "source.mlir", *passes).stdout
+
+
 def run_ir(folder, text, inputs, results=1, options=()):
     """Runs MLIR text through qopt-run."""
     (folder / "model.mlir").write_text(text)

@@ -16,7 +16,7 @@ FROM_TOSA = (
 )
 TO_LLVM = [
     "--convert-elementwise-to-linalg",
-    "--one-shot-bufferize=bufferize-function-boundaries "
+    "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops "
     "function-boundary-type-conversion=identity-layout-map",
     "--convert-linalg-to-loops",
     "--memref-expand",
@@ -75,7 +75,8 @@ def compile_upstream(folder, text, inputs, results, libraries=()):
     text = text if text.lstrip().startswith(("module", "#")) else f"module {{\n{text}\n}}"
     whole = text.replace("module {", "module {" + _write_driver(text, inputs, results), 1)
     (folder / "whole.mlir").write_text(whole)
-    if "tosa." in text:
+    # TOSA's specification has no dynamic sizes.
+    if "tosa." in text and "?x" not in text:
         options = ["whole.mlir", "-o", "valid.mlir", "--emit-bytecode"]
         subprocess.run(["mlir-opt-22", *VALIDATE_TOSA, *options], cwd=folder, check=True)
     for passes in [[FROM_TOSA], TO_LLVM] if "tosa." in text else [TO_LLVM]:

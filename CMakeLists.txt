@@ -26,6 +26,7 @@ if(QOPT_ENABLE_COMPILER)
   set(linker LLD)
 else()
   set(QOPT_ENABLE_RUNTIME ON)
+  set(QOPT_ENABLE_ONNX OFF)
   set(QOPT_ENABLE_PYTHON OFF)
 endif()
 
@@ -34,8 +35,9 @@ endif()
 include(QoptComponents)
 qopt_component(QOPT_ENABLE_RUNTIME "the runtime, code generation and qopt-run"
   PACKAGES XNNPACK FlatBuffers ${linker})
+qopt_component(QOPT_ENABLE_ONNX "the ONNX importer" PACKAGES ONNX)
 qopt_component(QOPT_ENABLE_PYTHON "the Python package"
-  NEEDS QOPT_ENABLE_RUNTIME PACKAGES Nanobind)
+  NEEDS QOPT_ENABLE_ONNX QOPT_ENABLE_RUNTIME PACKAGES Nanobind)
 option(QOPT_ENABLE_PCH "Precompile MLIR's headers" ON)
 
 include(QoptOptions)

@@ -28,6 +28,7 @@ _INCLUDES = {
     "Dialect/XNN": _QUANTIZED,
     "Dialect/Plan": [*_BASE, "Dialect"],
     "Import": _QUANTIZED,
+    "Import/Onnx": [*_QUANTIZED, "Import"],
     "Config": _QUANTIZED,
     "Quantization": [*_QUANTIZED, "Config"],
     "Conversion": [*_DIALECTS, "Import/NNBuilder.h"],

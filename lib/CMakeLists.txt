@@ -7,6 +7,10 @@ foreach(layer Support Dialect Import Quantization Conversion Partition Pipeline 
   add_subdirectory(${layer})
 endforeach()
 
+if(QOPT_ENABLE_ONNX)
+  add_subdirectory(Import/Onnx)
+endif()
+
 if(QOPT_ENABLE_RUNTIME)
   # From lowered IR to something that runs, and the means to run it.
   add_library(QoptCompiler SHARED)

@@ -138,6 +138,8 @@ static Kernel chooseKernel(Operation *op) {
   if (suitsGemm(op))
     return Kernel::Gemm;
   auto mean = dyn_cast<MeanOp>(op);
+  if (mean && mean.mayLosePrecision())
+    return Kernel::RequiredMean;
   if (!mean || !isInt8(mean))
     return Kernel::Xnnpack;
   if (x86Quirks.mayWrapInMean(getShape(mean.getInput()).vec(),

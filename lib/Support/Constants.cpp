@@ -126,12 +126,14 @@ ElementsAttr qopt::borrowElements(RankedTensorType type, ArrayRef<char> bytes,
                                   std::shared_ptr<void> owner) {
   if (type.getNumElements() <= maxDenseElements)
     return DenseElementsAttr::getFromRawBuffer(type, bytes);
-  if (!llvm::isAddrAligned(llvm::Align(alignof(int64_t)), bytes.data()))
+  size_t alignment =
+      std::max<int64_t>(getElementSize(type.getElementType()), 1);
+  if (!llvm::isAddrAligned(llvm::Align(alignment), bytes.data()))
     return createElements(type, bytes);
   return DenseResourceElementsAttr::get(
       type, nameBlob(bytes),
       UnmanagedAsmResourceBlob::allocateWithAlign(
-          bytes, alignof(int64_t),
+          bytes, alignment,
           [owner = std::move(owner)](void *, size_t, size_t) {}));
 }
 

@@ -9,12 +9,13 @@ set_target_properties(qopt-python-runtime PROPERTIES
 nanobind_add_module(qopt-python NB_SUPPRESS_WARNINGS NOSTRIP
   Compiler/BindBuilder.cpp
   Compiler/Bindings.cpp
+  Compiler/BindOnnx.cpp
   Compiler/BindProbes.cpp
   Compiler/BindTrials.cpp
   Compiler/InsertionPoints.cpp
   Compiler/Probes.cpp
 )
-target_link_libraries(qopt-python PRIVATE QoptCompiler)
+target_link_libraries(qopt-python PRIVATE QoptCompiler QoptOnnx)
 set_target_properties(qopt-python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 add_dependencies(qopt-python qopt-python-runtime)
 

@@ -41,6 +41,15 @@ configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/QoptConfig.cmake.in
 write_basic_package_version_file(package/QoptConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package} COMPONENT compiler)
 
+if(QOPT_ENABLE_ONNX)
+  set_target_properties(QoptOnnx PROPERTIES INSTALL_RPATH "$ORIGIN;${LLVM_LIBRARY_DIR}")
+  set_target_properties(qopt-import-onnx PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${bin_to_lib};${LLVM_LIBRARY_DIR}")
+  install(TARGETS QoptOnnx qopt-import-onnx
+    RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT compiler
+    LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT compiler)
+endif()
+
 # The rest needs the runtime. A wheel takes both components, and the package.
 if(NOT QOPT_ENABLE_RUNTIME)
   return()

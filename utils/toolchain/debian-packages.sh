@@ -7,8 +7,8 @@ runtime_packages=(
 )
 compiler_packages=(
   clang-format-22 clang-tidy-22 git libfyaml-dev libgtest-dev liblld-22-dev libmlir-22-dev
-  libonig-dev llvm-22-dev llvm-22-tools mlir-22-tools pkgconf python3-dev python3-venv
-  rapidjson-dev shellcheck
+  libonig-dev libonnx-dev libprotobuf-dev llvm-22-dev llvm-22-tools mlir-22-tools pkgconf
+  python3-dev python3-venv rapidjson-dev shellcheck
 )
 
 # Its arguments are the packages besides those that the runtime needs.

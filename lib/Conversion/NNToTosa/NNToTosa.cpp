@@ -9,6 +9,7 @@
 #include "qopt/Support/Permute.h"
 #include "qopt/Support/Rewriting.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/IR/Remarks.h"
 #include "llvm/ADT/TypeSwitch.h"

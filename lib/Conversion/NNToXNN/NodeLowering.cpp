@@ -188,7 +188,9 @@ Expected<Value> NodeLowering::run() {
   for (Type type :
        llvm::concat<Type>(llvm::to_vector(node.root->getOperandTypes()),
                           llvm::to_vector(node.root->getResultTypes()))) {
-    auto shaped = cast<ShapedType>(type);
+    auto shaped = dyn_cast<RankedTensorType>(type);
+    if (!shaped)
+      return makeError("XNNPACK has only tensors of known rank");
     if (!hasKnownSizes(type) || llvm::is_contained(shaped.getShape(), 0))
       return makeError("shape {0} {1}", formatShape(shaped.getShape()),
                        hasKnownSizes(type) ? "is empty"

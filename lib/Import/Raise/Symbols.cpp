@@ -10,12 +10,10 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
-static constexpr SizeRange anySize{0, INT32_MAX};
-
 Symbols::Symbols(ModuleOp module) : module(module) {
   for (SymbolAttr symbol : getSymbols(module))
-    add({symbol.getName().str(), symbol.getExample(), symbol.getFromData()},
-        {symbol.getMin(), symbol.getMax()});
+    add({symbol.getName().str(), symbol.getFromData()},
+        {symbol.getMin(), symbol.getMax()}, symbol.getExample());
   numCommitted = symbols.size();
   if (IntegerSetAttr set =
           NNDialect::ConditionsAttrHelper(module.getContext()).getAttr(module))
@@ -28,16 +26,17 @@ Size Symbols::getSize(size_t symbol) const {
   return Size(getAffineSymbolExpr(symbol, module->getContext()));
 }
 
-Size Symbols::add(Symbol symbol, SizeRange range) {
+Size Symbols::add(Symbol symbol, SizeRange range, int64_t example) {
   Size size = getSize(symbols.size());
   symbols.push_back(std::move(symbol));
   ranges.push_back(range);
+  examples.push_back(example);
   values.push_back(size.getExpr(nullptr));
   return size;
 }
 
 Size Symbols::addDraft(const Twine &name, int64_t example) {
-  return add({name.str(), example}, anySize);
+  return add({name.str()}, anySize, example);
 }
 
 Size Symbols::addChoice(Size lhs, Size rhs, bool isMaximum) {
@@ -46,21 +45,24 @@ Size Symbols::addChoice(Size lhs, Size rhs, bool isMaximum) {
     return isMaximum ? std::max(x, y) : std::min(x, y);
   };
   SizeRange x = getRange(lhs), y = getRange(rhs);
-  return add({"", 0, false, {{lhs, lead}, {rhs, lead * -1}}},
-             {pick(x.min, y.min), pick(x.max, y.max)});
+  return add({"", false, {{lhs, lead}, {rhs, lead * -1}}},
+             {pick(x.min, y.min), pick(x.max, y.max)},
+             pick(getExample(lhs).value_or(0), getExample(rhs).value_or(0)));
 }
 
-unsigned Symbols::addFromData() {
-  add({("size" + Twine(symbols.size())).str(), 1, /*isFromData=*/true},
-      anySize);
+unsigned Symbols::addFromData(SizeRange range, int64_t example) {
+  unsigned number = symbols.size();
+  numCommitted += !hasDrafts();
+  add({("size" + Twine(number)).str(), /*isFromData=*/true}, range, example);
   isModified = true;
-  return numCommitted++;
+  return number;
 }
 
 bool Symbols::endReading() {
-  while (hasDrafts() && !symbols.back().cases.empty()) {
+  while (hasDrafts() && !symbols.back().isLasting()) {
     symbols.pop_back();
     ranges.pop_back();
+    examples.pop_back();
     values.pop_back();
   }
   return std::exchange(hasLearned, false);
@@ -74,6 +76,7 @@ void Symbols::commit(MutableArrayRef<Sizes> sizes) {
       continue;
     numbers[i] = getSize(count).getExpr(nullptr);
     symbols[count] = symbols[i];
+    examples[count] = examples[i];
     ranges[count++] = ranges[i];
   }
   for (Sizes &shape : sizes)
@@ -84,6 +87,7 @@ void Symbols::commit(MutableArrayRef<Sizes> sizes) {
                  .normalize();
   symbols.truncate(count);
   ranges.truncate(count);
+  examples.truncate(count);
   values.clear();
   for (size_t i = 0; i < count; ++i)
     values.push_back(getSize(i).getExpr(nullptr));
@@ -103,6 +107,10 @@ SizeRange Symbols::getRange(Size size) const {
   return qopt::getRange(resolve(size), ranges);
 }
 
+std::optional<int64_t> Symbols::getExample(Size size) const {
+  return size.evaluate(examples);
+}
+
 /// If `size` is a multiple of one draft plus a number, narrows that's range.
 bool Symbols::narrow(Size size, bool isEquality) {
   size_t symbol = countSymbols(size.getExpr(nullptr)) - 1;
@@ -118,7 +126,7 @@ bool Symbols::narrow(Size size, bool isEquality) {
     range.min = std::max(range.min, llvm::divideCeilSigned(-*at0, factor));
   if (factor < 0 || isEquality)
     range.max = std::min(range.max, llvm::divideFloorSigned(-*at0, factor));
-  if (range.min <= range.max && symbols[symbol].cases.empty()) {
+  if (range.min <= range.max && symbols[symbol].isLasting()) {
     ranges[symbol] = range;
     hasLearned = true;
   }
@@ -137,7 +145,7 @@ void Symbols::eliminate(Size size) {
       for (auto [option, lead] : symbols[i].cases)
         if (resolve(option) == value)
           return require(lead, /*isEquality=*/false);
-      if (!symbols[i].cases.empty())
+      if (!symbols[i].isLasting())
         return;
       for (AffineExpr &other : values)
         other = other.replace(getSize(i).getExpr(nullptr),
@@ -145,7 +153,7 @@ void Symbols::eliminate(Size size) {
       hasLearned = true;
       return;
     }
-    if (!symbols[i].cases.empty())
+    if (!symbols[i].isLasting())
       return;
   }
 }
@@ -166,10 +174,10 @@ void Symbols::record() {
     return;
   Builder b(module);
   SmallVector<Attribute> all;
-  for (auto [symbol, range] : llvm::zip(symbols, ranges))
+  for (auto [symbol, range, example] : llvm::zip(symbols, ranges, examples))
     all.push_back(SymbolAttr::get(
         b.getContext(), b.getStringAttr(symbol.name), range.min, range.max,
-        std::clamp(symbol.example, range.min, range.max), symbol.isFromData));
+        std::clamp(example, range.min, range.max), symbol.isFromData));
   NNDialect::SymbolsAttrHelper(b.getContext())
       .setAttr(module, b.getArrayAttr(all));
   if (conditions.empty())

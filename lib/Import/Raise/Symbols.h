@@ -12,6 +12,8 @@ namespace mlir::qopt {
 /// their ranges, or makes one an expression of the others.
 class Symbols {
 public:
+  static constexpr SizeRange anySize{0, INT32_MAX};
+
   explicit Symbols(ModuleOp module);
 
   Size addDraft(const Twine &name, int64_t example);
@@ -19,17 +21,18 @@ public:
   Size addChoice(Size lhs, Size rhs, bool isMaximum);
   bool hasDrafts() const { return symbols.size() != numCommitted; }
 
-  /// Drops the choices, and returns whether drafts have changed since the last
-  /// call.
+  /// Drops the choices and what is from the data, and returns whether drafts
+  /// have changed since the last call.
   bool endReading();
   /// Keeps the drafts that still stand for themselves, and renumbers `sizes`.
   void commit(MutableArrayRef<Sizes> sizes);
   /// Returns the number of a symbol that `nn.set_size` must set.
-  unsigned addFromData();
+  unsigned addFromData(SizeRange range = anySize, int64_t example = 1);
 
   /// `size` in its simplest form, with what is known put in.
   Size resolve(Size size) const;
   SizeRange getRange(Size size) const;
+  std::optional<int64_t> getExample(Size size) const;
 
   /// `size` must be 0, or else not negative.
   void require(Size size, bool isEquality);
@@ -40,13 +43,15 @@ public:
 private:
   struct Symbol {
     std::string name;
-    int64_t example = 0;
     bool isFromData = false;
     /// For a choice: it is the first if the second is not negative.
     SmallVector<std::pair<Size, Size>, 2> cases = {};
+
+    /// Whether it lasts beyond one reading.
+    bool isLasting() const { return cases.empty() && !isFromData; }
   };
 
-  Size add(Symbol symbol, SizeRange range);
+  Size add(Symbol symbol, SizeRange range, int64_t example);
   Size getSize(size_t symbol) const;
   bool narrow(Size size, bool isEquality);
   void eliminate(Size size);
@@ -54,6 +59,7 @@ private:
   ModuleOp module;
   SmallVector<Symbol> symbols;
   SmallVector<SizeRange> ranges;
+  SmallVector<int64_t> examples;
   /// What each symbol stands for.
   SmallVector<AffineExpr> values;
   SetVector<std::pair<AffineExpr, unsigned>> conditions;

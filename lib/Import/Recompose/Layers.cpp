@@ -9,6 +9,7 @@
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Permute.h"
+#include "qopt/Support/Rewriting.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -106,10 +107,14 @@ static Value sinkPermute(NNBuilder &b, Operation *op) {
 }
 
 /// Moves a clamp, or arithmetic on the last dimension, before the reshape of a
-/// layer's result.
+/// layer's result, which may be permuted.
 static Value sinkReshape(NNBuilder &b, Operation *op) {
   auto reshape = getOwnSource<ReshapeOp>(op->getOperand(0));
-  if (!reshape || !getOwnSource<WeightedOpInterface>(reshape.getInput()) ||
+  auto permute =
+      reshape ? getOwnSource<PermuteOp>(reshape.getInput()) : nullptr;
+  if (!reshape ||
+      !getOwnSource<WeightedOpInterface>(permute ? permute.getInput()
+                                                 : reshape.getInput()) ||
       (!isArithmetic(op) && !isa<ClampOpInterface>(op)) ||
       op->getResult(0).getType() != reshape.getType())
     return nullptr;
@@ -193,8 +198,9 @@ static Value putConstantLast(NNBuilder &b, Operation *op) {
 /// bias. That is all that a bias or a batch norm leaves behind.
 static Value foldIntoLayer(NNBuilder &b, Operation *op) {
   auto layer = getOwnSource<WeightedOpInterface>(op->getOperand(0));
-  if (!layer || !isArithmetic(op) || !isa<ConvOp, LinearOp>(layer) ||
-      getOrigin(layer) || !hasData(op->getOperand(1)) ||
+  if (!layer || !isArithmetic(op) ||
+      layer.getFactors() != std::pair(1.0f, 1.0f) || getOrigin(layer) ||
+      !hasData(op->getOperand(1)) ||
       op->getResult(0).getType() != layer->getResult(0).getType())
     return nullptr;
   ArrayRef<int64_t> shape = getShape(op->getResult(0));
@@ -264,6 +270,13 @@ static Value foldIntoLayer(NNBuilder &b, Operation *op) {
       b, b.getLoc(),
       createElements(RankedTensorType::get(shape[axis], b.getF32Type()),
                      *bias));
+  if (layer.hasWeightByColumns()) {
+    auto sum = AddmmOp::create(b, layer.getLoc(), op->getResult(0).getType(),
+                               newBias, layer.getInput(), weight, APFloat(1.0f),
+                               APFloat(1.0f), OriginAttr());
+    inheritAttributes(sum, layer);
+    return sum;
+  }
   return rebuild(b, layer, {layer.getInput(), weight, newBias},
                  getSizes(op->getResult(0)));
 }

@@ -77,6 +77,19 @@ struct Subject {
 };
 } // namespace
 
+/// ONNX exporters write a module's path with slashes, and either form names it.
+static bool isWithin(StringRef path, StringRef module) {
+  auto separates = [](char x) { return x == '.' || x == '/'; };
+  path = path.trim('/');
+  module = module.trim('/');
+  return !module.empty() &&
+         llvm::equal(module, path.take_front(module.size()),
+                     [&](char x, char y) {
+                       return x == y || (separates(x) && separates(y));
+                     }) &&
+         (path.size() == module.size() || separates(path[module.size()]));
+}
+
 Subject::Subject(Operation *op) : isParameter(!nn::isReported(op)) {
   if (!isParameter)
     kind = nn::getKind(op);
@@ -125,10 +138,8 @@ std::optional<std::pair<Level, size_t>> Subject::rank(const Rule &rule) const {
     if (name.contains('@') ? rule.path == name
                            : !name.empty() && rule.path == (name + "@0").str())
       return rankIf(true, rule.path.size());
-    StringRef rest = path;
-    return rankIf(!rule.path.empty() && rest.consume_front(rule.path) &&
-                      (rest.empty() || rest.starts_with(".")),
-                  rule.path.size());
+    return rankIf(isWithin(path, rule.path),
+                  StringRef(rule.path).trim('/').size());
   }
   case Level::Order:
     return rankIf(!isParameter && rule.index == index &&

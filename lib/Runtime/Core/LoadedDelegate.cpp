@@ -48,8 +48,12 @@ bool qopt_runtime::runsOwnKernel(const Model &model, const StepT &step) {
   if (step.action == Action::RunGemm)
     return hasGemmKernel(model.instructionSet,
                          *model.plan.delegates[step.index]);
-  if (step.action == Action::RunMean)
-    return !hasInt8Mean(/*isLong=*/step.is_required);
+  if (step.action == Action::RunMean) {
+    const DelegateT &delegate = *model.plan.delegates[step.index];
+    return delegate.values[delegate.nodes.back()->output]->type ==
+               ValueType::Float ||
+           !hasInt8Mean(/*isLong=*/step.is_required);
+  }
   return step.action == Action::Attend;
 }
 
@@ -88,7 +92,7 @@ LoadedDelegate::load(const StepT &step, const Sizes &sizes, Engine &engine) {
   } else if (step.action == Action::RunGemm) {
     loaded = loadGemms(step, sized, engine);
   } else {
-    loaded = std::make_unique<Mean>(sized);
+    loaded = std::make_unique<Mean>(sized, engine);
   }
   for (const auto &value : delegate.values)
     if (value->data >= 0)

@@ -95,6 +95,10 @@ void Cutter::findSegments() {
     for (Action own : {Action::RunGemm, Action::RunMean})
       if (suitsStep(own, plan, delegate, *node))
         action = own;
+    // Version 1 has no float mean that is too long for XNNPACK.
+    if (action == Action::RunMean &&
+        delegate.values[node->output]->type == ValueType::Float)
+      action = Action::RunDelegate;
     auto found = quantizers.find(node->inputs[0]);
     size_t earlier = found == quantizers.end() ? 0 : found->second.second;
     if (action == Action::RunGemm && earlier != 0 &&

@@ -117,7 +117,9 @@ bool qopt_runtime::suitsStep(Action action, const PlanT &plan,
                              const DelegateT &delegate, const NodeT &node) {
   ValueType input = delegate.values[node.inputs[0]]->type;
   if (action == Action::RunMean)
-    return node.op == Operator::Mean && input == ValueType::Int8;
+    return node.op == Operator::Mean &&
+           input == delegate.values[node.output]->type &&
+           (input == ValueType::Int8 || input == ValueType::Float);
   bool isLinear = node.op == Operator::FullyConnected;
   if (!isLinear && node.op != Operator::Convolution)
     return false;

@@ -37,7 +37,8 @@ def _spell(tensor):
 
 def _transfer(call, file, name, tensor):
     return f"""
-      %{name}_at = memref.extract_aligned_pointer_as_index %{name} : memref<{_spell(tensor)}> -> index
+      %{name}_at = memref.extract_aligned_pointer_as_index %{name}
+          : memref<{_spell(tensor)}> -> index
       %{name}_bytes = arith.constant {tensor.nbytes} : index
       call @{call}(%{file}, %{name}_at, %{name}_bytes) : (i32, index, index) -> index"""
 

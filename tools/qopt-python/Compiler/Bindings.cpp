@@ -193,5 +193,6 @@ NB_MODULE(_native, module) {
   bindOutput(graph);
   bindProbes(graph);
   bindBuilder(module);
+  bindOnnx(module);
   bindTrials(module);
 }

@@ -58,6 +58,7 @@ inline std::string formatJSON(const llvm::json::Value &value) {
 class Graph;
 
 void bindBuilder(nb::module_ &module);
+void bindOnnx(nb::module_ &module);
 void bindTrials(nb::module_ &module);
 void bindProbes(nb::class_<Graph> &graph);
 

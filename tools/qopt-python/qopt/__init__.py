@@ -1,4 +1,4 @@
-"""Quantizes PyTorch models, and runs them on XNNPACK."""
+"""Quantizes PyTorch and ONNX models, and runs them on XNNPACK."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from qopt.compiler.imported import ImportedModel, import_model
     from qopt.compiler.prepared import PreparedModel, Statistics
     from qopt.compiler.stages import compile, convert, prepare, prepare_qat
-    from qopt.frontends.torch.export.entries import Entry
+    from qopt.frontends.entries import Entry
 
 __all__ = [
     "Analysis",
@@ -39,16 +39,16 @@ __all__ = [
     "tune",
 ]
 
-# These need MLIR and PyTorch, which a program that only loads a model never imports.
+# These need MLIR, which a program that only loads a model never imports. The last needs PyTorch.
 _COMPILER_MODULES = (
     "compiler.config",
-    "frontends.torch.export.entries",
+    "frontends.entries",
     "compiler.imported",
     "compiler.prepared",
     "compiler.stages",
-    "compiler.generation",
     "analysis.sensitivity",
     "analysis.tuning",
+    "compiler.generation",
 )
 
 

@@ -29,11 +29,11 @@ static ElementsAttr matchStored(Value value) {
 /// Calls `visit` with a number of the C type of `element`.
 template <typename Visit>
 static auto withType(Type element, Visit visit) {
-  return element.isF32()         ? visit(float())
-         : element.isInteger(8)  ? visit(int8_t())
-         : element.isInteger(16) ? visit(int16_t())
-         : element.isInteger(32) ? visit(int32_t())
-                                 : visit(int64_t());
+  return element.isF32()         ? visit(0.0F)
+         : element.isInteger(8)  ? visit(int8_t{0})
+         : element.isInteger(16) ? visit(int16_t{0})
+         : element.isInteger(32) ? visit(int32_t{0})
+                                 : visit(int64_t{0});
 }
 
 /// The elements of a constant that is known to have data, repeated to `shape`.
@@ -50,7 +50,7 @@ static std::vector<T> read(Value value, ArrayRef<int64_t> shape) {
     std::vector<char> bytes =
         broadcastBytes(data.getBytes(), sizeof(Stored), own, shape);
     const auto *first = reinterpret_cast<const Stored *>(bytes.data());
-    return std::vector<T>(first, first + bytes.size() / sizeof(Stored));
+    return std::vector<T>(first, first + llvm::product_of(shape));
   });
 }
 

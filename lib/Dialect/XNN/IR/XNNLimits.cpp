@@ -218,31 +218,42 @@ Error AveragePoolingOp::checkOwnLimits() {
   return Error::success();
 }
 
-static Error checkReduction(Operation *op, ArrayRef<int64_t> axes) {
-  Value input = op->getOperand(0);
+static Size countTerms(Value input, ArrayRef<int64_t> axes) {
   Size size = 1;
   for (int64_t axis : axes)
     size = size * getShape(input)[axis];
-  // The runtime checks the bound for integers, which no real image reaches.
-  if (!size.isStatic() && !isQuantized(input))
+  return size;
+}
+
+static Error checkFloatSum(Size terms) {
+  if (!terms.isStatic())
     return makeError(
         "XNNPACK may lose precision in a float sum of dynamic length");
-  int64_t count = size.getDim();
-  if (isQuantized(input) && count >= (1 << 23))
-    return makeError("a sum of {0} elements may overflow 32 bits", count);
   // Equal values are the worst case: 2^16 of them lose 0.06%, and 2^20 lose 1%.
-  if (!isQuantized(input) && count > (1 << 16))
+  if (terms.getDim() > (1 << 16))
     return makeError("XNNPACK loses precision in a float sum of {0} elements",
-                     count);
+                     terms.getDim());
   return Error::success();
 }
 
-Error MeanOp::checkOwnLimits() { return checkReduction(*this, getAxes()); }
+bool MeanOp::mayLosePrecision() {
+  return !isQuantized(getInput()) &&
+         llvm::errorToBool(checkFloatSum(countTerms(getInput(), getAxes())));
+}
+
+Error MeanOp::checkOwnLimits() {
+  // The runtime checks the bound on a dynamic size, which no real image
+  // reaches.
+  int64_t count = countTerms(getInput(), getAxes()).getDim();
+  if (isQuantized(getInput()) && count >= (1 << 23))
+    return makeError("a sum of {0} elements may overflow 32 bits", count);
+  return Error::success();
+}
 
 Error SumOp::checkOwnLimits() {
   if (Error error = checkIsFloat(*this, "sum"))
     return error;
-  return checkReduction(*this, getAxes());
+  return checkFloatSum(countTerms(getInput(), getAxes()));
 }
 
 Error SoftmaxOp::checkOwnLimits() {

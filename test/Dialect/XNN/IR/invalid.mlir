@@ -276,8 +276,8 @@ func.func @average_pooling_padded_twice(%x: tensor<1x1x3x1xf32>) {
 
 // -----
 
-func.func @long_float_mean(%x: tensor<65537xf32>) {
+func.func @long_float_sum(%x: tensor<65537xf32>) {
   // expected-error @below {{XNNPACK loses precision in a float sum of 65537 elements}}
-  %0 = xnn.mean %x axes [0] : (tensor<65537xf32>) -> tensor<1xf32>
+  %0 = xnn.sum %x axes [0] : (tensor<65537xf32>) -> tensor<1xf32>
   return
 }

@@ -2,14 +2,13 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import cache
 from typing import Any
 
-import torch
-from torch.export import ExportedProgram
 from tqdm.auto import tqdm
 
 from qopt._native import write_file
@@ -17,6 +16,7 @@ from qopt.analysis.page import write_page
 from qopt.analysis.study import Study
 from qopt.analysis.values import Layer, measure_values
 from qopt.compiler.conversion import Conversion, Goal, repair
+from qopt.frontends.source import Model
 from qopt.runtime import Error
 from qopt.runtime.arguments import Path, encode_path, get_suffix
 
@@ -84,7 +84,7 @@ def find_writer(path: Path) -> Callable[[dict[str, Any]], str]:
 
 def _get_block(layer: Layer) -> str:
     """The module's path up to its first number, such as `encoder.layer.3`, else its first part."""
-    parts: list[str] = (layer["origin"][0] or layer["name"]).split(".")
+    parts: list[str] = re.split("[./]", (layer["origin"][0] or layer["name"]).strip("/"))
     return ".".join(parts[: next((i + 1 for i, part in enumerate(parts) if part.isdigit()), 1)])
 
 
@@ -119,7 +119,7 @@ def _measure_harm(study: Study, layers: list[Layer], base_db: float) -> dict[str
 
 
 def analyze(
-    model: torch.nn.Module | ExportedProgram,
+    model: Model,
     example_inputs: Any = None,
     recipe: Any = "int8-static",
     calibration: Iterable[Any] | None = None,

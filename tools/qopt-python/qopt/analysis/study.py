@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 from numpy.typing import NDArray
-from torch.export import ExportedProgram
 
 from qopt._native import Mode, Samples
 from qopt.compiler.conversion import Conversion, make_judge
 from qopt.compiler.prepared import ask_source
 from qopt.compiler.stages import import_and_prepare
+from qopt.frontends.entries import check_iterable, find_calibration
 from qopt.frontends.samples import run_next
-from qopt.frontends.torch.export.entries import find_calibration
+from qopt.frontends.source import Model, find_example
 from qopt.runtime import Error
 from qopt.runtime.arguments import Path
 
@@ -23,7 +22,7 @@ class Study:
 
     def __init__(
         self,
-        model: torch.nn.Module | ExportedProgram,
+        model: Model,
         example_inputs: Any,
         recipe: Any,
         calibration: Iterable[Any] | None,
@@ -33,6 +32,7 @@ class Study:
         backend: Path,
         conversion: Conversion,
     ) -> None:
+        example_inputs, calibration = find_example(model, example_inputs, calibration)
         prepared, self._source = import_and_prepare(
             model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=True
         )
@@ -62,10 +62,7 @@ class Study:
         return batches
 
     def _run_in_float(self, data: Iterable[Any]) -> Samples:
-        if isinstance(data, str | bytes) or not isinstance(
-            data, Iterable | torch.utils.data.Dataset
-        ):
-            raise Error("data must be an iterable of inputs, each like example_inputs")
+        check_iterable(data, "data must be")
         samples = Samples(self.in_float.has_state(), keeps_all=True)
         for batch in iter(data):
             inputs, entry = self._accept(batch)

@@ -4,13 +4,11 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import torch
-from torch.export import ExportedProgram
-
 from qopt._native import Executable
 from qopt.analysis.study import Study
 from qopt.compiler.config import Config
 from qopt.compiler.conversion import Conversion, Goal, make_model, repair
+from qopt.frontends.source import Model
 from qopt.runtime import CompiledModel, Error, Report
 from qopt.runtime.arguments import Path, read_number
 
@@ -32,7 +30,7 @@ def _make_loss(study: Study, metric: Metric) -> Callable[[Executable], float]:
 
 
 def tune(
-    model: torch.nn.Module | ExportedProgram,
+    model: Model,
     example_inputs: Any = None,
     recipe: Any = "int8-static",
     calibration: Iterable[Any] | None = None,

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
@@ -95,9 +94,7 @@ def measure_values(study: Study, isolated: Graph, in_float: Graph, layers: list[
     counts, clipped = np.zeros((len(layers), _BINS), np.int64), np.zeros(len(layers))
     for batch in batches:
         for i, x in probe(exact, *batch).items():
-            counts[i] += (
-                torch.from_numpy(x[np.isfinite(x)]).double().histc(_BINS, *limits[i]).long().numpy()
-            )
+            counts[i] += np.histogram(x[np.isfinite(x)].astype(np.float64), _BINS, limits[i])[0]
             low, high = layers[i]["range"] or (-np.inf, np.inf)
             # Half a step beyond the range still rounds into it.
             slack = (high - low) / 510

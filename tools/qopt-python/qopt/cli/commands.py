@@ -1,7 +1,6 @@
-"""The `qopt` command: the Python API from a shell, for `.pt2` files."""
+"""The `qopt` command: the Python API from a shell, for `.pt2` and `.onnx` files."""
 
 import argparse
-import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -9,18 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch.export import ExportedProgram
-
 import qopt
 from qopt.analysis.sensitivity import find_writer
-from qopt.cli.data_files import BatchReader, list_files
+from qopt.cli.data_files import OnnxReader, list_files
+from qopt.frontends.source import import_with_torch, is_onnx
 from qopt.runtime.signature import Call
 
 _EXAMPLES = {
     "export": "qopt export model.pt2 -o model.mlirbc",
     "compile": "qopt compile model.pt2 --calibration batches/ -o saved/\n"
-    "  qopt compile model.pt2 --recipe int8-dynamic -o saved/",
+    "  qopt compile model.onnx --recipe int8-dynamic -o saved/",
     "tune": "qopt tune model.pt2 --calibration batches/ --min-sqnr-db 30 -o saved/",
     "analyze": "qopt analyze model.pt2 --calibration batches/ -o analysis.html",
 }
@@ -29,35 +26,32 @@ _EXAMPLES = {
 _FILES: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "metavar": "PATH"}
 
 
-def _load_program(path: Path) -> ExportedProgram:
+def _import_programs() -> Any:
+    return import_with_torch("qopt.cli.programs", "a model whose name does not end in .onnx")
+
+
+def _load_model(path: Path) -> Any:
     if not path.is_file():
         raise qopt.Error(f"'{path}' is not a file")
-    # It logs a traceback for a file that it cannot read.
-    logging.getLogger("torch.export").setLevel(logging.ERROR)
-    try:
-        with path.open("rb") as file:
-            return torch.export.load(file)
-    except Exception as error:
-        raise qopt.Error(f"'{path}' is not what torch.export.save writes: {error}") from None
+    return path if path.suffix.lower() == ".onnx" else _import_programs().load_program(path)
 
 
-def _read_batches(program: ExportedProgram, paths: Sequence[Path] | None) -> Iterator[Call] | None:
+def _read_batches(model: Any, paths: Sequence[Path] | None) -> Iterator[Call] | None:
     if not paths:
         return None
-    return (Call(*batch) for batch in BatchReader(program).read(list_files(paths)))
+    reader = OnnxReader(model) if is_onnx(model) else _import_programs().ProgramReader(model)
+    return reader.read(list_files(paths))
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    qopt.import_model(_load_program(arguments.model)).save(arguments.output)
+    qopt.import_model(_load_model(arguments.model)).save(arguments.output)
 
 
-def _quantize(
-    job: Callable[..., Any], program: ExportedProgram, arguments: argparse.Namespace
-) -> Any:
-    batches = _read_batches(program, arguments.calibration)
+def _quantize(job: Callable[..., Any], model: Any, arguments: argparse.Namespace) -> Any:
+    batches = _read_batches(model, arguments.calibration)
     options = {key: getattr(arguments, key) for key in ("threads", "backend", "guard", "refine")}
     try:
-        return job(program, None, arguments.recipe, batches, **options)
+        return job(model, None, arguments.recipe, batches, **options)
     except qopt.Error as error:
         if batches is None and "needs calibration data" in str(error):
             raise qopt.Error("this recipe needs --calibration; int8-dynamic needs none") from None
@@ -73,24 +67,24 @@ def _save(fast: qopt.CompiledModel, arguments: argparse.Namespace) -> None:
 
 def _compile(arguments: argparse.Namespace) -> None:
     job = partial(qopt.compile, min_sqnr_db=arguments.min_sqnr_db)
-    _save(_quantize(job, _load_program(arguments.model), arguments), arguments)
+    _save(_quantize(job, _load_model(arguments.model), arguments), arguments)
 
 
 def _tune(arguments: argparse.Namespace) -> None:
-    program = _load_program(arguments.model)
-    data = _read_batches(program, arguments.data)
+    model = _load_model(arguments.model)
+    data = _read_batches(model, arguments.data)
     job = partial(
         qopt.tune, min_sqnr_db=arguments.min_sqnr_db, data=data, max_trials=arguments.max_trials
     )
-    _save(_quantize(job, program, arguments)[0], arguments)
+    _save(_quantize(job, model, arguments)[0], arguments)
 
 
 def _analyze(arguments: argparse.Namespace) -> None:
     for path in arguments.output:
         find_writer(path)
-    program = _load_program(arguments.model)
+    model = _load_model(arguments.model)
     analysis = _quantize(
-        partial(qopt.analyze, data=_read_batches(program, arguments.data)), program, arguments
+        partial(qopt.analyze, data=_read_batches(model, arguments.data)), model, arguments
     )
     print(analysis)
     for path in arguments.output:
@@ -136,7 +130,7 @@ def _make_parser() -> argparse.ArgumentParser:
 
     def add_command(name: str, summary: str, run: Any, **output: Any) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, **describe(summary, name))
-        command.add_argument("model", type=Path, help="a file of torch.export.save")
+        command.add_argument("model", type=Path, help="an .onnx file, or one of torch.export.save")
         command.add_argument(
             "-o", "--output", type=Path, required="default" not in output, **output
         )

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-import torch.utils._pytree as pytree
-from torch.export import ExportedProgram
 
+from qopt.frontends import onnx
+from qopt.frontends.source import import_with_torch
 from qopt.runtime import Error
+from qopt.runtime.signature import Call
 
 _SUFFIXES = (".npy", ".npz", ".pt", ".pth")
 
@@ -39,6 +39,7 @@ def _is_data_file(path: Path, folder: Path) -> bool:
 def _load(path: Path) -> Any:
     """Neither kind of file may run code."""
     if path.suffix.lower() in (".pt", ".pth"):
+        torch = import_with_torch("torch", "such a file")
         return torch.load(path, map_location="cpu", weights_only=True)
     loaded = np.load(path, mmap_mode="r", allow_pickle=False)
     if not isinstance(loaded, Mapping):
@@ -48,79 +49,102 @@ def _load(path: Path) -> Any:
         return tuple(map(loaded.get, unnamed)) if set(unnamed) == set(loaded) else dict(loaded)
 
 
-def _convert(array: Any, dtype: torch.dtype) -> torch.Tensor:
-    """Changes the width of numbers, but never their kind."""
-    if isinstance(array, np.ndarray):
-        array = torch.from_numpy(np.array(array, array.dtype.newbyteorder("="), order="C"))
-    tensor: torch.Tensor = array.detach()
-    converted = tensor.to(dtype)
-    if tensor.is_floating_point() != dtype.is_floating_point or not (
-        dtype.is_floating_point or torch.equal(converted.to(tensor.dtype), tensor)
-    ):
-        raise Error(f"it holds {tensor.dtype}, but the model takes {dtype}")
-    return converted
+def _list_leaves(tree: Any) -> list[Any]:
+    children = tree.values() if isinstance(tree, Mapping) else tree
+    is_leaf = not isinstance(tree, Mapping | tuple | list)
+    return [tree] if is_leaf else [leaf for child in children for leaf in _list_leaves(child)]
+
+
+class Input(NamedTuple):
+    """What the model takes. The rank is None if it is not known."""
+
+    dtype: Any
+    rank: int | None
+    batch_size: int
+    is_dynamic: bool
+
+    def split(self, array: Any) -> list[Any]:
+        if self.rank is None:
+            return [array]
+        if array.ndim == self.rank + 1:
+            return [array[index, ...] for index in range(len(array))]
+        if array.ndim == self.rank - 1:
+            return [array[None]]
+        size = self.batch_size
+        if array.ndim != self.rank or self.rank == 0:
+            return [array]
+        if not self.is_dynamic and (size == 0 or len(array) % size != 0):
+            return [array]
+        # The last batch overlaps the one before, since a shorter one may be out of range.
+        last = max(len(array) - size, 0)
+        return [array[start : start + size] for start in (*range(0, last, size), last)]
 
 
 class BatchReader:
     """A file holds a batch or a list of them, or many along the first dimension of its arrays."""
 
-    def __init__(self, program: ExportedProgram) -> None:
-        self._spec = program.call_spec.in_spec
-        nodes = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
-        specs = program.graph_signature.input_specs
-        names = [spec.arg.name for spec in specs if spec.kind.name == "USER_INPUT"]
-        self._leaves = {name: nodes[name].meta.get("val") for name in names}
-        self._tensors = {k: x for k, x in self._leaves.items() if isinstance(x, torch.Tensor)}
+    def __init__(self, inputs: dict[str, Input]) -> None:
+        self._inputs = inputs
 
-    def read(self, files: Sequence[Path]) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
-        """Gives the positional and the keyword arguments of each batch."""
+    def read(self, files: Sequence[Path]) -> Iterator[Call]:
         for path in files:
             try:
                 for arrays in self._find_arrays(_load(path)):
-                    for tensors in self._split(arrays):
-                        leaves = self._leaves | dict(zip(self._tensors, tensors, strict=True))
-                        yield pytree.tree_unflatten(list(leaves.values()), self._spec)
+                    if not all(hasattr(array, "ndim") for array in arrays):
+                        raise Error("it must hold arrays or tensors")
+                    yield from map(self._make_call, self._split(arrays))
             except Exception as error:  # Each loader has errors of its own.
                 raise Error(f"cannot use '{path}': {error}") from None
 
+    def _make_call(self, arrays: Sequence[Any]) -> Call:
+        """It may change the width of numbers, but never their kind."""
+        raise NotImplementedError
+
     def _find_arrays(self, contents: Any) -> Iterator[list[Any]]:
-        count = len(self._tensors)
-        if isinstance(contents, Mapping) and self._tensors.keys() <= contents.keys():
-            yield [contents[name] for name in self._tensors]
-        elif len(leaves := pytree.tree_leaves(contents)) == count and (
+        count = len(self._inputs)
+        if isinstance(contents, Mapping) and self._inputs.keys() <= contents.keys():
+            yield [contents[name] for name in self._inputs]
+        elif len(leaves := _list_leaves(contents)) == count and (
             count == 1 or not isinstance(contents, Mapping)
         ):
             yield leaves
         elif isinstance(contents, list):
             yield from itertools.chain.from_iterable(map(self._find_arrays, contents))
         else:
-            raise Error(f"it must hold an array for each of the inputs {', '.join(self._tensors)}")
+            raise Error(f"it must hold an array for each of the inputs {', '.join(self._inputs)}")
 
-    def _split(self, arrays: list[Any]) -> Iterator[list[torch.Tensor]]:
-        if not all(isinstance(array, np.ndarray | torch.Tensor) for array in arrays):
-            raise Error("it must hold arrays or tensors")
-        parts = list(map(_split_array, arrays, self._tensors.values()))
+    def _split(self, arrays: list[Any]) -> Iterable[Sequence[Any]]:
+        parts = list(map(Input.split, self._inputs.values(), arrays))
         if len({len(some) for some in parts}) > 1:
             raise Error("its arrays hold different numbers of batches")
-        for batch in zip(*parts, strict=True):
-            yield [
-                _convert(x, like.dtype)
-                for x, like in zip(batch, self._tensors.values(), strict=True)
-            ]
+        return zip(*parts, strict=True)
 
 
-def _split_array(array: Any, like: torch.Tensor) -> list[Any]:
-    if array.ndim == like.ndim + 1:
-        return [array[index, ...] for index in range(len(array))]
-    if array.ndim == like.ndim - 1:
-        return [array[None]]
-    if array.ndim != like.ndim or like.ndim == 0:
-        return [array]
-    size: Any = like.shape[0]
-    if isinstance(size, torch.SymInt):
-        size = max(int(size.node.hint or 1), 1)
-    elif size == 0 or len(array) % size != 0:
-        return [array]
-    # The last batch overlaps the one before, since a shorter one may be out of range.
-    last = max(len(array) - size, 0)
-    return [array[start : start + size] for start in (*range(0, last, size), last)]
+class OnnxReader(BatchReader):
+    def __init__(self, path: Path) -> None:
+        inputs = {}
+        for name, dtype, shape in onnx.list_inputs(path):
+            first = shape[0] if shape else 1
+            inputs[name] = Input(
+                dtype, None if shape is None else len(shape), first or 1, not first
+            )
+        super().__init__(inputs)
+
+    def _split(self, arrays: list[Any]) -> Iterable[Sequence[Any]]:
+        """An input need not have the batch first, so arrays that do not split alike are one."""
+        try:
+            return super()._split(arrays)
+        except Error:
+            return [arrays]
+
+    def _make_call(self, arrays: Sequence[Any]) -> Call:
+        converted = []
+        for given, like in zip(arrays, self._inputs.values(), strict=True):
+            array = np.asarray(given if isinstance(given, np.ndarray) else given.detach())
+            converted.append(array.astype(like.dtype))
+            is_float = converted[-1].dtype.kind == "f"
+            if (array.dtype.kind == "f") != is_float or not (
+                is_float or np.array_equal(array, converted[-1])
+            ):
+                raise Error(f"it holds {array.dtype.name}, but the model takes {like.dtype}")
+        return Call(tuple(converted), {})

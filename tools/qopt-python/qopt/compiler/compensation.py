@@ -10,9 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 from tqdm.auto import tqdm
 
 from qopt._native import Graph
@@ -24,46 +22,68 @@ _COLUMNS_AT_A_TIME = 32
 # The Gram matrix of so many inputs takes 4 GB. A wider layer is rounded to the nearest.
 _MAX_WIDTH = 2**15
 
+Floats = NDArray[np.float32]
 
-def _search_scales(groups: Tensor, importance: Tensor) -> Tensor:
-    greatest = groups.abs().amax(-1, keepdim=True).clamp_min(1e-30)
-    best, least = greatest, torch.full_like(greatest, torch.inf)
+
+def _round_to_bfloat16(numbers: Floats) -> Floats:
+    bits = numbers.view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16).view(np.float32)
+
+
+def _search_scales(groups: Floats, importance: Floats) -> Floats:
+    greatest = np.abs(groups).max(-1, keepdims=True).clip(1e-30)
+    best, least = greatest, np.full_like(greatest, np.inf)
     for reach in _REACHES:
-        scales = (greatest / reach).bfloat16().float()
-        errors = (groups / scales).round_().clamp_(_LEAST, _GREATEST).mul_(scales).sub_(groups)
-        error = errors.div_(greatest).square_().mul_(importance).sum(-1, keepdim=True)
-        best, least = scales.where(error < least, best), error.minimum(least)
-    return best
+        scales = _round_to_bfloat16(greatest / reach)
+        errors = (np.rint(groups / scales).clip(_LEAST, _GREATEST) * scales - groups) / greatest
+        error = np.einsum("rgk,rgk,gk->rg", errors, errors, importance)[..., None]
+        best, least = np.where(error < least, scales, best), np.minimum(error, least)
+    return np.asarray(best)
 
 
-def _compensate(weight: Tensor, gram: Tensor, count: int, group_size: int) -> Tensor:
+def _invert_upper(matrix: Floats) -> Floats:
+    """NumPy has no solver for a triangular matrix, and the general one takes thrice as long."""
+    half, inverse = len(matrix) // 2, np.zeros(matrix.shape, np.float32)
+    if half < _COLUMNS_AT_A_TIME:
+        inverse[:] = np.linalg.inv(matrix)
+        return inverse
+    first, last = _invert_upper(matrix[:half, :half]), _invert_upper(matrix[half:, half:])
+    inverse[:half, :half], inverse[half:, half:] = first, last
+    inverse[:half, half:] = -first @ matrix[:half, half:] @ last
+    return inverse
+
+
+def _compensate(weight: Floats, gram: Floats, count: int, group_size: int) -> Floats:
     """`gram` sums the outer products of `count` inputs."""
     width = len(gram)
     powers = gram.diagonal() / gram.diagonal().mean()
     # Few inputs show correlations by chance, so only the share above that level counts.
-    norms = gram.diagonal().sqrt().clamp_min(1e-18)
-    found = (gram / norms / norms[:, None]).fill_diagonal_(0).square_().sum()
-    hessian = gram / gram.diagonal().mean() * (1 - width * (width - 1) / count / found).clamp_min(0)
-    hessian.diagonal().copy_(powers * 1.01 + 0.01 * powers.median() + 1e-6)
-    scales = _search_scales(
-        weight.unflatten(1, (-1, group_size)), hessian.diagonal().view(-1, group_size)
-    )
+    norms = np.sqrt(gram.diagonal()).clip(1e-18)
+    correlations = gram / norms / norms[:, None]
+    np.fill_diagonal(correlations, 0)
+    found = max(float(np.square(correlations).sum()), 1e-30)
+    hessian = gram / gram.diagonal().mean() * max(1 - width * (width - 1) / count / found, 0)
+    np.fill_diagonal(hessian, powers * 1.01 + 0.01 * np.median(powers) + 1e-6)
+    importance = hessian.diagonal().reshape(-1, group_size).copy()
+    # A few rows at a time stay in the cache.
+    parts = np.array_split(weight.reshape(len(weight), -1, group_size), 1 + (weight.size >> 16))
+    steps = np.concatenate([_search_scales(part, importance) for part in parts])[..., 0].T.copy()
 
     # The inputs that matter most go first, while many others can still make up for them.
-    order = powers.argsort(descending=True, stable=True)
-    lower = torch.linalg.cholesky(hessian[order.flip(0)][:, order.flip(0)].double()).float()
-    spread = torch.linalg.solve_triangular(lower.flip(0, 1), torch.eye(width), upper=True)
-    spread /= spread.diagonal()[:, None].clone()
-    columns, steps = weight.T[order].contiguous(), scales[..., 0].T.contiguous().numpy()
+    order = np.argsort(-powers, kind="stable")
+    lower = np.linalg.cholesky(hessian[np.ix_(order[::-1], order[::-1])].astype(np.float64))
+    spread = _invert_upper(lower[::-1, ::-1].astype(np.float32))
+    spread /= spread.diagonal()[:, None].copy()
+    columns = np.ascontiguousarray(weight.T[order])
+    errors = np.zeros_like(columns)
     for first in range(0, width, _COLUMNS_AT_A_TIME):
         end = min(first + _COLUMNS_AT_A_TIME, width)
-        block, shares = columns[first:end].numpy(), spread[first:end, first:end].numpy()
-        errors = np.zeros_like(block)
-        for i, column in enumerate(order[first:end].tolist()):
-            wanted, step = block[i] - shares[:i, i] @ errors[:i], steps[column // group_size]
-            block[i] = np.rint(wanted / step).clip(_LEAST, _GREATEST) * step
-            errors[i] = wanted - block[i]
-        columns[end:].addmm_(spread[first:end, end:].T, torch.from_numpy(errors), alpha=-1)
+        columns[first:end] -= spread[:first, first:end].T @ errors[:first]
+        for i in range(first, end):
+            wanted = columns[i] - spread[first:i, i] @ errors[first:i]
+            step = steps[order[i] // group_size]
+            columns[i] = np.rint(wanted / step).clip(_LEAST, _GREATEST) * step
+            errors[i] = wanted - columns[i]
     return columns[order.argsort()].T
 
 
@@ -82,7 +102,7 @@ class Compensation:
             siblings[tuple(layer["inputs"]) or name, layer["group_size"]].append(name)
             self._entries[name] = layer["entry"]
         self._siblings = {names[0]: (names, size) for (_, size), names in siblings.items()}
-        self._grams: dict[str, tuple[Tensor, int]] = {}
+        self._grams: dict[str, tuple[Floats, int]] = {}
         self._weights: dict[str, NDArray[Any]] = {}
 
     def list_layers(self, entry: str | None = None) -> list[str]:
@@ -94,9 +114,11 @@ class Compensation:
         for name, array in zip(layers, inputs, strict=True):
             if array.shape[-1] > _MAX_WIDTH:
                 continue
-            rows = torch.from_numpy(array).reshape(-1, array.shape[-1])
-            gram, count = self._grams.get(name) or (torch.zeros(2 * rows.shape[1:]), 0)
-            self._grams[name] = gram.addmm_(rows.T, rows), count + len(rows)
+            rows = array.reshape(-1, array.shape[-1])
+            gram, count = self._grams.get(name) or (np.zeros(2 * rows.shape[1:], np.float32), 0)
+            with np.errstate(over="ignore", invalid="ignore"):
+                gram += rows.T @ rows
+            self._grams[name] = gram, count + len(rows)
 
     def apply(self, graph: Graph) -> None:
         """`graph` is of the same model, and may have fewer layers in 4 bits."""
@@ -110,13 +132,14 @@ class Compensation:
         ]
         for key in tqdm(missing, desc="Rounding", unit="layer", leave=False, delay=1):
             (names, group_size), (gram, count) = self._siblings[key], self._grams[key]
-            weights = [torch.from_numpy(graph.get_weight(name).copy()) for name in names]
-            rows = torch.cat(weights)
+            weights = list(map(graph.get_weight, names))
+            rows = np.concatenate(weights)
             # Converting names a weight that is not finite.
-            if gram.isfinite().all() and gram.any() and rows.isfinite().all():
+            if np.isfinite(gram).all() and gram.any() and np.isfinite(rows).all():
                 rows = _compensate(rows, gram, count, group_size)
-            for name, part in zip(names, rows.split(list(map(len, weights))), strict=True):
-                self._weights[name] = part.contiguous().numpy()
+            ends = np.cumsum(list(map(len, weights)))
+            for name, part in zip(names, np.split(rows, ends[:-1]), strict=True):
+                self._weights[name] = np.ascontiguousarray(part)
         for name, weight in self._weights.items():
             if name in wanted:
                 graph.set_weight(name, weight)

@@ -7,15 +7,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Self
 
-import torch
-from torch.export import ExportedProgram
-
 from qopt import _native
-from qopt.frontends.torch import qconfigs as torch_qconfigs
-from qopt.frontends.torch.checked_import import CheckedImport
-from qopt.frontends.torch.origins import name_type
+from qopt.frontends import qconfigs as torch_qconfigs
+from qopt.frontends.source import Model, import_source
 from qopt.runtime import Error
 from qopt.runtime.arguments import Path, encode_path, read_text
+from qopt.runtime.structures import get_class_name
 
 
 class Config:
@@ -70,11 +67,9 @@ class Config:
         """The global qconfig under the empty key, then those of types and of module names."""
         return {key: json.loads(qconfig) for key, qconfig in self._rules.flatten()}
 
-    def resolve(
-        self, model: torch.nn.Module | ExportedProgram, example_inputs: Any = None
-    ) -> list[dict[str, Any]]:
+    def resolve(self, model: Model, example_inputs: Any = None) -> list[dict[str, Any]]:
         """The `name`, `qconfig` and deciding `rule` of each op, before any fusion."""
-        rows = CheckedImport(model, example_inputs, borrows=True).graph.resolve(self._rules)
+        rows = import_source(model, example_inputs, None, borrows=True).graph.resolve(self._rules)
         return [
             {"name": name, "qconfig": json.loads(text), "rule": rule} for name, text, rule in rows
         ]
@@ -134,7 +129,7 @@ def _write_type(object_type: Any) -> str:
     if isinstance(object_type, str):
         return object_type
     if isinstance(object_type, type):
-        return name_type(object_type)
+        return get_class_name(object_type)
     if not callable(object_type) or not hasattr(object_type, "__name__"):
         raise Error(f"expected a class, a function or a name, not {type(object_type).__name__}")
     return "torch." + str(object_type.__name__).partition(".")[0]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from qopt.compiler import stages
-from qopt.frontends.torch.export.entries import Entry
+from qopt.frontends.entries import Entry
 from qopt.frontends.torch.source.model import run_aside
 from qopt.runtime import Error, Generator
 

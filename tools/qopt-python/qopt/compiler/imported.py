@@ -1,14 +1,11 @@
-"""Hands a PyTorch model to qopt's command-line tools."""
+"""Hands a model to qopt's command-line tools."""
 
 from typing import Any
 
-import torch
-from torch.export import ExportedProgram
-
 from qopt._native import Graph
-from qopt.frontends.torch.checked_import import CheckedImport
+from qopt.frontends.source import Model, import_source
 from qopt.runtime import Error
-from qopt.runtime.arguments import Path, encode_path, get_suffix
+from qopt.runtime.arguments import Path, encode_path, get_suffix, read_threads
 
 
 class ImportedModel:
@@ -29,9 +26,9 @@ class ImportedModel:
 
 
 def import_model(
-    model: torch.nn.Module | ExportedProgram, example_inputs: Any = None, dynamic_shapes: Any = None
+    model: Model, example_inputs: Any = None, dynamic_shapes: Any = None
 ) -> ImportedModel:
     """Converts `model` to MLIR. The arguments are those of `qopt.compile`."""
-    source = CheckedImport(model, example_inputs, dynamic_shapes)
-    source.check_graph(torch.get_num_threads())
+    source = import_source(model, example_inputs, dynamic_shapes, borrows=False)
+    source.check_graph(read_threads(None))
     return ImportedModel(source.graph)

@@ -15,9 +15,9 @@ from qopt import _native
 from qopt._native import Executable, Graph, Mode, Samples
 from qopt.compiler.compensation import Compensation
 from qopt.compiler.imported import ImportedModel
+from qopt.frontends.entries import check_iterable
 from qopt.frontends.samples import Sample, run_next
-from qopt.frontends.torch.checked_import import CheckedImport
-from qopt.frontends.torch.export.entries import check_iterable
+from qopt.frontends.source import Source
 from qopt.runtime import Error
 from qopt.runtime._native import Session
 from qopt.runtime.arguments import Path, encode_path
@@ -57,7 +57,7 @@ class Statistics:
         return self._data.batches
 
 
-def ask_source(source: CheckedImport, samples: Samples, executable: Session, threads: int) -> None:
+def ask_source(source: Source, samples: Samples, executable: Session, threads: int) -> None:
     """Checks some of the samples against the user's model, and gives them its results."""
     stride = 1 if samples.is_sequence else max(len(samples) // _SAMPLES_OF_SOURCE, 1)
     chosen = range(0, len(samples), stride)[:_SAMPLES_OF_SOURCE]
@@ -95,7 +95,7 @@ class PreparedModel(ImportedModel, Entries):
         graph: Graph,
         signatures: Mapping[str, Signature],
         threads: int,
-        source: CheckedImport | None = None,
+        source: Source | None = None,
     ) -> None:
         ImportedModel.__init__(self, graph)
         Entries.__init__(self, signatures)
@@ -128,7 +128,7 @@ class PreparedModel(ImportedModel, Entries):
             except Error as error:
                 raise Error(f"calibration batch {self._executable.runs()}: {error}") from None
 
-    def _check_against(self, source: CheckedImport) -> None:
+    def _check_against(self, source: Source) -> None:
         """The model that will calibrate serves for this too, which saves a compile."""
         if not self._compensation.list_layers():
             # Observers refuse NaN, so only the plain float model can tell what is wrong.

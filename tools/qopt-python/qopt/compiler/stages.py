@@ -3,17 +3,21 @@
 import os
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
-
-import torch
-from torch.export import ExportedProgram
+from typing import TYPE_CHECKING, Any
 
 from qopt._native import Backend, PartitionOptions
 from qopt.compiler.config import read_recipe
 from qopt.compiler.conversion import Conversion, Goal, make_judge, make_model, repair
 from qopt.compiler.prepared import PreparedModel, Statistics
-from qopt.frontends.torch.checked_import import CheckedImport
-from qopt.frontends.torch.export.entries import find_calibration
+from qopt.frontends.entries import find_calibration
+from qopt.frontends.source import (
+    Model,
+    Source,
+    find_example,
+    import_source,
+    import_with_torch,
+    is_onnx,
+)
 from qopt.runtime import CompiledModel, Error
 from qopt.runtime.arguments import (
     Path,
@@ -23,11 +27,13 @@ from qopt.runtime.arguments import (
     read_text,
     read_threads,
 )
-from qopt.training.trainable import import_trained, make_trainable
+
+if TYPE_CHECKING:
+    import torch
 
 
 def compile(
-    model: torch.nn.Module | ExportedProgram,
+    model: Model,
     example_inputs: Any = None,
     recipe: Any = "int8-static",
     calibration: Iterable[Any] | None = None,
@@ -46,16 +52,19 @@ def compile(
     """Quantizes `model`, and compiles it for this processor. The model is left as it is.
 
     Args:
-        model: A module in eval mode, or the result of `torch.export.export`.
+        model: A module in eval mode, the result of `torch.export.export`, or the path of an
+            ONNX file.
         example_inputs: A tuple of arguments for the module, or a dict of keyword arguments. The
             module runs on them, and qopt checks that it gives the same results in float. For
             several methods that share weights and state, a dict with a `qopt.Entry` for each.
+            For an ONNX file, NumPy arrays in order or by name.
         recipe: A name such as "int8-static", "int8-dynamic" or "fp32"; a `qopt.Config`; the path
             of a config file; or a `torch.ao.quantization.QConfigMapping`.
         calibration: Typical inputs, each like `example_inputs`. A static recipe needs some.
             The result is compared with the model on some of them, or else on the example.
         dynamic_shapes: Which sizes may vary, as in `torch.export.export`. All others are fixed.
-        threads: How many to run on; by default as many as PyTorch uses.
+            An ONNX file says that itself.
+        threads: How many to run on; by default as many as PyTorch uses, or one for each core.
         backend: What can be fused and quantized: "xnnpack", "executorch" or the path of a file.
         scope: "all" delegates all that XNNPACK can run, and "gemm" only linear, conv, addmm and mm.
         precisions: Those four are delegated only in these: "fp32", "static", "dynamic",
@@ -72,6 +81,7 @@ def compile(
     """
     options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
     conversion, goal = Conversion.of_flags(guard, refine, options), _read_goal(min_sqnr_db)
+    example_inputs, calibration = find_example(model, example_inputs, calibration)
     # The weights are read only until this call returns, so they need no copy.
     prepared, source = import_and_prepare(
         model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=True
@@ -88,7 +98,7 @@ def compile(
 
 
 def prepare(
-    model: torch.nn.Module | ExportedProgram,
+    model: Model,
     example_inputs: Any = None,
     recipe: Any = "int8-static",
     calibration: Iterable[Any] | None = None,
@@ -98,6 +108,7 @@ def prepare(
     backend: Path = "xnnpack",
 ) -> PreparedModel:
     """Fuses `model` and places its observers. The arguments are those of `compile`."""
+    example_inputs, calibration = find_example(model, example_inputs, calibration)
     prepared, source = import_and_prepare(
         model, example_inputs, recipe, dynamic_shapes, threads, backend, borrows=False
     )
@@ -107,36 +118,45 @@ def prepare(
 
 
 def import_and_prepare(
-    model: torch.nn.Module | ExportedProgram,
+    model: Model,
     example_inputs: Any,
     recipe: Any,
     dynamic_shapes: Any,
     threads: int | None,
     backend: Path,
     borrows: bool,
-) -> tuple[PreparedModel, CheckedImport]:
+) -> tuple[PreparedModel, Source]:
     config, patterns, threads = read_recipe(recipe), read_backend(backend), read_threads(threads)
-    source = CheckedImport(model, example_inputs, dynamic_shapes, borrows)
+    source = import_source(model, example_inputs, dynamic_shapes, borrows)
     source.graph.prepare(config, patterns, for_training=False)
     return PreparedModel(source.graph, source.signatures, threads, source), source
 
 
 def prepare_qat(
-    model: torch.nn.Module | ExportedProgram,
+    model: Model,
     example_inputs: Any = None,
     recipe: Any = "int8-static",
     *,
     backend: Path = "xnnpack",
-) -> torch.nn.Module:
+) -> "torch.nn.Module":
     """A copy of `model` to train, with fake quantization wherever `prepare` puts an observer.
 
     It takes batches of any size. `convert` compiles it for the shapes of `example_inputs`.
     """
-    return make_trainable(model, example_inputs, read_recipe(recipe), read_backend(backend))
+    if is_onnx(model):
+        raise Error("only a PyTorch model can be trained, and not a file")
+    trainable: torch.nn.Module = _import_training().make_trainable(
+        model, example_inputs, read_recipe(recipe), read_backend(backend)
+    )
+    return trainable
+
+
+def _import_training() -> Any:
+    return import_with_torch("qopt.training.trainable", "a model that is trained")
 
 
 def convert(
-    prepared: PreparedModel | torch.nn.Module,
+    prepared: "PreparedModel | torch.nn.Module",
     recipe: Any = None,
     statistics: Statistics | Path | Sequence[Statistics | Path] | None = None,
     threads: int | None = None,
@@ -161,7 +181,7 @@ def convert(
     options = _read_options(scope, precisions, per_op, force_fp32_dynamic_linear)
     given = None if statistics is None else _read_statistics(statistics)
     if not isinstance(prepared, PreparedModel):
-        graph, signature, trained = import_trained(prepared)
+        graph, signature, trained = _import_training().import_trained(prepared)
         prepared = PreparedModel(graph, {"forward": signature}, read_threads(threads))
         given = given or Statistics(trained)
         # Training has fitted the weights to the plain rounding.

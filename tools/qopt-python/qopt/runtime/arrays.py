@@ -26,7 +26,7 @@ class Arrays:
     noun = "a NumPy array"
 
     def holds(self, given: Any) -> bool:
-        return isinstance(given, np.ndarray)
+        return isinstance(given, np.ndarray | np.generic)
 
     def get_type(self, name: str, given: Any) -> str:
         """Refuses an array that is more than its elements."""

@@ -96,17 +96,27 @@ class Signature:
         return loaded
 
     @classmethod
+    def of_tensors(cls, inputs: Mapping[str, str], outputs: Sequence[tuple[str, str]]) -> Self:
+        """For a model that has only tensors, each with a name and a type."""
+        positional, keywords = Structure("tuple", [LEAF] * len(inputs)), Structure("dict", [], [])
+        several = Structure("outputs", [LEAF] * len(outputs), [name for name, _ in outputs])
+        return cls(
+            {name: DType(dtype) for name, dtype in inputs.items()},
+            [DType(dtype) for _, dtype in outputs],
+            Structure("tuple", [positional, keywords]),
+            LEAF if len(outputs) == 1 else several,
+            None,
+        )
+
+    @classmethod
     def of_session(cls, session: Session, entry: int = 0) -> Self:
-        """For a model that does not come from PyTorch."""
+        """For a model that the tools have saved."""
         inputs = {}
         for index, (name, dtype, _) in enumerate(session.inputs(entry)):
             while name in inputs:
                 name += str(index)
-            inputs[name] = DType(dtype)
-        outputs = [DType(dtype) for _, dtype, _ in session.outputs(entry)]
-        positional, keywords = Structure("tuple", [LEAF] * len(inputs)), Structure("dict", [], [])
-        result = LEAF if len(outputs) == 1 else Structure("tuple", [LEAF] * len(outputs))
-        signature = cls(inputs, outputs, Structure("tuple", [positional, keywords]), result, None)
+            inputs[name] = dtype
+        signature = cls.of_tensors(inputs, [x[:2] for x in session.outputs(entry)])
         signature._widens = False
         return signature
 
@@ -210,6 +220,9 @@ class Signature:
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
         """The value of each of the example's parameters, as `forward` would get it."""
+        # ONNX Runtime takes its inputs so.
+        if self._is_flat and len(args) == 1 and isinstance(args[0], dict) and not kwargs:
+            args, kwargs = (), args[0]
         given = dict(zip(self._order, args, strict=False))
         if len(args) > len(self._order) or not given.keys().isdisjoint(kwargs):
             return None

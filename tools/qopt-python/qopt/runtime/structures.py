@@ -31,6 +31,17 @@ class Record(dict[Any, Any]):
         return tuple(self.values())
 
 
+class Outputs(tuple[Any, ...]):
+    """The outputs of an ONNX model. Unpack them, or read them by position or by name."""
+
+    names: Sequence[str] = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.names:
+            raise KeyError(f"the model has no output {key!r}, only {', '.join(self.names)}")
+        return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+
 @cache
 def _make_named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     return namedtuple(name, fields)
@@ -73,7 +84,8 @@ def sketch(tree: Any, show: Callable[[Any], str]) -> Any:
 class Structure:
     """A tree without its leaves."""
 
-    # "leaf", "tuple", "list", "dict", "named tuple", or "record" for any other class with keys.
+    # "leaf", "tuple", "list", "dict", "named tuple", "outputs", or "record" for any other class
+    # with keys.
     kind: str
     children: Sequence["Structure"] = ()
     keys: Sequence[Any] | None = None
@@ -123,6 +135,10 @@ class Structure:
             return children if self.kind == "list" else tuple(children)
         if self.kind == "named tuple":
             return _make_named_tuple(self.name, tuple(self.keys))(*children)
+        if self.kind == "outputs":
+            outputs = Outputs(children)
+            outputs.names = self.keys
+            return outputs
         items = zip(self.keys, children, strict=True)
         return dict(items) if self.kind == "dict" else Record(items, self.absent)
 

@@ -15,10 +15,10 @@ from torch.fx import GraphModule
 
 from qopt import _native
 from qopt._native import Backend, Graph
+from qopt.frontends.entries import are_entries
 from qopt.frontends.torch.checked_import import CheckedImport
 from qopt.frontends.torch.converters.control_flow import CONTROL_FLOW
 from qopt.frontends.torch.converters.quantized import is_qdq
-from qopt.frontends.torch.export.entries import are_entries
 from qopt.frontends.torch.export.program import export
 from qopt.frontends.torch.importer import Importer
 from qopt.frontends.torch.origins import find_module_types

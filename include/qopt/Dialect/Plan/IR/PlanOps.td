@@ -87,11 +87,11 @@ def Plan_GemmOp : Plan_CallOp<"gemm",
 
 def Plan_MeanOp : Plan_CallOp<"mean", (ins UnitAttr:$required),
                               "(`required` $required^)?"> {
-  let summary = "Runs an int8 mean in the runtime's own kernel";
+  let summary = "Runs a mean in the runtime's own kernel";
   let description = [{
-    With `required`, XNNPACK's sums could wrap around. Without, XNNPACK runs the
-    callee unless it has no kernel for the processor. `--xnn-select-kernels` makes
-    this op.
+    With `required`, XNNPACK's sums could wrap around, or lose precision. Without,
+    XNNPACK runs the callee unless it has no kernel for the processor.
+    `--xnn-select-kernels` makes this op.
   }];
 }
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 
-from qopt._native import Graph, Mode, PartitionOptions
-from qopt.frontends.samples import Sample, run_next
+from qopt._native import Graph
+from qopt.frontends.samples import Sample, compile_in_float, run_next
 from qopt.frontends.torch.converters.quantized import is_qdq
 from qopt.frontends.torch.export.aliases import list_state
 from qopt.frontends.torch.export.entries import as_module
@@ -42,10 +42,7 @@ def _adopt(sample: Sample, answer: Answer, executable: Session) -> Sample:
 
 
 class CheckedImport:
-    """The arguments are those of `qopt.compile`.
-
-    With `borrows`, the weights are not copied, and must not change while the graph lives.
-    """
+    """A `Source`, which PyTorch itself runs. The arguments are those of `import_source`."""
 
     def __init__(
         self,
@@ -75,7 +72,6 @@ class CheckedImport:
                 module = exported.source and exported.source.select(entry)
                 example = given or Symbols(program).make_inputs()
                 importer.set_conditions(*find_needed_guards(program, module, example, self._noise))
-        # The example inputs with the model's own results, once `check` has passed.
         self.example_samples: list[Sample] = []
         self._snapshot = Snapshot(self._source.owner)
         self._versions = self._get_versions()
@@ -114,13 +110,9 @@ class CheckedImport:
         return [x._version for x in tensors if not x.is_inference()]
 
     def check_graph(self, threads: int) -> None:
-        """Compiles the graph as it stands, which must be in float, for `check`."""
         if self._answers:
-            graph = self.graph.copy()
-            if not graph.has_observers():
-                graph.partition(PartitionOptions())
-            self.check(graph.compile(Mode.AS_IT_STANDS, threads), threads)
-            graph.free_new_constants()
+            with compile_in_float(self.graph, threads) as executable:
+                self.check(executable, threads)
 
     def check(self, executable: Session, threads: int) -> None:
         """Holds the float model to the user's own on the example inputs."""

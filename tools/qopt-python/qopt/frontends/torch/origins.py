@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Graph, Node
 
+from qopt.runtime.structures import get_class_name
+
 
 class Origin(NamedTuple):
     """The fields of `#nn.origin`."""
@@ -31,18 +33,14 @@ def _get_plain_type(name: str) -> str:
     if not name.startswith(prefix):
         return name
     plain = name.removeprefix(prefix)
-    return name_type(getattr(torch.nn, plain)) if hasattr(torch.nn, plain) else plain
-
-
-def name_type(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
+    return get_class_name(getattr(torch.nn, plain)) if hasattr(torch.nn, plain) else plain
 
 
 def find_module_types(graph: Graph, model: Any) -> dict[str, str]:
     """By path. An exported program knows only the modules that it calls."""
     if isinstance(model, torch.nn.Module):
         modules = model.named_modules(remove_duplicate=False)
-        return {path: _get_plain_type(name_type(type(module))) for path, module in modules}
+        return {path: _get_plain_type(get_class_name(type(module))) for path, module in modules}
     return dict(_get_module(node)[:2] for node in graph.nodes)
 
 

@@ -13,6 +13,7 @@ from torch._library.fake_impl import FakeImplCtx
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
+from qopt.frontends.entries import Entry, are_entries
 from qopt.frontends.torch.converters.registry import bind_arguments
 from qopt.frontends.torch.export.aliases import (
     SAFE_FORMS,
@@ -21,7 +22,7 @@ from qopt.frontends.torch.export.aliases import (
     needs_functional_form,
 )
 from qopt.frontends.torch.export.effects import Effects, exposing_state, find_effects
-from qopt.frontends.torch.export.entries import Entry, are_entries, as_module, check_entries
+from qopt.frontends.torch.export.entries import as_module, check_entries
 from qopt.frontends.torch.export.failures import explain_failure
 from qopt.frontends.torch.export.recurrent import OpaqueRecurrence, restore_recurrence
 from qopt.frontends.torch.export.torchao import ExplicitQuantization

@@ -1,19 +1,17 @@
-"""Reads the qconfigs and mappings of `torch.ao.quantization`, without importing it."""
+"""Reads the qconfigs and mappings of `torch.ao.quantization`, without importing PyTorch."""
 
 from typing import Any
-
-import torch
 
 from qopt.runtime import Error
 
 _TYPES = {
-    torch.float32: "f32",
-    torch.float16: "f16",
-    torch.qint8: "i8",
-    torch.int8: "i8",
-    torch.quint8: "u8",
-    torch.uint8: "u8",
-    torch.quint4x2: "u8",
+    "torch.float32": "f32",
+    "torch.float16": "f16",
+    "torch.qint8": "i8",
+    "torch.int8": "i8",
+    "torch.quint8": "u8",
+    "torch.uint8": "u8",
+    "torch.quint4x2": "u8",
 }
 _OBSERVERS = {
     "HistogramObserver": "histogram",
@@ -24,9 +22,9 @@ _OBSERVERS = {
     "PlaceholderObserver": "min_max",
     "FixedQParamsObserver": "fixed",
 }
-_DEFAULT_EPS = torch.finfo(torch.float32).eps
-_SYMMETRIC = (torch.per_tensor_symmetric, torch.per_channel_symmetric)
-_PER_TENSOR = (torch.per_tensor_symmetric, torch.per_tensor_affine, None)
+_DEFAULT_EPS = 2.0**-23
+_SYMMETRIC = ("torch.per_tensor_symmetric", "torch.per_channel_symmetric")
+_PER_TENSOR = ("torch.per_tensor_symmetric", "torch.per_tensor_affine", "None")
 
 
 def is_mapping(value: Any) -> bool:
@@ -59,13 +57,13 @@ def _create(factory: Any) -> Any:
 
 
 def _read_observer(observer: Any, is_weight: bool) -> dict[str, Any]:
-    if observer is None or isinstance(observer, torch.nn.Identity):
+    if observer is None or type(observer).__name__ == "Identity":
         return {"type": "f32"}
     name = type(observer).__name__
-    if observer.dtype not in _TYPES:
+    if str(observer.dtype) not in _TYPES:
         raise Error(f"{name} has the type {observer.dtype}; qopt has 8 bits or fewer, and float16")
     is_dynamic = bool(getattr(observer, "is_dynamic", False)) and not is_weight
-    spec: dict[str, Any] = {"type": _TYPES[observer.dtype], "dynamic": is_dynamic}
+    spec: dict[str, Any] = {"type": _TYPES[str(observer.dtype)], "dynamic": is_dynamic}
     if observer.dtype.is_floating_point:
         return spec
 
@@ -83,10 +81,14 @@ def _read_observer(observer: Any, is_weight: bool) -> dict[str, Any]:
     low, high = (-128, 127) if spec["type"] == "i8" else (0, 255)
     if observer.quant_min is not None and observer.quant_max is not None:
         low, high = observer.quant_min, observer.quant_max
-    if observer.dtype == torch.quint4x2:
+    if str(observer.dtype) == "torch.quint4x2":
         high = min(high, 15)
-    spec |= {"range": [low, high], "symmetric": observer.qscheme in _SYMMETRIC, "observer": method}
-    spec["granularity"] = "tensor" if observer.qscheme in _PER_TENSOR else "channel"
+    spec |= {
+        "range": [low, high],
+        "symmetric": str(observer.qscheme) in _SYMMETRIC,
+        "observer": method,
+    }
+    spec["granularity"] = "tensor" if str(observer.qscheme) in _PER_TENSOR else "channel"
     # For a transposed conv too, the default stands for the output channels.
     if spec["granularity"] == "channel" and is_weight and observer.ch_axis != 0:
         spec["axis"] = observer.ch_axis

@@ -81,6 +81,10 @@ static llvm::Error run() {
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
   if (llvm::Error error = model->import(*module, *examples).takeError())
     return error;
+  if (outputPath == "-") {
+    module->print(llvm::outs());
+    return llvm::Error::success();
+  }
   return writeFile(outputPath, [&](raw_ostream &os) {
     return captureDiagnostics(&context, [&] {
       if (StringRef(outputPath).ends_with(".mlirbc"))

@@ -3,14 +3,13 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer
@@ -23,6 +22,7 @@ from torch.export import ExportedProgram
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 import qopt
+from onnx_files import open_session
 
 Inputs = tuple[torch.Tensor, ...]
 Model = Callable[..., Any]
@@ -41,7 +41,7 @@ class Saved:
         return sum(file.stat().st_size for file in files) / 1e6
 
 
-def _saturates() -> bool:
+def saturates() -> bool:
     """Without VNNI the peers' sums of bytes do, unless their weights have 7 bits."""
     return "vnni" not in Path("/proc/cpuinfo").read_text()
 
@@ -88,14 +88,21 @@ def save_executorch(program: ExportedProgram, calibration: Sequence[Inputs], fol
     return saved
 
 
+class CalibrationReader:
+    """The form in which ONNX Runtime takes its data."""
+
+    def __init__(self, feeds: Iterable[dict[str, Any]]) -> None:
+        self._feeds = iter(feeds)
+
+    def get_next(self) -> dict[str, Any] | None:
+        return next(self._feeds, None)
+
+
 def open_onnx(path: Path, names: Sequence[str], seconds: float = 0) -> Saved:
     """The file's inputs beyond `names` get zeros in the shape of the first."""
 
     def load(threads: int) -> Model:
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = threads
-        settings.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+        session = open_session(path, threads)
         others = [given.name for given in session.get_inputs()[len(names) :]]
 
         def run(*inputs: torch.Tensor) -> torch.Tensor:
@@ -116,21 +123,17 @@ def save_onnxruntime(
     source, start = folder / "float.onnx", time.perf_counter()
     path = folder / ("fused.onnx" if fuses else "model.onnx")
 
-    class Reader:
-        batches = ({n: x.numpy() for n, x in zip(names, xs, strict=True)} for xs in calibration)
-
-        def get_next(self) -> dict[str, Any] | None:
-            return next(self.batches, None)
-
+    feeds = ({n: x.numpy() for n, x in zip(names, xs, strict=True)} for xs in calibration)
     logging.disable(logging.WARNING)
     torch.onnx.export(program, f=source, external_data=False, verbose=False)
     quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
     if fuses:
         optimize_model(str(source), opt_level=0).save_model_to_file(str(source))
-    options = {"per_channel": True, "reduce_range": _saturates()}
+    options = {"per_channel": True, "reduce_range": saturates()}
     if calibration:
         unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(source, path, Reader(), activation_type=unsigned, **options)
+        reader = CalibrationReader(feeds)
+        quantization.quantize_static(source, path, reader, activation_type=unsigned, **options)
     else:
         # The fused ops have no types that it can infer.
         extra = {"DefaultTensorType": onnx.TensorProto.FLOAT}
@@ -152,7 +155,7 @@ def save_openvino(program: ExportedProgram, calibration: Sequence[Inputs], folde
         attends = {"Softmax", "ScaledDotProductAttention"} & {
             op.get_type_name() for op in model.get_ops()
         }
-        overflow = nncf.OverflowFix.ENABLE if _saturates() else nncf.OverflowFix.DISABLE
+        overflow = nncf.OverflowFix.ENABLE if saturates() else nncf.OverflowFix.DISABLE
         model = nncf.quantize(
             model,
             nncf.Dataset(calibration, lambda inputs: [x.numpy() for x in inputs]),

@@ -13,14 +13,15 @@ install_uv() {
 }
 
 install_python_packages() {
-  local pins=$root/utils/requirements/dev.txt installed=$build/venv/dev.pins
-  cmp -s "$pins" "$installed" && return
+  local pins=$root/utils/requirements installed=$build/venv/dev.pins
+  cat "$pins"/{dev,models}.txt | cmp -s - "$installed" && return
 
   say "Installing Python packages (PyTorch is a large download, once)"
   install_uv
   local uv=(env "UV_CACHE_DIR=${UV_CACHE_DIR:-$cache/uv-cache}" "$cache/uv/bin/uv")
   [[ -x $python ]] || quietly "${uv[@]}" venv --python /usr/bin/python3 "$build/venv"
-  quietly "${uv[@]}" pip install --python "$python" --require-hashes -r "$pins" ||
+  quietly "${uv[@]}" pip install --python "$python" --require-hashes --no-deps \
+    -r "$pins/dev.txt" -r "$pins/models.txt" ||
     die "cannot install the packages in $pins from PyPI"
-  cp "$pins" "$installed"
+  cat "$pins"/{dev,models}.txt >"$installed"
 }

@@ -155,6 +155,22 @@ SmallVector<Item> Node::call(const GraphDef &graph, ArrayRef<Item> arguments) {
   return reading.read(graph, arguments, &scope);
 }
 
+SmallVector<Item> Node::callWithOwnSizes(const GraphDef &graph) {
+  SmallVector<StringRef> names;
+  Tensors tensors;
+  for (StringRef name : graph.captures)
+    if (Tensor x = reading.find(scope, name).tensor) {
+      names.push_back(name);
+      tensors.push_back(x);
+    }
+  b.giveOwnSizes(tensors);
+  GraphDef nothing;
+  Scope between{&scope, nothing};
+  for (auto [name, x] : llvm::zip(names, tensors))
+    between.values[name] = x;
+  return reading.read(graph, {}, &between);
+}
+
 bool Node::isSpecialized() const { return reading.isSpecialized(def); }
 
 void Node::specialize() {

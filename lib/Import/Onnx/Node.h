@@ -90,6 +90,8 @@ public:
 
   /// Imports a subgraph of this node at the builder's place.
   SmallVector<Item> call(const GraphDef &graph, ArrayRef<Item> arguments);
+  /// The same for a branch that only some sizes take.
+  SmallVector<Item> callWithOwnSizes(const GraphDef &graph);
   /// Whether this node's regions have proved impossible, so that it must pick a
   /// branch or unroll its loop.
   bool isSpecialized() const;

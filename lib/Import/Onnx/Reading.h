@@ -27,6 +27,7 @@ public:
   /// Returns an item for each output, also after a failure.
   SmallVector<Item> read(const GraphDef &graph, ArrayRef<Item> arguments,
                          const Scope *outer);
+  Item find(const Scope &scope, StringRef name);
   Tensor toTensor(const ConstantDef &constant);
 
   bool isSpecialized(const NodeDef &node) const {
@@ -38,7 +39,6 @@ public:
   llvm::StringMap<StringRef> ops;
 
 private:
-  Item find(const Scope &scope, StringRef name);
   void convert(const NodeDef &def, Scope &scope);
 
   GraphBuilder &b;

@@ -115,6 +115,9 @@ public:
                  ArrayRef<Tensor> carried, Body body);
   /// Calls `side` with true and with false.
   Tensors branch(const Tensor &condition, function_ref<Tensors(bool)> side);
+  /// Gives the dynamic sizes symbols that are set here. What later ops need of
+  /// those is checked only in a run that comes here.
+  void giveOwnSizes(MutableArrayRef<Tensor> tensors);
 
   NNBuilder nn;
   SizeSolver solver;

@@ -102,6 +102,17 @@ Tensor Tensor::fit(const Sizes &to) const {
   return getDims(to) == getDims(sizes()) && !isFromData ? *this : restated;
 }
 
+Tensor Tensor::copyAs(const Sizes &to) const {
+  if (to == sizes())
+    return *this;
+  NNBuilder &b = builder->nn;
+  if (count() == 0)
+    return builder->zeros(to, type);
+  SmallVector<Value> offsets(to.size(), createSize(b, b.getLoc(), 0));
+  SmallVector<Value> strides(to.size(), createSize(b, b.getLoc(), 1));
+  return builder->make<DynamicSliceOp>(type, to, value, offsets, strides);
+}
+
 Tensor Tensor::flatten(int64_t begin, int64_t end) const {
   Sizes to = sizes();
   end = std::min(end, rank());

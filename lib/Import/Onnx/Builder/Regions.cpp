@@ -178,6 +178,24 @@ Tensors GraphBuilder::repeat(const Tensor &count, const Tensor &starts,
   return results;
 }
 
+void GraphBuilder::giveOwnSizes(MutableArrayRef<Tensor> tensors) {
+  DenseMap<AffineExpr, Size> own;
+  for (Tensor &x : tensors) {
+    Sizes sizes = x.sizes();
+    for (Size &dimension : sizes) {
+      if (dimension.isStatic())
+        continue;
+      auto [known, isNew] = own.try_emplace(dimension.getExpr(nullptr));
+      if (isNew)
+        known->second = solver.takeFromData(size(dimension).getValue(),
+                                            solver.getExample(dimension),
+                                            /*isDimension=*/true);
+      dimension = known->second;
+    }
+    x = x.copyAs(sizes);
+  }
+}
+
 Tensors GraphBuilder::branch(const Tensor &condition,
                              function_ref<Tensors(bool)> buildSide) {
   Value truth = extractTruth(condition);
@@ -222,7 +240,7 @@ Tensors GraphBuilder::branch(const Tensor &condition,
       solver.set(symbol, size(index == 0 ? yes : no).getValue());
     SmallVector<Value> yielded;
     for (auto [x, typical] : llvm::zip(results, like))
-      yielded.push_back(conform(x, typical));
+      yielded.push_back(conform(x.copyAs(typical.sizes()), typical));
     scf::YieldOp::create(nn, yielded);
   }
   nn.setInsertionPointAfter(op);

@@ -61,6 +61,9 @@ public:
   /// The same, but a dynamic size may keep its spelling, which nn's ops allow.
   /// A reshape would keep the transposes around convs from cancelling.
   Tensor fit(const Sizes &sizes) const;
+  /// A copy, in sizes that have just been set to its own. Unlike a reshape, it
+  /// adds no condition, which would have to hold outside its branch too.
+  Tensor copyAs(const Sizes &sizes) const;
   /// Makes one dimension of those from `begin` up to `end`.
   Tensor flatten(int64_t begin = 0, int64_t end = INT64_MAX) const;
   /// Splits a dimension into `count` equal parts.

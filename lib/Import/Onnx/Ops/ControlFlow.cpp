@@ -43,7 +43,9 @@ static Tensor branch(Node &n) {
   Size truth = b.values.get(condition.getValue())[0].top;
   if (!truth.isStatic() && !(truth.isKnown() && n.isSpecialized())) {
     n.setAll(toItems(b.branch(condition, [&](bool holds) {
-      return toTensors(b, n.call(holds ? *yes : *no, {}));
+      const GraphDef &side = holds ? *yes : *no;
+      return toTensors(b, truth.isKnown() ? n.callWithOwnSizes(side)
+                                          : n.call(side, {}));
     })));
     if (b.failure && !truth.isKnown())
       b.failure->causes.push_back(condition.getValue());

@@ -57,19 +57,27 @@ static Tensor skipLayerNorm(Node &n) {
                        n.input(2), centres ? n.optional(3) : Tensor());
 }
 
+template <bool isQuantized>
 static Tensor embedLayerNorm(Node &n) {
   n.ignore({"mask_index_type"});
+  // Five scales and five zero points follow the mask.
+  auto read = [&](size_t index) {
+    Tensor x = n.input(index);
+    return isQuantized
+               ? dequantize(x, n.input(index + 6), n.input(index + 11), 0)
+               : x;
+  };
   Tensor tokens = n.input(0), segments = n.optional(1), mask = n.optional(7);
-  Tensor places = n.optional(8);
-  Tensor x = take(n.input(2), tokens) +
-             take(n.input(3), places ? places : n.b.iota(tokens.size(1), 1, 2));
-  if (Tensor table = n.optional(4); table && segments)
-    x = x + take(table, segments);
+  Tensor places = isQuantized ? Tensor() : n.optional(8);
+  Tensor x = take(read(2), tokens) +
+             take(read(3), places ? places : n.b.iota(tokens.size(1), 1, 2));
+  if (segments)
+    x = x + take(read(4), segments);
   n.set(1, mask ? equal(mask, 1).to(DataType::Int32).sum(1).squeeze(1)
                 : n.b.zeros({tokens.size(0)}, DataType::Int32));
   n.set(2, x);
   return scaleAndShift(normalize(x, -1, n.getFloat("epsilon", 1e-12F), true),
-                       n.input(5), n.input(6));
+                       read(5), read(6));
 }
 
 static Tensor batchNorm(Node &n) {
@@ -147,7 +155,8 @@ ArrayRef<Converter> qopt::onnx::getNormConverters() {
       {"MeanVarianceNormalization", meanVarianceNorm},
       {"RMSNormalization", layerNorm<false>},
       {"SimplifiedLayerNormalization", layerNorm<false>},
-      {"com.microsoft.EmbedLayerNormalization", embedLayerNorm},
+      {"com.microsoft.EmbedLayerNormalization", embedLayerNorm<false>},
+      {"com.microsoft.QEmbedLayerNormalization", embedLayerNorm<true>},
       {"com.microsoft.SkipLayerNormalization", skipLayerNorm<true>,
        "no statistics"},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skipLayerNorm<false>,

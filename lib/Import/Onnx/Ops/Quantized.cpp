@@ -435,6 +435,38 @@ static Tensor unpack(const Tensor &packed, int64_t bits, Size count) {
   return b.constant(numbers, DataType::UInt4).slice(-1, 0, count);
 }
 
+/// The kernels for 4 bits take only positive scales, and no zero points. This
+/// rewrites the blocks to that form, and returns what each then lacks.
+static Tensor straighten(Tensor &codes, Tensor &scale, const Tensor &zero) {
+  GraphBuilder &b = codes.getBuilder();
+  SmallVector<float> scales = b.fixFloats(scale, "its scales");
+  SmallVector<float> offsets =
+      b.fixFloats(zero.expand(scale.sizes()), "its zero points");
+  if (b.hasFailed())
+    return {};
+  ConstantData data =
+      llvm::cantFail(ConstantData::read(matchConstant(codes.getValue())));
+  size_t blockSize = data.getBytes().size() / scales.size();
+  auto type = cast<RankedTensorType>(codes.getValue().getType());
+  ElementsAttr flipped = generateElements<int8_t>(type, [&](int8_t *to) {
+    for (auto [place, code] : llvm::enumerate(data.getValues<int8_t>())) {
+      float own = scales[place / blockSize];
+      to[place] = static_cast<int8_t>(own == 0  ? 0
+                                      : own > 0 ? code - 8
+                                                : 7 - code);
+    }
+  });
+  for (auto [own, offset] : llvm::zip(scales, offsets)) {
+    offset = own * ((own > 0 ? 8.0F : 7.0F) - offset);
+    own = own == 0 ? 1 : std::abs(own);
+  }
+  codes = b.constant(flipped, DataType::Int4);
+  scale = b.floats(scales).reshape(scale.sizes());
+  return llvm::all_of(offsets, [](float offset) { return offset == 0; })
+             ? Tensor()
+             : b.floats(offsets).reshape(scale.sizes());
+}
+
 static Tensor matMulNBits(Node &n) {
   int64_t depth = n.getCount("K"), width = n.getCount("N");
   int64_t bits = n.getInt("bits", 4), blockSize = n.getCount("block_size");
@@ -442,28 +474,31 @@ static Tensor matMulNBits(Node &n) {
             "prepacked weights are not supported");
   Size blocks = ceilDivide(depth, blockSize), padded = blocks * blockSize;
   Tensor zero = n.optional(3), scale = n.input(2).reshape({width, blocks});
-  Tensor stored =
-      unpack(n.input(1).flatten().unflatten(0, width), bits, padded);
+  Tensor codes = unpack(n.input(1).flatten().unflatten(0, width), bits, padded);
   if (n.b.hasFailed())
-    return stored;
-  Tensor weight;
-  if (zero && zero.isFloat()) {
-    weight = ((stored.toFloat().unflatten(1, blocks) -
-               zero.reshape({width, blocks, 1})) *
-              scale.unsqueeze(2))
-                 .flatten(1);
-  } else {
-    zero = zero ? unpack(zero.flatten().unflatten(0, width), bits, blocks)
-                : n.b.number(1 << (bits - 1), stored.getType());
-    weight = dequantize(stored, scale, zero, 1, blockSize);
+    return codes;
+  zero = !zero ? n.b.number(1 << (bits - 1), codes.getType())
+         : zero.isFloat()
+             ? zero.reshape(scale.sizes())
+             : unpack(zero.flatten().unflatten(0, width), bits, blocks);
+  Tensor offsets;
+  if (bits < 8) {
+    offsets = straighten(codes, scale, zero);
+    zero = {};
   }
+  n.b.check(!zero || !zero.isFloat(),
+            "with 8 bits, its zero points must be integers");
+
   // At this level ONNX Runtime rounds the input too.
   Tensor x = n.input(0).pad(-1, 0, padded - depth, 0);
-  return addBias(linear(n.getInt("accuracy_level", 0) == 4
-                            ? roundDynamically(x, x.sizesWith(-1, 1))
-                            : x,
-                        weight),
-                 n.optional(5));
+  Tensor y = linear(n.getInt("accuracy_level", 0) == 4
+                        ? roundDynamically(x, x.sizesWith(-1, 1))
+                        : x,
+                    dequantize(codes, scale, zero, 1, blockSize));
+  y = addBias(y, n.optional(5));
+  return offsets
+             ? y + linear(x.unflatten(-1, blocks).sum(-1).squeeze(-1), offsets)
+             : y;
 }
 
 static Tensor gatherBlockQuantized(Node &n) {

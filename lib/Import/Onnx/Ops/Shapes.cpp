@@ -231,7 +231,9 @@ static Tensor sliceForwards(const Tensor &x, int64_t axis, Size start, Size end,
   start = solver.maximum(wrap(start), 0);
   end = end == INT32_MAX ? size : solver.minimum(wrap(end), size);
   Size count = ceilDivide(solver.maximum(solver.resolve(end - start), 0), step);
-  return x.slice(axis, start, count, step);
+  // A fixed start is faster, and a start of 1 refuses only an empty axis.
+  return x.slice(axis, start.getDim() > 1 ? solver.minimum(start, size) : start,
+                 count, step);
 }
 
 static Tensor slice(Node &n) {

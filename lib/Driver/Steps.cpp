@@ -66,7 +66,11 @@ qopt::listSteps(const Trials &trials, const Report &plain,
         addTo(0, "none");
       continue;
     }
-    if (nn::worksByToken(op) &&
+    // Images have much the same range, but sounds do not.
+    auto conv = dyn_cast<nn::ConvOp>(op);
+    bool readsSignal =
+        conv && conv.getStrides().size() == 1 && conv.getGroups() == 1;
+    if ((nn::worksByToken(op) || readsSignal) &&
         llvm::is_contained({"int8-static", "int4-dynamic"}, precision))
       addTo(1, "int8-dynamic");
     bool staysNarrow =

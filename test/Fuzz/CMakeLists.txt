@@ -15,6 +15,10 @@ if(QOPT_SANITIZER STREQUAL address)
   set_source_files_properties(${readers}
     TARGET_DIRECTORY QoptQuantization QoptRuntime QoptSupport PROPERTIES
     COMPILE_OPTIONS ${coverage} SKIP_PRECOMPILE_HEADERS ON)
+  if(QOPT_ENABLE_ONNX)
+    target_compile_options(QoptImportOnnx PRIVATE ${coverage})
+    target_compile_options(QoptOnnx PRIVATE ${coverage})
+  endif()
 endif()
 
 add_custom_target(qopt-fuzzers)
@@ -35,6 +39,11 @@ qopt_fuzzer(npy FuzzNpy.cpp ${PROJECT_SOURCE_DIR}/tools/qopt-run/Npy.cpp)
 foreach(name configs statistics npy)
   target_link_libraries(qopt-fuzz-${name} PRIVATE Qopt QoptRuntime)
 endforeach()
+
+if(QOPT_ENABLE_ONNX)
+  qopt_fuzzer(onnx FuzzOnnx.cpp)
+  target_link_libraries(qopt-fuzz-onnx PRIVATE QoptOnnx)
+endif()
 
 # These call what the runtime's library hides, so they take its objects.
 qopt_fuzzer(plans FuzzPlans.cpp)

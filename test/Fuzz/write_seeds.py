@@ -10,7 +10,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
+from onnx.backend.test.loader import load_model_tests
 from torch import nn
 
 import qopt
@@ -60,6 +62,19 @@ def list_models():
                 yield qopt.convert(prepare(case, batch).calibrate([batch]))
 
 
+def list_onnx_files():
+    """ONNX's tests of each op, and each again with constants and dynamic sizes."""
+    for case in load_model_tests(kind="node"):
+        yield case.model.SerializeToString()
+        graph = case.model.graph
+        for port, given in zip(graph.input[1:], case.data_sets[0][0][1:], strict=False):
+            if isinstance(given, np.ndarray):
+                graph.initializer.append(onnx.numpy_helper.from_array(given, port.name))
+        for dim in graph.input[0].type.tensor_type.shape.dim[::2] if graph.input else []:
+            dim.dim_param = f"size{dim.dim_value}"
+        yield case.model.SerializeToString()
+
+
 def read_saved(folder):
     """The plan, and the input of the fuzzer for weights if the model has no kernels."""
     file = (folder / "plan.bin").read_bytes()
@@ -78,6 +93,7 @@ def main():
             saved.append(read_saved(folder / "saved"))
         seeds = dict(zip(["plans", "weights"], zip(*saved, strict=True), strict=True))
         seeds |= {"configs": list_configs(), "npy": list_arrays()}
+        seeds["onnx"] = list_onnx_files()
         seeds["statistics"] = list(list_statistics(folder))
     for fuzzer, inputs in seeds.items():
         corpus = Path(sys.argv[1]) / fuzzer

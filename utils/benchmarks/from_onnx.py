@@ -22,6 +22,13 @@ from onnx_files import FILES, File, Runner, as_runner, open_session
 TURN_MS = 100
 
 
+def list_ops(graph: onnx.GraphProto) -> Iterator[str]:
+    for node in graph.node:
+        yield node.op_type
+        for attribute in node.attribute:
+            yield from list_ops(attribute.g)
+
+
 def list_forms(file: File, folder: Path) -> Iterator[tuple[str, Path]]:
     """The file as it is, and quantized in each way that ONNX Runtime has."""
     yield "as it is", file.path
@@ -32,16 +39,17 @@ def list_forms(file: File, folder: Path) -> Iterator[tuple[str, Path]]:
         model = onnx.version_converter.convert_version(model, 13)
     onnx.save(model, source)
     quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
-    if file.recipe == "int8-dynamic":
+    kinds = set(list_ops(model.graph))
+    if "Conv" not in kinds:
         optimize_model(str(file.path), opt_level=0).save_model_to_file(str(source))
         yield "fused", source
-    if any(node.op_type == "MatMulInteger" for node in model.graph.node):
+    if "MatMulInteger" in kinds:
         return
     extra = {"DefaultTensorType": onnx.TensorProto.FLOAT, "EnableSubgraph": True}
     path, layers = folder / "dynamic.onnx", ["MatMul", "Gemm", "Attention", "LSTM"]
     quantization.quantize_dynamic(source, path, layers, extra_options=extra, **options)
     yield "dynamic int8", path
-    if file.recipe == "int8-static":
+    if "Conv" in kinds:
         path, reader = folder / "static.onnx", CalibrationReader(file.calibration[:64])
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_static(source, path, reader, activation_type=unsigned, **options)

@@ -145,7 +145,7 @@ def _voice_detector(name: str) -> File:
         tests = tests[45::40]
         inputs, states = ([feed[key] for feed in tests] for key in ("input", "state"))
         tests.append(tests[0] | {"input": np.concatenate(inputs), "state": np.hstack(states)})
-    return File(path, "int8-static", calibration, tests)
+    return File(path, "int8-dynamic", calibration, tests)
 
 
 FILES: dict[str, Callable[[], File]] = {

@@ -100,9 +100,12 @@ private:
                                [&](Type type) { return allocate(type); });
   }
   void write(ValueRange values, ValueRange slots);
-  Value read(Value slot, Type type);
-  /// Lets the users of `values` read what `slots` hold now.
+  /// The slot must not be written while the value is in use.
+  Value view(Value slot, Type type);
+  /// Lets the users of `values` read a copy of what `slots` hold now.
   void replace(ValueRange values, ValueRange slots);
+  /// Once an op is done, nothing writes its slots, so these need no copy.
+  void replaceResults(Operation *op, ValueRange slots);
   /// Moves the ops of `from` to the insertion point. Returns its terminator,
   /// and continues before that.
   Operation *take(Block &from);
@@ -136,23 +139,30 @@ void Slots::write(ValueRange values, ValueRange slots) {
   }
 }
 
-/// It reads a copy, since the slot may be written while the value is in use.
-Value Slots::read(Value slot, Type type) {
-  Value copy = allocate(type);
-  linalg::CopyOp::create(*this, slot, copy);
+Value Slots::view(Value slot, Type type) {
   if (isa<TensorType>(type))
-    return bufferization::ToTensorOp::create(*this, type, copy,
+    return bufferization::ToTensorOp::create(*this, type, slot,
                                              /*restrict=*/true,
                                              /*writable=*/true);
-  auto load = memref::LoadOp::create(*this, copy);
+  auto load = memref::LoadOp::create(*this, slot);
   load->setAttr(carriedMark, getUnitAttr());
   return load;
 }
 
 void Slots::replace(ValueRange values, ValueRange slots) {
-  for (auto [value, slot] : llvm::zip_equal(values, slots))
-    if (!value.use_empty())
-      Value(value).replaceAllUsesWith(read(slot, value.getType()));
+  for (auto [value, slot] : llvm::zip_equal(values, slots)) {
+    if (value.use_empty())
+      continue;
+    Value copy = allocate(value.getType());
+    linalg::CopyOp::create(*this, slot, copy);
+    Value(value).replaceAllUsesWith(view(copy, value.getType()));
+  }
+}
+
+void Slots::replaceResults(Operation *op, ValueRange slots) {
+  setInsertionPoint(op);
+  for (auto [result, slot] : llvm::zip_equal(op->getResults(), slots))
+    result.replaceAllUsesWith(view(slot, result.getType()));
 }
 
 Operation *Slots::take(Block &from) {
@@ -184,8 +194,7 @@ void Slots::carry(scf::IfOp op) {
     write(end->getOperands(), results);
     end->setOperands({});
   }
-  setInsertionPoint(op);
-  replace(op.getResults(), results);
+  replaceResults(op, results);
 }
 
 void Slots::carry(scf::WhileOp op) {
@@ -205,8 +214,7 @@ void Slots::carry(scf::WhileOp op) {
   write(end->getOperands(), carried);
   end->setOperands({});
 
-  setInsertionPoint(op);
-  replace(op.getResults(), passed);
+  replaceResults(op, passed);
 }
 
 /// Whether an iteration only updates what `argument` holds, and passes that on.
@@ -226,31 +234,29 @@ void Slots::carry(scf::ForOp op) {
   write(op.getInitArgs(), carried);
   scf::WhileOp loop = createLoop();
 
-  Value current = read(counter, type);
+  Value current = view(counter, type);
   Value goesOn =
       arith::CmpIOp::create(*this,
                             op.getUnsignedCmp() ? arith::CmpIPredicate::ult
                                                 : arith::CmpIPredicate::slt,
-                            current, read(limit, type));
+                            current, view(limit, type));
   scf::ConditionOp::create(*this, goesOn, ValueRange());
 
   setInsertionPointToEnd(loop.getAfterBody());
-  Value index = read(counter, type);
+  // The counter is the last that an iteration writes.
+  Value index = view(counter, type);
   op.getInductionVar().replaceAllUsesWith(index);
   // A copy in each iteration would make a scan take quadratic time.
   for (auto [argument, slot] : llvm::zip(op.getRegionIterArgs(), carried))
     if (isOnlyUpdated(op, argument))
-      argument.replaceAllUsesWith(bufferization::ToTensorOp::create(
-          *this, argument.getType(), slot, /*restrict=*/true,
-          /*writable=*/true));
+      argument.replaceAllUsesWith(view(slot, argument.getType()));
   replace(op.getRegionIterArgs(), carried);
   Operation *end = take(*op.getBody());
   write(end->getOperands(), carried);
-  write(Value(arith::AddIOp::create(*this, index, read(step, type))), counter);
+  write(Value(arith::AddIOp::create(*this, index, view(step, type))), counter);
   end->setOperands({});
 
-  setInsertionPoint(op);
-  replace(op.getResults(), carried);
+  replaceResults(op, carried);
 }
 
 static LogicalResult checkCanCarry(Operation *op) {

@@ -285,7 +285,10 @@ void qopt::recomposeLayers(ArrayRef<Operation *> ops) {
     if (alive.ops.contains(op))
       left.push_back(op);
   });
-  apply(left, getLayerMergers(), nullptr);
+  // One form of a dynamic layer shows only once its bias is merged.
+  SmallVector<Recomposer> mergers{recomposeDynamicQDQ};
+  llvm::append_range(mergers, getLayerMergers());
+  apply(left, mergers, nullptr);
 }
 
 namespace {

@@ -166,7 +166,10 @@ void ThreadPool::runTasks(size_t tasks, void *job, Task task) const {
 void ThreadPool::runKernel(Kernel kernel, void *const *buffers,
                            const int64_t *symbols, size_t tasks,
                            size_t grain) const {
-  size_t chunks = workers ? count * chunksPerThread : 1;
+  // The steps of a loop may take less time than the divisions below.
+  if (tasks != 0 && (!workers || tasks <= grain))
+    return kernel(buffers, symbols, 0, static_cast<int64_t>(tasks));
+  size_t chunks = count * chunksPerThread;
   size_t size = std::max<size_t>(
       {(tasks + chunks - 1) / chunks, std::min(grain, tasks), 1});
   forEach((tasks + size - 1) / size, [&](size_t, size_t chunk) {

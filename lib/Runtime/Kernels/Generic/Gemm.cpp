@@ -30,6 +30,8 @@ public:
   size_t panels = 0;
   /// Each task then has whole rows of the result, in its own scratch memory.
   bool runsEpilogue = false;
+  /// The panels that a loop's last step has read last are still in the cache.
+  bool runsBackwards = false;
   /// Of the last run, if the engine profiles.
   std::chrono::duration<double, std::micro> time{};
 
@@ -106,9 +108,11 @@ void Siblings::runTask(void *const *buffers, char *scratch, size_t task,
   for (const GemmLayer &layer : layers) {
     block.output = epilogue ? shifted : buffers[layer.outputBuffer];
     size_t next = passed + layer.countPanels();
-    for (size_t panel = std::max(begin, passed); panel < std::min(end, next);
-         ++panel)
-      layer.kernel->multiply(layer.problem, block, panel - passed);
+    size_t low = std::max(begin, passed), high = std::min(end, next);
+    for (size_t panel = low; panel < high; ++panel)
+      layer.kernel->multiply(layer.problem, block,
+                             (runsBackwards ? low + high - 1 - panel : panel) -
+                                 passed);
     passed = next;
   }
   if (epilogue)
@@ -229,6 +233,7 @@ void Gemms::runGroups(void *const *buffers, const Epilogue *epilogue) {
     Clock::time_point start = now();
     group.run(buffers, engine, epilogue);
     group.time += now() - start;
+    group.runsBackwards = !group.runsBackwards;
   }
 }
 

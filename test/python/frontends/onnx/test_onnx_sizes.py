@@ -162,8 +162,7 @@ def test_a_pyramid_stays_in_one_delegate(tmp_path):
         y = Conv(both, w) }"""
     path = save(tmp_path, text, w=floats(4, 4, 3, 3), scales=np.float32([1, 1, 2, 2]))
     fast = check(path, IMAGES[0], [floats(2, 4, 6, 300)])
-    steps = [row["op"] for row in fast.profile(IMAGES[0], 1)]
-    print(fast.profile(IMAGES[0], 1))
-    assert steps.count("Transpose") == 2
-    with pytest.raises(qopt.Error, match="size"):
+    assert ", 1 delegate\n" in str(fast.report)
+    assert all(row["delegate"] is not None for row in fast.report.to_dict()["ops"])
+    with pytest.raises(qopt.Error, match="the model needs"):
         fast(floats(1, 4, 7, 8))

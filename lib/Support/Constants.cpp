@@ -113,9 +113,11 @@ static std::string nameBlob(ArrayRef<char> bytes) {
 ElementsAttr qopt::generateBytes(RankedTensorType type,
                                  function_ref<void(char *)> fill) {
   size_t size = type.getNumElements() * getElementSize(type.getElementType());
-  auto memory = std::make_shared<Memory>(size);
-  fill(memory->get());
-  return borrowElements(type, {memory->get(), size}, memory);
+  // Many weights fill whole pages. They would need a copy if they ended with
+  // one, since XNNPACK reads past the end.
+  auto memory = std::make_shared<Memory>(cacheLine + size);
+  fill(memory->get() + cacheLine);
+  return borrowElements(type, {memory->get() + cacheLine, size}, memory);
 }
 
 ElementsAttr qopt::createElements(RankedTensorType type, ArrayRef<char> bytes) {

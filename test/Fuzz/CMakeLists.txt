@@ -18,6 +18,7 @@ if(QOPT_SANITIZER STREQUAL address)
   if(QOPT_ENABLE_ONNX)
     target_compile_options(QoptImportOnnx PRIVATE ${coverage})
     target_compile_options(QoptOnnx PRIVATE ${coverage})
+    set_target_properties(QoptImportOnnx PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   endif()
 endif()
 
@@ -41,8 +42,8 @@ foreach(name configs statistics npy)
 endforeach()
 
 if(QOPT_ENABLE_ONNX)
-  qopt_fuzzer(onnx FuzzOnnx.cpp)
-  target_link_libraries(qopt-fuzz-onnx PRIVATE QoptOnnx)
+  qopt_fuzzer(onnx FuzzOnnx.cpp MutateOnnx.cpp)
+  target_link_libraries(qopt-fuzz-onnx PRIVATE QoptOnnx ONNX::Proto)
 endif()
 
 # These call what the runtime's library hides, so they take its objects.

@@ -317,6 +317,8 @@ Tensor qopt::onnx::linear(const Tensor &input, const Tensor &given) {
 
 Tensor qopt::onnx::matmul(Tensor x, Tensor y, bool isExact) {
   GraphBuilder &b = x.getBuilder();
+  if (b.hasFailed())
+    return x;
   if (y.rank() == 1)
     return matmul(x, y.unsqueeze(1), isExact).squeeze(-1);
   if (x.rank() == 1)
@@ -324,12 +326,12 @@ Tensor qopt::onnx::matmul(Tensor x, Tensor y, bool isExact) {
   if (!fitDepth(x, y, -2))
     return x;
 
-  Tensor batches[2];
-  for (auto [batch, operand] : llvm::zip(batches, ArrayRef{x, y}))
-    batch = b.zeros(Sizes(ArrayRef<Size>(operand.sizes()).drop_back(2)),
+  Tensor batches[2], *operands[] = {&x, &y};
+  for (auto [batch, operand] : llvm::zip(batches, operands))
+    batch = b.zeros(Sizes(ArrayRef<Size>(operand->sizes()).drop_back(2)),
                     DataType::Float);
   Sizes sizes = align(batches);
-  for (auto [batch, operand] : llvm::zip(batches, ArrayRef{&x, &y})) {
+  for (auto [batch, operand] : llvm::zip(batches, operands)) {
     Sizes own = batch.sizes();
     own.append({operand->size(-2), operand->size(-1)});
     *operand = operand->restate(own);

@@ -91,7 +91,7 @@ def test_a_prepared_model_outlives_its_files(tmp_path):
 @pytest.mark.parametrize("is_raw", [False, True])
 @pytest.mark.parametrize(
     "name",
-    "FLOAT FLOAT16 BFLOAT16 DOUBLE BOOL INT4 UINT4 INT8 UINT8 INT16 UINT16 INT32 INT64".split(),
+    ["FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL", "INT4", "UINT4", "INT8", "UINT8", "INT16", "UINT16", "INT32", "INT64"],
 )
 def test_each_encoding_of_a_tensor(name, is_raw, tmp_path):
     number = getattr(onnx.TensorProto, name)
@@ -148,6 +148,7 @@ def test_one_error_lists_all_that_is_not_supported(tmp_path):
         ("y = Softmax<axis = 1.0>(x)", "its attribute 'axis' is of the wrong kind"),
         ("y = Softmax<axis = 2>(x)", "a tensor of rank 2 has no axis 2"),
         ("y = MatMul(x, x)", r"cannot multiply the shapes \[2, 3\] and \[2, 3\]"),
+        ("row = ReduceSum<keepdims = 0>(x, zero) \n y = Gemm(x, row)", "rank"),
         ("y = Reshape(x, five)", r"the shape \[2, 3\] cannot become \[5\]"),
         ("y = Gather(x, five)", "an index lies outside"),
         ("y = Add(x, five)", "cannot combine float32 with int64"),
@@ -157,7 +158,7 @@ def test_one_error_lists_all_that_is_not_supported(tmp_path):
 )
 def test_a_faulty_graph(body, message, tmp_path):
     text = f"(float[2, 3] x) => (float[] y) {{ {body} }}"
-    refuse(save(tmp_path, text, five=[5], vast=[2**20] * 3), message)
+    refuse(save(tmp_path, text, zero=[0], five=[5], vast=[2**20] * 3), message)
 
 
 def test_a_newer_opset(tmp_path):

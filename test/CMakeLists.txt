@@ -39,7 +39,7 @@ if(QOPT_ENABLE_RUNTIME)
 endif()
 
 if(QOPT_ENABLE_PYTHON)
-  list(APPEND tested qopt-python)
+  list(APPEND tested qopt-python qopt-import-onnx)
   set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python)
   set(pytest ${Python_EXECUTABLE} -m pytest --numprocesses=auto)
   if(QOPT_SANITIZER)

@@ -67,7 +67,7 @@ def measure_db(file: File, exact: Runner, run: Runner) -> float:
 def compare(name: str, file: File, forms: dict[str, Path], threads: int) -> None:
     peers = {key: partial(open_session(path, threads).run, None) for key, path in forms.items()}
     fast = qopt.compile(file.path, file.tests[0], file.recipe, file.calibration, threads=threads)
-    runs = {"qopt": as_runner(fast), **peers}
+    runs: dict[str, Runner] = {"qopt": as_runner(fast), **peers}
     calls = {key: partial(run, file.tests[0]) for key, run in runs.items()}
     times = median_ms(calls, 10, max(round(TURN_MS / median_ms(calls, 1, 2)["qopt"]), 2))
     print(f"\n{name}, {threads} thread(s)")

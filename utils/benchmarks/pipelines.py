@@ -54,15 +54,15 @@ def compare(name: str, case: Case, dialect: str, threads: int) -> None:
     model, batches, tests, sizes = case
     sizes = sizes if dialect != "tosa" else None
     # The passes alone do not repair, so neither may the compile that they are held to.
-    options = {"dynamic_shapes": sizes, "threads": threads, "min_sqnr_db": -200}
-    models = {"Python": qopt.compile(model, batches[0], calibration=batches, **options)}
+    fast = qopt.compile(model, batches[0], "int8-static", batches, sizes, threads, min_sqnr_db=-200)
+    models = {"Python": fast}
     with tempfile.TemporaryDirectory() as folder:
         text = lowered.lower(model, batches[0], dialect, sizes)
         models["plugin"] = lowered.load(lowered.quantize(Path(folder), text, batches), threads)
         times = median_ms({key: partial(run, *tests[0]) for key, run in models.items()}, 12, 4)
+        runs: list[Callable[..., Any]] = [model, *models.values()]
         expected, direct, raised = (
-            torch.cat([torch.as_tensor(run(*x)) for x in tests])
-            for run in (model, *models.values())
+            torch.cat([torch.as_tensor(run(*x)) for x in tests]) for run in runs
         )
     print(
         f"| {name} | {dialect} | {sqnr_db(expected, direct):.1f} | {sqnr_db(expected, raised):.1f} "

@@ -229,8 +229,9 @@ void Layout::refresh(uint32_t region, size_t index, Engine &engine,
 
 void Layout::refreshOutput(size_t index, std::vector<Memory> &slots) {
   const TensorT &output = *sizes.entry.plan.outputs[index];
-  // Its buffer's size may be fixed, as for the first rows of a tensor.
-  if (std::any_of(output.shape.begin(), output.shape.end(), [&](uint32_t size) {
+  // The data may decide the shape alone, or the buffer's size alone.
+  if (dependsOnData(output.buffer) ||
+      std::any_of(output.shape.begin(), output.shape.end(), [&](uint32_t size) {
         return model.dataSizes.contains(size);
       }))
     measureOutput(index);

@@ -261,7 +261,8 @@ def test_wrong_inputs(model, batches, fast, inputs, message):
         ({"dynamic_shapes": ({1: torch.export.Dim("channels")},)}, "cannot trace the model"),
         ({"example_inputs": None}, "needs example_inputs"),
         ({"example_inputs": draw((2, 4, 8, 8))}, r"example inputs \[\[2, 4, 8, 8\]\]"),
-        ({"model": "model.pt"}, "not str"),
+        ({"model": b"model"}, "not bytes"),
+        ({"model": "model.onnx"}, "cannot import 'model.onnx': No such file"),
     ],
 )
 def test_wrong_arguments(model, batches, options, message):

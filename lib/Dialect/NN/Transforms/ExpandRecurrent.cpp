@@ -10,6 +10,7 @@
 
 #include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
 #include "qopt/Dialect/NN/Transforms/Passes.h"
+#include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -22,6 +23,10 @@ namespace mlir::qopt::nn {
 using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
+
+/// A batch of this size fills a GEMM's tiles by itself. Each step then computes
+/// its own gates, which so never leave the cache.
+static constexpr int64_t minBatchForOwnGates = 8;
 
 static Value createLinear(ImplicitLocOpBuilder &b, RecurrentOp op,
                           StringRef role, Value input, Value weight,
@@ -52,9 +57,12 @@ static SmallVector<Value> createStep(ImplicitLocOpBuilder &b, RecurrentOp op,
 
 static void expand(RecurrentOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value gates = createLinear(b, op, "input", op.getInput(), op.getWeight(0),
-                             op.getBias(0));
-  Sizes sizes = getSizes(gates);
+  auto computeGates = [&](Value input) {
+    return createLinear(b, op, "input", input, op.getWeight(0), op.getBias(0));
+  };
+  bool hasOwnGates = getShape(op.getInput())[1] >= minBatchForOwnGates;
+  Value sequence = hasOwnGates ? op.getInput() : computeGates(op.getInput());
+  Sizes sizes = getSizes(sequence);
   Size steps = sizes.front();
   sizes.erase(sizes.begin());
   SmallVector<Value> carried{FillOp::create(
@@ -74,10 +82,11 @@ static void expand(RecurrentOp op) {
       b, RankedTensorType::get({}, b.getI64Type()),
       arith::IndexCastOp::create(b, b.getI64Type(), step), /*origin=*/nullptr);
   DenseI64ArrayAttr firstAxis = b.getDenseI64ArrayAttr(0);
-  Value fromInput = IndexOp::create(b, withSizes(gates.getType(), sizes), gates,
-                                    place, firstAxis, /*origin=*/nullptr);
+  Value item = IndexOp::create(b, withSizes(sequence.getType(), sizes),
+                               sequence, place, firstAxis, /*origin=*/nullptr);
   SmallVector<Value> next =
-      createStep(b, op, fromInput, loop.getRegionIterArgs().drop_front());
+      createStep(b, op, hasOwnGates ? computeGates(item) : item,
+                 loop.getRegionIterArgs().drop_front());
   Value output = loop.getRegionIterArgs().front();
   next.insert(next.begin(),
               IndexPutOp::create(b, output.getType(), output, next.front(),

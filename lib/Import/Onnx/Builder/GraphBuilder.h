@@ -127,7 +127,7 @@ public:
 private:
   static Value unwrap(const Tensor &tensor) { return tensor.getValue(); }
   template <typename T>
-  static const T &unwrap(const T &argument) {
+  static T unwrap(const T &argument) {
     return argument;
   }
 

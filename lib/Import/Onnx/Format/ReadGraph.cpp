@@ -24,12 +24,14 @@ static constexpr unsigned maxDepth = 32;
 /// Functions that call each other can stand for any number of nodes.
 static constexpr size_t maxCalledNodes = 1 << 18;
 
+namespace {
 /// The numbers of fields that ONNX 1.12's definitions lack.
 enum NewField : uint8_t {
   NodeOverload = 8,
   FunctionDefaults = 11,
   FunctionOverload = 13,
 };
+} // namespace
 
 static SmallVector<StringRef> getField(const google::protobuf::Message &message,
                                        NewField number) {
@@ -293,7 +295,7 @@ static llvm::Error parse(StringRef path, proto::ModelProto &model) {
   llvm::Expected<fs::file_t> file = fs::openNativeFileForRead(path);
   if (!file)
     return file.takeError();
-  llvm::scope_exit close([&] { fs::closeFile(*file); });
+  llvm::scope_exit close([&] { std::ignore = fs::closeFile(*file); });
   bool isWhole = model.ParseFromFileDescriptor(*file);
   // A file starts with its version, which stays if a later part fails.
   if (!model.has_ir_version())

@@ -208,10 +208,10 @@ llvm::Expected<ConstantDef> TensorReader::read(const TensorProto &tensor) {
     return makeError("it has {0} bytes, but {1} of shape {2} needs {3}",
                      bytes->data.size(), getTypeName(*element),
                      formatShape(type->getShape()), size);
-  constant.value = widen(*type, *element, bytes->data.data());
+  ArrayRef<char> own(bytes->data.begin(), size);
+  constant.value = widen(*type, *element, own.data());
   if (!constant.value)
-    constant.value =
-        borrowElements(*type, {bytes->data.data(), size}, bytes->owner);
+    constant.value = borrowElements(*type, own, bytes->owner);
   return constant;
 }
 

@@ -193,7 +193,8 @@ WEIGHTS |= {"wide_cos": np.cos(floats(16, 8)), "wide_sin": np.sin(floats(16, 8))
         "RotaryEmbedding<interleaved = 1>(x, start, cos, sin)",
         "SkipLayerNormalization(x, x, g, g, g)",
         "SkipSimplifiedLayerNormalization(x, x, g)",
-        "y, count = com.microsoft.EmbedLayerNormalization(ids, mask, table, table, table, g, g, mask)",
+        "y, count = com.microsoft.EmbedLayerNormalization("
+        "ids, mask, table, table, table, g, g, mask)",
         "FastGelu(x, g)",
         "QuickGelu(x)",
         "FusedMatMul<transB = 1, alpha = 0.5>(x, square)",

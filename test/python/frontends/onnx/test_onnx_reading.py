@@ -91,7 +91,10 @@ def test_a_prepared_model_outlives_its_files(tmp_path):
 @pytest.mark.parametrize("is_raw", [False, True])
 @pytest.mark.parametrize(
     "name",
-    ["FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL", "INT4", "UINT4", "INT8", "UINT8", "INT16", "UINT16", "INT32", "INT64"],
+    [
+        *("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "BOOL"),
+        *("INT4", "UINT4", "INT8", "UINT8", "INT16", "UINT16", "INT32", "INT64"),
+    ],
 )
 def test_each_encoding_of_a_tensor(name, is_raw, tmp_path):
     number = getattr(onnx.TensorProto, name)

@@ -43,6 +43,16 @@ def test_a_layer_at_any_length_and_batch(kind, form):
         assert {x["precision"][:4] for x in linears} == {recipe[:4]}
 
 
+@pytest.mark.parametrize("make", [nn.LSTM, nn.GRU])
+def test_a_large_batch(make):
+    model = make(16, 32, 2, bidirectional=True).eval()
+    batches = [(torch.randn(steps, 12, 16),) for steps in (9, 3, 20)]
+    for recipe, floor in (("fp32", FLOAT_DB), ("int8-dynamic", 30), ("int8-static", 27)):
+        fast = qopt.compile(model, batches[0], recipe, batches, [{0: torch.export.Dim("steps")}])
+        for batch in batches:
+            assert_close_db(leaves(model(*batch)), leaves(fast(*batch)), floor)
+
+
 def test_a_given_state_and_no_batch():
     model = nn.LSTM(8, 16, 2).eval()
     inputs = torch.randn(5, 8), (torch.randn(2, 16), torch.randn(2, 16))

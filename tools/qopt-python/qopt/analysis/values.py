@@ -94,7 +94,8 @@ def measure_values(study: Study, isolated: Graph, in_float: Graph, layers: list[
     counts, clipped = np.zeros((len(layers), _BINS), np.int64), np.zeros(len(layers))
     for batch in batches:
         for i, x in probe(exact, *batch).items():
-            counts[i] += np.histogram(x[np.isfinite(x)].astype(np.float64), _BINS, limits[i])[0]
+            finite = x[np.isfinite(x)].astype(np.float64)
+            counts[i] += np.histogram(finite, _BINS, (limits[i][0], limits[i][1]))[0]
             low, high = layers[i]["range"] or (-np.inf, np.inf)
             # Half a step beyond the range still rounds into it.
             slack = (high - low) / 510

@@ -118,6 +118,9 @@ class Signature:
             inputs[name] = dtype
         signature = cls.of_tensors(inputs, [x[:2] for x in session.outputs(entry)])
         signature._widens = False
+        # Results in IR need not have names.
+        if signature._result.kind == "outputs":
+            signature._result = Structure("tuple", [LEAF] * len(session.outputs(entry)))
         return signature
 
     def dump(self) -> dict[str, Any]:
@@ -222,7 +225,7 @@ class Signature:
         """The value of each of the example's parameters, as `forward` would get it."""
         # ONNX Runtime takes its inputs so.
         if self._is_flat and len(args) == 1 and isinstance(args[0], dict) and not kwargs:
-            args, kwargs = (), args[0]
+            kwargs, args = args[0], ()
         given = dict(zip(self._order, args, strict=False))
         if len(args) > len(self._order) or not given.keys().isdisjoint(kwargs):
             return None

@@ -26,7 +26,11 @@ def _text(name: str, text: str, is_dynamic: bool = True) -> Case:
     batches: list[lowered.Batch] = [(x.clone(), torch.ones_like(x)) for x in tokens.split(2)]
     sizes = {0: Dim("batch", max=64), 1: Dim("length", max=512)}
     both = (sizes, sizes) if is_dynamic else None
-    return lowered.Encoder(zoo.load(name)), batches[:8], batches[8:], both
+    model = zoo.load(name)
+    if name == zoo.DISTILGPT2:
+        # torch-mlir's decomposition of attention gives strides that GPT-2 cannot view.
+        model.set_attn_implementation("eager")
+    return lowered.Encoder(model), batches[:8], batches[8:], both
 
 
 def _image(make: Callable[[], torch.nn.Module], _: str) -> Case:

@@ -72,7 +72,11 @@ static llvm::Error selectEntries(ModuleOp module, ArrayRef<std::string> names) {
     entry.setPublic();
     entry->moveBefore(module.getBody(), module.end());
   }
-  // A plan calls nothing but delegates, so it cannot honour `no_inline`.
+  return llvm::Error::success();
+}
+
+/// A plan calls nothing but delegates, so it cannot honour `no_inline`.
+static void allowInlining(ModuleOp module) {
   SymbolTable symbols(module);
   module.walk([&](func::CallOp call) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
@@ -81,7 +85,6 @@ static llvm::Error selectEntries(ModuleOp module, ArrayRef<std::string> names) {
     call.setNoInline(false);
     callee.setNoInline(false);
   });
-  return llvm::Error::success();
 }
 
 static bool lacksSizes(ModuleOp module) {
@@ -97,6 +100,7 @@ llvm::Expected<Artifact> qopt::compile(ModuleOp module, CompileMode mode,
   OwningOpRef<ModuleOp> copy = module.clone();
   if (llvm::Error error = selectEntries(*copy, entries))
     return error;
+  allowInlining(*copy);
   if (llvm::Error error = runPasses(*copy, [&](OpPassManager &pm) {
         // Raising gives dynamic dimensions the symbols that a plan needs.
         if (lacksSizes(*copy))

@@ -23,13 +23,16 @@ qopt_layer(QoptOnnx QoptImportOnnx
   Ops/Indexing.cpp
   Ops/Norms.cpp
   Ops/Products.cpp
-  Ops/Quantized.cpp
   Ops/Recurrent.cpp
   Ops/Reductions.cpp
   Ops/Resize.cpp
   Ops/Shapes.cpp
   Ops/Signals.cpp
   Ops/Windows.cpp
+  Quantized/Blocks.cpp
+  Quantized/DynamicLayers.cpp
+  Quantized/Rounding.cpp
+  Quantized/StaticLayers.cpp
   Reading.cpp
 )
 

@@ -20,10 +20,11 @@ static const std::map<StringRef, Converter> &getConverters() {
          {getAttentionConverters(), getControlFlowConverters(),
           getElementwiseConverters(), getFusedAttentionConverters(),
           getImageConverters(), getIndexingConverters(), getNormConverters(),
-          getProductConverters(), getQuantizedConverters(),
-          getRecurrentConverters(), getReductionConverters(),
-          getResizeConverters(), getShapeConverters(), getSignalConverters(),
-          getWindowConverters()})
+          getProductConverters(), getBlockConverters(),
+          getDynamicLayerConverters(), getRoundingConverters(),
+          getStaticLayerConverters(), getRecurrentConverters(),
+          getReductionConverters(), getResizeConverters(), getShapeConverters(),
+          getSignalConverters(), getWindowConverters()})
       for (const Converter &converter : family)
         all.emplace(converter.op, converter);
     return all;

@@ -26,19 +26,22 @@ const Converter *findConverter(StringRef op);
 llvm::Error checkSupport(const GraphDef &graph);
 
 ArrayRef<Converter> getAttentionConverters();
+ArrayRef<Converter> getBlockConverters();
 ArrayRef<Converter> getControlFlowConverters();
+ArrayRef<Converter> getDynamicLayerConverters();
 ArrayRef<Converter> getElementwiseConverters();
 ArrayRef<Converter> getFusedAttentionConverters();
 ArrayRef<Converter> getImageConverters();
 ArrayRef<Converter> getIndexingConverters();
 ArrayRef<Converter> getNormConverters();
 ArrayRef<Converter> getProductConverters();
-ArrayRef<Converter> getQuantizedConverters();
 ArrayRef<Converter> getRecurrentConverters();
 ArrayRef<Converter> getReductionConverters();
 ArrayRef<Converter> getResizeConverters();
+ArrayRef<Converter> getRoundingConverters();
 ArrayRef<Converter> getShapeConverters();
 ArrayRef<Converter> getSignalConverters();
+ArrayRef<Converter> getStaticLayerConverters();
 ArrayRef<Converter> getWindowConverters();
 
 //===----------------------------------------------------------------------===//

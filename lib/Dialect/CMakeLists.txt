@@ -34,5 +34,6 @@ qopt_layer(Qopt QoptDialect
   XNN/IR/XNNLimits.cpp
   XNN/IR/XNNOps.cpp
   XNN/Transforms/OptimizeLayout.cpp
+  XNN/Transforms/SplitPhases.cpp
   XNN/Transforms/WidenChannels.cpp
 )

@@ -82,9 +82,10 @@ void qopt::addObservation(Statistics &statistics,
 }
 
 Statistics Executable::getStatistics() const {
-  Turn turn = takeTurn();
-  Statistics statistics{digests, numRuns, {}};
-  for (size_t i = 0; qopt_runtime::getObservation(context.get(), i); ++i)
-    addObservation(statistics, *qopt_runtime::getObservation(context.get(), i));
+  Turn turn(*this);
+  const QoptContext *context = turn.context.get();
+  Statistics statistics{digests, getNumRuns(), {}};
+  for (size_t i = 0; context && qopt_runtime::getObservation(context, i); ++i)
+    addObservation(statistics, *qopt_runtime::getObservation(context, i));
   return statistics;
 }

@@ -8,6 +8,7 @@
 #include "qopt/Support/Constants.h"
 #include "qopt/Support/Parallel.h"
 #include "qopt/Support/Verification.h"
+#include "qopt/Target/NarrowConv.h"
 #include "qopt/Target/Quirks.h"
 
 #include "mlir/Dialect/Quant/IR/Quant.h"
@@ -27,6 +28,8 @@ static constexpr size_t maxGeneratedNodes = 12;
 static constexpr int64_t minGeneratedElements = 4096;
 /// XNNPACK's depthwise kernels take a larger window in several slow passes.
 static constexpr int64_t maxTapsInOnePass = 25;
+/// For fewer, cutting the delegate around a narrow conv costs what it saves.
+static constexpr int64_t minNarrowProducts = 1 << 17;
 /// Shorter rows leave the vectors mostly empty.
 static constexpr int64_t minBroadcastRow = 8;
 
@@ -81,8 +84,20 @@ int64_t xnn::findChainLength(Operation *layer) {
   return 0;
 }
 
-/// An int8 conv in one group, a linear with narrow weights, or a depthwise conv
-/// that has those or a large window.
+/// A float conv whose groups would leave XNNPACK's tiles half empty.
+static bool isNarrow(ConvolutionOp conv) {
+  ArrayRef<int64_t> shape = getShape(conv.getFilter());
+  auto groups = static_cast<int64_t>(conv.getGroups());
+  Size products =
+      countElements(getSizes(conv)) * (shape[1] * shape[2] * shape[3]);
+  return getElementTypeOrSelf(conv.getFilter()).isF32() &&
+         (groups == 1 || shape[3] != 1) &&
+         shape[0] <= maxNarrowWidth * groups &&
+         (!products.isStatic() || products.getDim() >= minNarrowProducts);
+}
+
+/// An int8 conv in one group, a narrow float conv, a linear with narrow
+/// weights, or a depthwise conv that has those or a large window.
 static bool suitsGemm(Operation *op) {
   if (!isa<ConvolutionOp, FullyConnectedOp>(op) ||
       getViewSource(op->getOperand(0)).getDefiningOp<ConstantOp>())
@@ -91,6 +106,8 @@ static bool suitsGemm(Operation *op) {
   auto conv = dyn_cast<ConvolutionOp>(op);
   if (!conv)
     return !getElementTypeOrSelf(filter).isF32();
+  if (isNarrow(conv))
+    return true;
   auto groups = static_cast<int64_t>(conv.getGroups());
   ArrayRef<int64_t> shape = getShape(filter);
   if (groups == 1)
@@ -267,6 +284,9 @@ std::vector<Segment> xnn::findSegments(func::FuncOp delegate, bool generates) {
     isCut |=
         choices.back().second != Kernel::Xnnpack || isStaticWithFloatResult(op);
   }
+  // Where XNNPACK would only make several passes, one kernel makes one.
+  isCut |= generates && choices.size() > 1 &&
+           llvm::all_of(llvm::make_first_range(choices), suitsGenerated);
   if (!isCut)
     return {};
   Scheduler scheduler;

@@ -177,6 +177,7 @@ void qopt::buildLowerDelegatesPipeline(OpPassManager &pm) {
   pm.addPass(xnn::createXNNCheckRanges());
   buildConvertToXNNPipeline(pm);
   pm.addPass(xnn::createXNNOptimizeLayout());
+  pm.addPass(xnn::createXNNSplitPhases());
   pm.addPass(xnn::createXNNWidenChannels());
 }
 

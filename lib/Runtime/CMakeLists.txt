@@ -18,10 +18,11 @@ add_library(QoptRuntime SHARED
   Core/PackedWeights.cpp
   Core/Processor.cpp
   Core/Runtime.cpp
-  Core/SavedModel.cpp
   Core/Session.cpp
   Core/Sizes.cpp
   Core/ThreadPool.cpp
+  Files/SavedModel.cpp
+  Files/SharedFolder.cpp
   Format/CheckDataFlow.cpp
   Format/CheckShapes.cpp
   Format/Migrate.cpp
@@ -65,7 +66,7 @@ set(portable AttentionKernel.cpp DepthwiseKernel.cpp WeightOnlyKernel.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   qopt_vector_kernels(4 SOURCES AttentionKernel.cpp)
   set(avx2 Avx2Chains.cpp Avx2Direct.cpp Avx2Winograd.cpp)
-  set(vnni VnniDepthwise.cpp VnniDirect.cpp)
+  set(vnni VnniDepthwise.cpp VnniDirect.cpp VnniWinograd.cpp)
   list(TRANSFORM avx2 PREPEND Kernels/X86/)
   list(TRANSFORM vnni PREPEND Kernels/X86/)
   target_sources(QoptRuntime PRIVATE ${avx2} ${vnni})
@@ -75,7 +76,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     COMPILE_OPTIONS "-march=x86-64-v3;-ffp-contract=off")
   set_source_files_properties(${vnni} PROPERTIES
     COMPILE_OPTIONS "${avx512};-mavx512vnni;-ffp-contract=off")
-  list(APPEND portable FourBitKernel.cpp QuantizeImage.cpp)
+  list(APPEND portable FourBitKernel.cpp NarrowConvKernel.cpp QuantizeImage.cpp)
   qopt_vector_kernels(8 SOURCES ${portable} OPTIONS -march=x86-64-v3)
   qopt_vector_kernels(16 SOURCES ${portable} OPTIONS ${avx512} -mavx512vnni)
 else()

@@ -113,6 +113,31 @@ QOPT_API std::string_view getNotes(const QoptModel *model);
 /// Whether a run can depend on the runs before it.
 QOPT_API bool hasState(const QoptModel *model);
 
+/// Whether a run leaves anything in its context: state, or what observers saw.
+QOPT_API bool remembersRuns(const QoptModel *model);
+
+/// All of the context's state, for a context of the same model to take.
+QOPT_API bool readState(QoptContext *context, std::string &bytes);
+QOPT_API bool writeState(QoptContext *context, std::string_view bytes);
+
+/// The contents of the files that the model was loaded from, by their names.
+QOPT_API std::map<std::string, std::string_view>
+listFiles(const QoptModel *model);
+
+/// A size that the inputs of a call set.
+struct DynamicSize {
+  std::string name;
+  int64_t min, max;
+};
+QOPT_API std::vector<DynamicSize> listDynamicSizes(const QoptModel *model);
+
+/// Those of the inputs that the model was compiled with.
+QOPT_API bool getExampleShapes(const QoptModel *model,
+                               std::vector<std::vector<size_t>> &shapes);
+
+/// The name of the oldest processor that the model runs on.
+QOPT_API const char *getTarget(const QoptModel *model);
+
 /// How many weights have been packed so far.
 QOPT_API size_t countPackedWeights(const QoptModel *model);
 

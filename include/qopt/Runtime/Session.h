@@ -1,4 +1,4 @@
-//===- Session.h - A model and a context that threads share ---------------===//
+//===- Session.h - A model and contexts that threads share ----------------===//
 //
 // This header is not installed, and may change from version to version.
 //
@@ -9,6 +9,8 @@
 
 #include "qopt/Runtime/Internal.h"
 
+#include <atomic>
+#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -42,13 +44,16 @@ public:
 
   /// Hands `consume` the outputs and then the new value of each written input,
   /// after which they are gone. With `owned`, this is `runWithoutCopies`.
-  /// Concurrent calls take turns.
+  /// Concurrent calls take turns if the model remembers its runs.
   bool run(const QoptTensor *inputs, size_t numInputs,
            const std::function<void(const std::vector<QoptTensor> &)> &consume,
            size_t entry = 0, std::vector<OwnedBytes> *owned = nullptr);
 
   /// Returns the state to its initial value.
   bool reset();
+
+  bool readState(std::string &bytes) const;
+  bool writeState(std::string_view bytes);
 
   /// Also forgets the runs so far, and what the observers saw in them.
   bool restart();
@@ -58,25 +63,32 @@ public:
                bool (*isInterrupted)(), std::vector<Timing> &result,
                size_t entry = 0) const;
 
+  size_t getNumThreads() const { return numThreads; }
+
   /// How many runs have succeeded.
-  uint64_t getNumRuns() const;
+  uint64_t getNumRuns() const { return numRuns; }
 
 protected:
   /// Takes over `opened`, and fails if that is null. The rest is as for `load`.
   bool start(QoptModel *opened, size_t threads, const std::string &entry = "");
 
-  /// The right to use the context.
+  using OwnedContext = std::unique_ptr<QoptContext, void (*)(QoptContext *)>;
+
+  /// Has a context to itself: an idle one, a new one, or the next to be free.
+  /// It is null only if a new one has failed.
   struct Turn {
+    explicit Turn(const Session &session);
+    ~Turn();
+    Turn(const Turn &) = delete;
+    Turn &operator=(const Turn &) = delete;
+
     ForkDelay delay;
-    std::scoped_lock<std::mutex> lock;
+    const Session &session;
+    OwnedContext context{nullptr, qoptContextFree};
   };
-  Turn takeTurn() const { return {{}, std::scoped_lock(mutex)}; }
 
   /// What must outlive the model, such as its weights.
   std::shared_ptr<void> storage;
-  std::unique_ptr<QoptContext, decltype(&qoptContextFree)> context{
-      nullptr, qoptContextFree};
-  uint64_t numRuns = 0;
 
 private:
   struct Entry {
@@ -86,10 +98,17 @@ private:
   };
 
   bool addEntry(const QoptModel *whole, const std::string &name);
+  bool openTurns(size_t threads);
 
   std::vector<Entry> entries;
   size_t numThreads = 0;
+  std::atomic<uint64_t> numRuns = 0;
+
   mutable std::mutex mutex;
+  mutable std::condition_variable turnEnded;
+  /// The last was used last, so its memory is likeliest to be in a cache.
+  mutable std::vector<OwnedContext> idle;
+  mutable size_t freeTurns = 0;
 };
 
 } // namespace qopt_runtime

@@ -20,10 +20,9 @@ public:
 
   /// Loses the contents if it has to grow.
   void reserve(size_t size) {
-    if (size <= capacity)
+    if (size <= getSize())
       return;
-    block.reset();
-    capacity = 0;
+    *this = Memory();
     void *start = nullptr;
     if (posix_memalign(&start, size < hugePage ? cacheLine : hugePage, size) !=
         0)
@@ -31,22 +30,33 @@ public:
     // Small pages would each take a fault to fill, and miss the TLB to read.
     if (size >= hugePage)
       madvise(start, size / hugePage * hugePage, MADV_HUGEPAGE);
-    block.reset(static_cast<char *>(start));
-    capacity = size;
+    block = {static_cast<char *>(start), Release{size}};
   }
 
   char *get() const { return block.get(); }
+  size_t getSize() const { return block ? block.get_deleter().size : 0; }
   bool contains(const void *address) const {
     return reinterpret_cast<uintptr_t>(address) -
                reinterpret_cast<uintptr_t>(get()) <
-           capacity;
+           getSize();
   }
 
 private:
   static constexpr size_t hugePage = size_t(1) << 21;
 
-  std::unique_ptr<char, decltype(&free)> block{nullptr, free};
-  size_t capacity = 0;
+  struct Release {
+    void operator()(char *start) const {
+      // The allocator may keep the pages, and seldom finds an aligned use for
+      // them.
+      if (size >= hugePage)
+        madvise(start, size / hugePage * hugePage, MADV_DONTNEED);
+      free(start);
+    }
+
+    size_t size;
+  };
+
+  std::unique_ptr<char, Release> block{nullptr, Release{0}};
 };
 
 } // namespace mlir::qopt

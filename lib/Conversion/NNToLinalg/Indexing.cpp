@@ -7,6 +7,7 @@
 #include "qopt/Support/Verification.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -115,6 +116,56 @@ static Place findSource(Scalars &s, PadCircularOp op, Place place) {
   return place;
 }
 
+template <typename OpT>
+static Value gather(Scalars &s, OpT op) {
+  return s.b.createElementwise(op.getType(), {}, [&](ValueRange) {
+    Place place = s.getPlace(op.getType().getRank());
+    return s.load(op.getInput(), findSource(s, op, place));
+  });
+}
+
+/// Only the ends of a row need a lookup. The rest is copied in whole vectors.
+template <typename OpT>
+static Value pad(Scalars &s, OpT op) {
+  constexpr int64_t minCopiedRow = 32;
+  LinalgBuilder &b = s.b;
+  Sizes sizes = getSizes(op.getType());
+  if (sizes.empty() || !op.getType().hasStaticShape() ||
+      op.getType().getNumElements() == 0)
+    return gather(s, op);
+  int64_t before = getConstantIntValue(op.getPadBegin().back()).value_or(-1),
+          length = getShape(op.getInput()).back(),
+          total = sizes.back().getDim();
+  if (before < 0 || length < minCopiedRow || before + length > total)
+    return gather(s, op);
+
+  Value result = b.createEmpty(op.getType());
+  Sizes offsets(sizes.size());
+  auto fill = [&](int64_t begin, int64_t end, bool isCopy) {
+    if (begin == end)
+      return;
+    offsets.back() = begin;
+    sizes.back() = end - begin;
+    auto read = [&](ValueRange) {
+      Place place = s.getPlace(op.getType().getRank());
+      Value column = place.back();
+      place.back() = s.add(column, s.index(begin));
+      place = findSource(s, op, place);
+      if (isCopy)
+        place.back() = column;
+      return s.load(op.getInput(), place);
+    };
+    Value part =
+        b.createGeneric({}, b.createSlice(result, getDims(offsets), sizes),
+                        {b.getLoops(0, op.getType().getRank())}, read);
+    result = b.createInsert(part, result, offsets);
+  };
+  fill(before, before + length, /*isCopy=*/true);
+  fill(0, before, /*isCopy=*/false);
+  fill(before + length, total, /*isCopy=*/false);
+  return result;
+}
+
 //===----------------------------------------------------------------------===//
 // Writing
 //===----------------------------------------------------------------------===//
@@ -203,12 +254,9 @@ Value nn::lowerIndexing(LinalgBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<IndexPutOp, ScatterOp, UpdateSliceOp>(
           [&](auto op) { return lower(s, op); })
-      .Case<DynamicSliceOp, GatherOp, IndexOp, PadCircularOp, PadReflectOp,
-            PadReplicateOp, ReverseOp, TileOp, UnfoldOp>([&](auto op) {
-        return b.createElementwise(op.getType(), {}, [&](ValueRange) {
-          Place place = s.getPlace(op.getType().getRank());
-          return s.load(op.getInput(), findSource(s, op, place));
-        });
-      })
+      .Case<PadCircularOp, PadReflectOp, PadReplicateOp>(
+          [&](auto op) { return pad(s, op); })
+      .Case<DynamicSliceOp, GatherOp, IndexOp, ReverseOp, TileOp, UnfoldOp>(
+          [&](auto op) { return gather(s, op); })
       .Default(Value());
 }

@@ -23,12 +23,48 @@ static Value reduce(Scalars &s, Value input, ArrayRef<int64_t> axes,
   });
 }
 
+/// All ones if the i32 `x` is negative, else 0.
+static Value spreadSign(Scalars &s, Value x) {
+  return arith::ShRSIOp::create(s.b, x, s.number(31, x));
+}
+
+/// On x86, a maximum of floats that passes NaN on takes seven instructions.
+/// This takes that of integers which order as the floats do, with NaN at the
+/// end that wins. A select would keep LLVM from seeing a reduction.
+static Value findExtremeOfFloats(Scalars &s, Value input,
+                                 ArrayRef<int64_t> axes, bool greatest) {
+  LinalgBuilder &b = s.b;
+  constexpr int32_t infinity = 0x7f800000;
+  auto dropSign = [&](Value x) {
+    return s.logicalAnd(x, s.number(INT32_MAX, x));
+  };
+  Value keys = b.createReduction(
+      input, axes, b.getI32IntegerAttr(greatest ? ~infinity : infinity),
+      [&](ValueRange x) {
+        Value bits = arith::BitcastOp::create(b, b.getI32Type(), x[0]),
+              size = dropSign(bits);
+        Value sign =
+            greatest
+                ? s.logicalAnd(bits, s.sub(size, s.number(infinity + 1, size)))
+                : s.logicalOr(bits, s.sub(s.number(infinity, size), size));
+        Value key = arith::XOrIOp::create(b, size, spreadSign(s, sign));
+        return greatest ? s.max(key, x[1]) : s.min(key, x[1]);
+      });
+  return b.createElementwise(
+      getTensorType(getSizes(keys), b.getF32Type()), keys, [&](ValueRange x) {
+        return arith::BitcastOp::create(
+            b, b.getF32Type(),
+            arith::XOrIOp::create(b, x[0], dropSign(spreadSign(s, x[0]))));
+      });
+}
+
 static Value findExtreme(Scalars &s, Value input, ArrayRef<int64_t> axes,
                          bool greatest) {
   using Kind = arith::AtomicRMWKind;
   Type type = getElementTypeOrSelf(input);
-  Kind kind = type.isF32() ? (greatest ? Kind::maximumf : Kind::minimumf)
-                           : (greatest ? Kind::maxs : Kind::mins);
+  if (type.isF32())
+    return findExtremeOfFloats(s, input, axes, greatest);
+  Kind kind = greatest ? Kind::maxs : Kind::mins;
   return reduce(s, input, axes,
                 arith::getIdentityValueAttr(kind, type, s.b, s.b.getLoc()),
                 greatest ? &Scalars::max : &Scalars::min);
@@ -37,14 +73,28 @@ static Value findExtreme(Scalars &s, Value input, ArrayRef<int64_t> axes,
 /// The least place that holds the extreme, which is NaN if any element is.
 static Value findPlace(Scalars &s, Value input, int64_t axis, bool greatest) {
   Value extreme = findExtreme(s, input, axis, greatest);
-  IntegerAttr none = s.b.getI64IntegerAttr(INT64_MAX);
-  return s.b.createReduction({input, extreme}, axis, none, [&](ValueRange x) {
-    Value matches =
-        s.logicalOr(s.compare(Predicate::eq, x[0], x[1]), s.isNaN(x[0]));
-    Value here = s.convert(s.getPlace(axis + 1).back(), none.getType());
-    return s.min(x[2],
-                 s.select(matches, here, arith::ConstantOp::create(s.b, none)));
-  });
+  // A vector holds as many places of 32 bits as it does floats.
+  int64_t length = getSizes(input)[axis].getDim();
+  unsigned width = ShapedType::isStatic(length) && length <= 1 << 30 ? 32 : 64;
+  IntegerAttr none = s.b.getIntegerAttr(s.b.getIntegerType(width),
+                                        APInt::getSignedMaxValue(width));
+  Value places =
+      s.b.createReduction({input, extreme}, axis, none, [&](ValueRange x) {
+        Value differs = s.logicalAnd(s.compare(Predicate::ne, x[0], x[1]),
+                                     s.compare(Predicate::eq, x[0], x[0]));
+        Value here = s.convert(s.getPlace(axis + 1).back(), none.getType());
+        // As above, this does without a select.
+        return s.min(x[2],
+                     s.add(here, arith::ShLIOp::create(
+                                     s.b, s.convert(differs, none.getType()),
+                                     s.number(width - 2, here))));
+      });
+  if (width == 64)
+    return places;
+  Type i64 = s.b.getI64Type();
+  return s.b.createElementwise(
+      getTensorType(getSizes(places), i64), places,
+      [&](ValueRange x) { return s.convert(x[0], i64); });
 }
 
 static Value scan(Scalars &s, Value input, int64_t axis, int identity,
@@ -55,16 +105,18 @@ static Value scan(Scalars &s, Value input, int64_t axis, int identity,
   Value start =
       s.convert(arith::ConstantIntOp::create(b, identity, 64), carried);
   Sizes rows = reduceSizes(getSizes(input), axis, /*keepDims=*/true);
-  return s.loop(input, rows, [&](Value tensor, ValueRange row) {
-    auto step = [&](ValueRange last, Value i) -> SmallVector<Value> {
-      SmallVector<Value> place = at(row, axis, i);
-      Value total =
-          (s.*combine)(last[1], s.convert(s.load(last[0], place), carried));
-      return {s.store(s.convert(total, element), last[0], place), total};
-    };
-    return s.iterate({tensor, start}, s.index(getSizes(input)[axis]), step)
-        .front();
-  });
+  return s.loop(
+      b.createEmpty(cast<RankedTensorType>(input.getType())), rows,
+      [&](Value tensor, ValueRange row) {
+        auto step = [&](ValueRange last, Value i) -> SmallVector<Value> {
+          SmallVector<Value> place = at(row, axis, i);
+          Value total =
+              (s.*combine)(last[1], s.convert(s.load(input, place), carried));
+          return {s.store(s.convert(total, element), last[0], place), total};
+        };
+        return s.iterate({tensor, start}, s.index(getSizes(input)[axis]), step)
+            .front();
+      });
 }
 
 Value nn::lowerScan(LinalgBuilder &b, Operation *op) {

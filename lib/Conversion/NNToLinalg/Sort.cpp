@@ -26,41 +26,57 @@ static Value sortByInsertion(Scalars &s, ArgsortOp op) {
   Size count = getSizes(op.getType())[axis];
   Type i64 = s.b.getI64Type();
 
-  auto insert = [&](Value sorted, ValueRange row, Value added) {
-    // NaN counts as the greatest.
-    auto beats = [&](Value other) {
-      Value x = s.load(input, at(row, axis, added));
-      Value y = s.load(input, at(row, axis, other));
-      if (!op.getDescending())
-        std::swap(x, y);
-      return s.logicalOr(
-          s.compare(Predicate::sgt, x, y),
-          s.logicalAnd(s.isNaN(x), s.compare(Predicate::eq, y, y)));
-    };
-    Value last = s.min(added, s.index(count - 1));
-    Value enters = s.logicalOr(s.compare(Predicate::eq, last, added),
-                               beats(s.load(sorted, at(row, axis, last))));
-    Value steps = s.select(enters, s.add(last, one), s.index(0));
-    // From the back, each entry that the new one beats moves down by one.
-    return s.loop(sorted, ValueRange(steps), [&](Value list, ValueRange step) {
+  // NaN counts as the greatest.
+  auto beats = [&](Value x, Value y) {
+    if (!op.getDescending())
+      std::swap(x, y);
+    return s.logicalOr(
+        s.compare(Predicate::sgt, x, y),
+        s.logicalAnd(s.isNaN(x), s.compare(Predicate::eq, y, y)));
+  };
+  auto readEntry = [&](Value sorted, ValueRange row, Value rank) {
+    return s.load(input, at(row, axis, s.load(sorted, at(row, axis, rank))));
+  };
+  // Gives the list and its worst element. The entries before `last` stay.
+  auto insert = [&](Value sorted, ValueRange row, Value added,
+                    Value last) -> SmallVector<Value> {
+    Value x = s.load(input, at(row, axis, added)), rank = s.index(0);
+    for (auto step =
+             static_cast<int64_t>(llvm::bit_floor<uint64_t>(count.getDim()));
+         step > 0; step /= 2) {
+      Value further = s.add(rank, s.index(step));
+      Value stops =
+          s.logicalOr(s.compare(Predicate::sgt, further, last),
+                      beats(x, readEntry(sorted, row, s.sub(further, one))));
+      rank = s.select(stops, rank, further);
+    }
+    Value moved = s.sub(last, rank);
+    sorted = s.loop(sorted, moved, [&](Value list, ValueRange step) {
       Value here = s.sub(last, step[0]);
-      Value old = s.load(list, at(row, axis, here));
-      Value before = s.load(list, at(row, axis, s.sub(here, one)));
-      Value isFree =
-          s.logicalOr(s.compare(Predicate::eq, step[0], 0), beats(old));
-      Value moves =
-          s.logicalAnd(s.compare(Predicate::sgt, here, 0), beats(before));
-      Value entry =
-          s.select(moves, before, s.select(isFree, s.convert(added, i64), old));
-      return s.store(entry, list, at(row, axis, here));
+      return s.store(s.load(list, at(row, axis, s.sub(here, one))), list,
+                     at(row, axis, here));
     });
+    sorted = s.store(s.convert(added, i64), sorted, at(row, axis, rank));
+    return {sorted, readEntry(sorted, row, last)};
   };
 
   Value zeros = s.b.createFilled(getSizes(op.getType()), s.b.getZeroAttr(i64));
-  Sizes loops = reduceSizes(getSizes(input), axis, /*keepDims=*/true);
-  loops.push_back(getSizes(input)[axis]);
-  return s.loop(zeros, loops, [&](Value sorted, ValueRange indices) {
-    return insert(sorted, indices.drop_back(), indices.back());
+  Value unset = arith::ConstantOp::create(
+      s.b, s.b.getZeroAttr(getElementTypeOrSelf(input)));
+  Sizes rows = reduceSizes(getSizes(input), axis, /*keepDims=*/true);
+  return s.loop(zeros, rows, [&](Value sorted, ValueRange row) {
+    auto offer = [&](ValueRange state, Value added) {
+      Value enters =
+          s.logicalOr(s.compare(Predicate::slt, added, s.index(count)),
+                      beats(s.load(input, at(row, axis, added)), state[1]));
+      return s.iterate(state, s.select(enters, one, s.index(0)),
+                       [&](ValueRange inner, Value) {
+                         return insert(inner[0], row, added,
+                                       s.min(added, s.index(count - 1)));
+                       });
+    };
+    return s.iterate({sorted, unset}, s.index(getSizes(input)[axis]), offer)
+        .front();
   });
 }
 

@@ -52,6 +52,28 @@ void Context::reset() {
   }
 }
 
+size_t Context::getStateBytes(size_t buffer) const {
+  const PlanT &plan = model->plan;
+  return state[buffer].get() ? plan.sizes[plan.buffers[buffer].size()].value()
+                             : 0;
+}
+
+std::string Context::readState() const {
+  std::string bytes;
+  for (size_t i = 0; i < state.size(); ++i)
+    bytes += std::string_view(state[i].get(), getStateBytes(i));
+  return bytes;
+}
+
+void Context::writeState(std::string_view bytes) {
+  size_t total = 0;
+  for (size_t i = 0; i < state.size(); ++i)
+    total += getStateBytes(i);
+  require(bytes.size() == total, "this is the state of another model");
+  for (size_t i = 0; i < state.size(); ++i)
+    bytes.remove_prefix(bytes.copy(state[i].get(), getStateBytes(i)));
+}
+
 void Context::setThreads(size_t count) {
   auto fresh = std::make_unique<Engine>(count, engine->profiles);
   hasResults = false;

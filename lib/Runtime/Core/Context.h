@@ -22,6 +22,8 @@ public:
            size_t numOutputs, OwnedBytes *owned = nullptr);
   const void *getWrittenInput(size_t index) const;
   void reset();
+  std::string readState() const;
+  void writeState(std::string_view bytes);
   void setThreads(size_t count);
 
   std::vector<Observer> observers;
@@ -29,6 +31,8 @@ public:
   std::vector<Timing> timings;
 
 private:
+  /// 0 unless the buffer is state.
+  size_t getStateBytes(size_t buffer) const;
   /// Finds or makes the layout for `symbols`, and puts it first.
   Layout &selectLayout(const QoptTensor *inputs);
   void lendBuffers(Layout &layout, const QoptTensor *inputs, OwnedBytes *owned);

@@ -46,7 +46,7 @@ static size_t estimateIndirection(const SizedDelegate &sized) {
 
 bool qopt_runtime::runsOwnKernel(const Model &model, const StepT &step) {
   if (step.action == Action::RunGemm)
-    return hasGemmKernel(model.instructionSet,
+    return hasGemmKernel(model.instructionSet, model.plan,
                          *model.plan.delegates[step.index]);
   if (step.action == Action::RunMean) {
     const DelegateT &delegate = *model.plan.delegates[step.index];

@@ -140,12 +140,6 @@ const void *Model::getConstant(size_t index, uint64_t bytes) const {
   return constants[index];
 }
 
-void Model::releaseConstant(size_t index) const {
-  // Only a file can give its pages back.
-  if (files && index < constants.size())
-    releasePages(constants[index], plan.constants[index].bytes());
-}
-
 const LoadedEntry &Model::getEntry(const std::string &name) const {
   std::string names;
   for (const LoadedEntry &entry : entries) {

@@ -67,6 +67,8 @@ private:
   std::deque<std::vector<int64_t>> shapes;
 };
 
+struct SavedFiles;
+
 struct Model {
   /// Throws unless the plan is sound, and is for this processor.
   Model(std::string_view planBytes, std::vector<const void *> constants,
@@ -81,10 +83,13 @@ struct Model {
   void releaseConstant(size_t index) const;
   /// Throws, with the choices, if there is none of this name.
   const LoadedEntry &getEntry(const std::string &name) const;
+  /// The contents of `files`, by their names.
+  std::map<std::string, std::string_view> listFiles() const;
 
   /// Keeps the files of a saved model mapped.
-  std::shared_ptr<void> files;
+  std::shared_ptr<SavedFiles> files;
   std::string_view notes;
+  const mlir::qopt::Target *target = &getHostTarget();
   size_t size;
 
   qopt_plan::PlanT plan;
@@ -96,9 +101,6 @@ struct Model {
   /// Fixed here, since it decides how the weights are packed.
   InstructionSet instructionSet;
 };
-
-/// The same for part of a file that is mapped.
-void releasePages(const void *start, size_t bytes);
 
 std::shared_ptr<Model> loadModel(const std::string &folder);
 

@@ -5,6 +5,9 @@
 using namespace qopt_plan;
 using namespace qopt_runtime;
 
+/// Less is not worth a file.
+static constexpr size_t minSharedBytes = size_t(1) << 16;
+
 template <typename... Numbers>
 static void append(std::string &key, Numbers... numbers) {
   (key.append(reinterpret_cast<const char *>(&numbers), sizeof(numbers)), ...);
@@ -33,4 +36,22 @@ qopt_runtime::getPackingKey(std::string_view layout, const DelegateT &delegate,
   for (size_t i = 0; i < node.inputs.size(); ++i)
     appendValue(node.inputs[i], i != 0);
   return key;
+}
+
+const char *PackedWeights::find(const std::string &key) {
+  if (auto found = blocks.find(key); found != blocks.end())
+    return found->second.get();
+  std::unique_ptr<MappedFile> file = folder ? folder->find(key) : nullptr;
+  return file ? (blocks[key] = {std::move(file), Memory()}).get() : nullptr;
+}
+
+const char *PackedWeights::add(const std::string &key, Memory packed) {
+  if (auto found = blocks.find(key); found != blocks.end())
+    return found->second.get();
+  Block block;
+  if (folder && packed.getSize() >= minSharedBytes)
+    block.file = folder->add(key, {packed.get(), packed.getSize()});
+  if (!block.file)
+    block.own = std::move(packed);
+  return (blocks[key] = std::move(block)).get();
 }

@@ -4,6 +4,7 @@
 #define QOPT_LIB_RUNTIME_CORE_PACKEDWEIGHTS_H
 
 #include "Memory.h"
+#include "Runtime/Files/SharedFolder.h"
 
 #include <map>
 #include <mutex>
@@ -22,20 +23,27 @@ std::string getPackingKey(std::string_view layout,
 /// first. Hold `mutex` from looking for one until it is added.
 class PackedWeights {
 public:
+  /// From now on, shares with the processes whose model has this digest.
+  void shareAs(uint64_t digest) { folder = SharedFolder::open(digest); }
+
   /// Null if it is not packed yet.
-  char *find(const std::string &key) const {
-    auto found = blocks.find(key);
-    return found == blocks.end() ? nullptr : found->second.get();
-  }
-  char *add(const std::string &key, Memory packed) {
-    return blocks.try_emplace(key, std::move(packed)).first->second.get();
-  }
+  const char *find(const std::string &key);
+  /// Keeps the block that `key` has already, if any.
+  const char *add(const std::string &key, Memory packed);
   size_t getCount() const { return blocks.size(); }
 
   std::mutex mutex;
 
 private:
-  std::map<std::string, Memory> blocks;
+  struct Block {
+    const char *get() const { return file ? file->bytes.data() : own.get(); }
+
+    std::unique_ptr<MappedFile> file;
+    Memory own;
+  };
+
+  std::unique_ptr<SharedFolder> folder;
+  std::map<std::string, Block> blocks;
 };
 
 } // namespace qopt_runtime

@@ -258,6 +258,53 @@ bool qopt_runtime::hasState(const QoptModel *model) {
   });
 }
 
+bool qopt_runtime::remembersRuns(const QoptModel *model) {
+  return hasState(model) || !model->shared->plan.observers.empty();
+}
+
+bool qopt_runtime::readState(QoptContext *context, std::string &bytes) {
+  return guard([&] {
+    bytes = unwrap(context).readState();
+    return true;
+  });
+}
+
+bool qopt_runtime::writeState(QoptContext *context, std::string_view bytes) {
+  return guard([&] {
+    unwrap(context).writeState(bytes);
+    return true;
+  });
+}
+
+std::map<std::string, std::string_view>
+qopt_runtime::listFiles(const QoptModel *model) {
+  return model->shared->listFiles();
+}
+
+std::vector<DynamicSize>
+qopt_runtime::listDynamicSizes(const QoptModel *model) {
+  std::vector<DynamicSize> sizes;
+  for (const auto &symbol : model->entry->plan.symbols)
+    if (symbol->factor != 0)
+      sizes.push_back({symbol->name, symbol->min, symbol->max});
+  return sizes;
+}
+
+bool qopt_runtime::getExampleShapes(const QoptModel *model,
+                                    std::vector<Shape> &shapes) {
+  return guard([&] {
+    const LoadedEntry &entry = getEntry(model);
+    Sizes sizes(*model->shared, entry, entry.getExampleSymbols());
+    for (const auto &input : entry.plan.inputs)
+      shapes.push_back(sizes.getShape(input->shape));
+    return true;
+  });
+}
+
+const char *qopt_runtime::getTarget(const QoptModel *model) {
+  return model->shared->target->name;
+}
+
 size_t qopt_runtime::countPackedWeights(const QoptModel *model) {
   std::scoped_lock lock(model->shared->packedWeights.mutex);
   return model->shared->packedWeights.getCount();

@@ -1,8 +1,45 @@
-//===- Session.cpp - A model and a context that threads share -------------===//
+//===- Session.cpp - A model and contexts that threads share --------------===//
 
 #include "qopt/Runtime/Session.h"
 
+#include <algorithm>
+
 using namespace qopt_runtime;
+
+/// More calls at a time than this would take memory, and finish no sooner.
+static constexpr size_t threadsOfProcessor = 2, minConcurrentCalls = 2;
+
+Session::Turn::Turn(const Session &session) : session(session) {
+  std::unique_lock lock(session.mutex);
+  session.turnEnded.wait(lock, [&] { return session.freeTurns != 0; });
+  --session.freeTurns;
+  if (session.idle.empty()) {
+    lock.unlock();
+    context.reset(qoptContextCreate(session.getModel(), session.numThreads));
+    return;
+  }
+  context = std::move(session.idle.back());
+  session.idle.pop_back();
+}
+
+Session::Turn::~Turn() {
+  std::scoped_lock lock(session.mutex);
+  if (context)
+    session.idle.push_back(std::move(context));
+  ++session.freeTurns;
+  session.turnEnded.notify_one();
+}
+
+bool Session::openTurns(size_t threads) {
+  size_t processors = countProcessors();
+  numThreads = threads == 0 ? processors : threads;
+  freeTurns = remembersRuns(getModel())
+                  ? 1
+                  : std::max(threadsOfProcessor * processors / numThreads,
+                             minConcurrentCalls);
+  idle.reserve(freeTurns);
+  return Turn(*this).context != nullptr;
+}
 
 bool Session::load(const std::string &folder, size_t threads,
                    const std::string &entry) {
@@ -29,15 +66,13 @@ bool Session::start(QoptModel *opened, size_t threads,
   for (size_t i = 0; entry.empty() && qoptEntryName(opened, i); ++i)
     if (!addEntry(opened, qoptEntryName(opened, i)))
       return false;
-  numThreads = threads;
-  return restart();
+  return openTurns(threads);
 }
 
 bool Session::share(const Session &other) {
   storage = other.storage;
   entries = other.entries;
-  numThreads = other.numThreads;
-  return restart();
+  return openTurns(other.numThreads);
 }
 
 std::vector<std::string> Session::getEntryNames() const {
@@ -66,36 +101,44 @@ bool Session::run(
     const QoptTensor *inputs, size_t numInputs,
     const std::function<void(const std::vector<QoptTensor> &)> &consume,
     size_t entry, std::vector<OwnedBytes> *owned) {
-  Turn turn = takeTurn();
+  Turn turn(*this);
+  QoptContext *context = turn.context.get();
+  if (!context)
+    return false;
   std::vector<QoptTensor> results(qoptNumOutputs(getModel(entry)));
   if (owned)
     owned->resize(results.size() + getWrittenInputs(entry).size());
   if ((entries.size() > 1 &&
-       !qoptSelectEntry(context.get(), entries[entry].name.c_str())) ||
-      !runWithoutCopies(context.get(), inputs, numInputs, results.data(),
+       !qoptSelectEntry(context, entries[entry].name.c_str())) ||
+      !runWithoutCopies(context, inputs, numInputs, results.data(),
                         results.size(), owned ? owned->data() : nullptr))
     return false;
   ++numRuns;
   for (size_t index : getWrittenInputs(entry))
     results.emplace_back(inputs[index]).data =
-        qoptGetWrittenInput(context.get(), index);
+        qoptGetWrittenInput(context, index);
   consume(results);
   return true;
 }
 
 bool Session::restart() {
-  Turn turn = takeTurn();
+  Turn turn(*this);
   QoptContext *fresh = qoptContextCreate(getModel(), numThreads);
   if (!fresh)
     return false;
-  context.reset(fresh);
+  turn.context.reset(fresh);
   numRuns = 0;
   return true;
 }
 
-bool Session::reset() {
-  Turn turn = takeTurn();
-  return qoptReset(context.get());
+bool Session::reset() { return qoptReset(Turn(*this).context.get()); }
+
+bool Session::readState(std::string &bytes) const {
+  return qopt_runtime::readState(Turn(*this).context.get(), bytes);
+}
+
+bool Session::writeState(std::string_view bytes) {
+  return qopt_runtime::writeState(Turn(*this).context.get(), bytes);
 }
 
 bool Session::profile(const QoptTensor *inputs, size_t numInputs, size_t runs,
@@ -103,9 +146,4 @@ bool Session::profile(const QoptTensor *inputs, size_t numInputs, size_t runs,
                       size_t entry) const {
   return qopt_runtime::profile(getModel(entry), numThreads, inputs, numInputs,
                                runs, isInterrupted, result);
-}
-
-uint64_t Session::getNumRuns() const {
-  Turn turn = takeTurn();
-  return numRuns;
 }

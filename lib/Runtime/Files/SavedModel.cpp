@@ -1,13 +1,10 @@
 //===- SavedModel.cpp - Load a saved model --------------------------------===//
 
-#include "Model.h"
+#include "Runtime/Core/Model.h"
 
 #include <cstring>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/stat.h>
-#include <system_error>
-#include <unistd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -15,49 +12,7 @@
 using namespace qopt_runtime;
 using std::string;
 
-static void checkCall(bool succeeded, const string &what) {
-  if (!succeeded)
-    throw std::system_error(errno, std::generic_category(), what);
-}
-
 namespace {
-
-struct Descriptor {
-  Descriptor(int number, const string &what) : number(number) {
-    checkCall(number >= 0, what);
-  }
-  Descriptor(const Descriptor &) = delete;
-  Descriptor &operator=(const Descriptor &) = delete;
-  ~Descriptor() { close(number); }
-
-  int number;
-};
-
-class MappedFile {
-public:
-  /// Closes the descriptor `number`.
-  MappedFile(int number, const char *name) {
-    Descriptor file(number, name);
-    struct stat status{};
-    checkCall(fstat(file.number, &status) == 0, name);
-    if (!S_ISREG(status.st_mode))
-      throw std::runtime_error(string(name) + " is no file");
-    inode = status.st_ino;
-    if (status.st_size == 0)
-      return;
-    void *start =
-        mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
-    checkCall(start != MAP_FAILED, name);
-    bytes = {static_cast<const char *>(start),
-             static_cast<size_t>(status.st_size)};
-  }
-  MappedFile(const MappedFile &) = delete;
-  MappedFile &operator=(const MappedFile &) = delete;
-  ~MappedFile() { munmap(const_cast<char *>(bytes.data()), bytes.size()); }
-
-  std::string_view bytes;
-  ino_t inode;
-};
 
 /// Loaded from a copy in memory. By its path, the loader would hand out an
 /// older library that is still open.
@@ -85,27 +40,29 @@ public:
   }
 
 private:
-  Descriptor copy;
+  OpenFile copy;
   std::unique_ptr<void, int (*)(void *)> handle{nullptr, dlclose};
-};
-
-struct Files {
-  std::unique_ptr<MappedFile> plan, weights;
-  std::unique_ptr<Library> library;
 };
 
 } // namespace
 
-static Descriptor openFolder(const string &path) {
+struct qopt_runtime::SavedFiles {
+  std::unique_ptr<MappedFile> plan, weights, kernels;
+  std::unique_ptr<Library> library;
+  /// Of some constants, by their index.
+  std::map<size_t, Memory> copies;
+};
+
+static OpenFile openFolder(const string &path) {
   return {open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "the folder"};
 }
 
-static int openIn(const Descriptor &folder, const string &name) {
+static int openIn(const OpenFile &folder, const string &name) {
   return openat(folder.number, name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 /// A file of the newest save that is complete.
-static std::unique_ptr<MappedFile> mapNewest(const Descriptor &folder,
+static std::unique_ptr<MappedFile> mapNewest(const OpenFile &folder,
                                              const char *name) {
   int incoming = openIn(folder, string(incomingFolder) + "/" + name);
   return std::make_unique<MappedFile>(
@@ -144,12 +101,45 @@ static void checkKernels(const SavedHeader &header, std::string_view file) {
                 kernelsFile);
 }
 
-void qopt_runtime::releasePages(const void *start, size_t bytes) {
-  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  size_t before = reinterpret_cast<uintptr_t>(start) % page;
-  if (bytes >= page)
-    madvise(const_cast<char *>(static_cast<const char *>(start)) - before,
-            before + bytes, MADV_DONTNEED);
+/// Reading one byte of a file may map so much around it.
+static constexpr size_t largestFolio = size_t(2) << 20;
+
+/// Takes the folios around a constant, which hold its neighbours too.
+static void releasePages(std::string_view file,
+                         const qopt_plan::Constant &constant) {
+  constexpr size_t smallestPage = 4096;
+  if (constant.bytes() < smallestPage)
+    return;
+  size_t begin = constant.offset() / largestFolio * largestFolio;
+  std::string_view folios = file.substr(
+      begin, ((constant.offset() + constant.bytes()) / largestFolio + 1) *
+                     largestFolio -
+                 begin);
+  madvise(const_cast<char *>(folios.data()), folios.size(), MADV_DONTNEED);
+}
+
+void Model::releaseConstant(size_t index) const {
+  // Only a file can give its pages back.
+  if (files && index < plan.constants.size())
+    releasePages(files->weights->bytes, plan.constants[index]);
+}
+
+/// What generated kernels read in each run would keep a whole folio mapped.
+static void copySmallBuffers(Model &model, SavedFiles &files) {
+  constexpr size_t maxBytes = size_t(1) << 16;
+  for (const qopt_plan::Buffer &buffer : model.plan.buffers) {
+    size_t index = buffer.constant();
+    if (buffer.space() != qopt_plan::Space::Constant ||
+        index >= model.constants.size() || files.copies.count(index))
+      continue;
+    const qopt_plan::Constant &constant = model.plan.constants[index];
+    if (size_t bytes = getPaddedSize(constant.bytes()); bytes <= maxBytes)
+      model.constants[index] =
+          std::memcpy((files.copies[index] = Memory(bytes)).get(),
+                      model.constants[index], bytes);
+  }
+  madvise(const_cast<char *>(files.weights->bytes.data()),
+          files.weights->bytes.size(), MADV_DONTNEED);
 }
 
 /// If the file `isMapped`, checking it keeps none of it in memory.
@@ -168,13 +158,13 @@ static std::vector<const void *> readWeights(const SavedHeader &header,
                   weightsFile);
     constants.push_back(&file[end]);
     digests.push_back(XXH3_64bits(&file[end], constant.bytes()));
-    if (isMapped)
-      releasePages(&file[end], constant.bytes());
     end += getPaddedSize(constant.bytes());
     requireIntact(file.substr(0, end).find_first_not_of(
                       '\0', constant.offset() + constant.bytes()) ==
                       std::string_view::npos,
                   weightsFile);
+    if (isMapped)
+      releasePages(file, constant);
   }
   requireIntact(
       XXH3_64bits(digests.data(), digests.size() * sizeof(uint64_t)) ==
@@ -183,11 +173,10 @@ static std::vector<const void *> readWeights(const SavedHeader &header,
   return constants;
 }
 
-static std::shared_ptr<Model> assemble(const SavedHeader &header,
-                                       std::string_view planFile,
-                                       std::string_view weights,
-                                       std::vector<Kernel> kernels,
-                                       const std::shared_ptr<Files> &files) {
+static std::shared_ptr<Model>
+assemble(const SavedHeader &header, std::string_view planFile,
+         std::string_view weights, std::vector<Kernel> kernels,
+         const std::shared_ptr<SavedFiles> &files) {
   std::string_view plan = planFile.substr(sizeof(header), header.planBytes);
   auto model = std::make_shared<Model>(
       plan, readWeights(header, verifyPlan(plan), weights, files != nullptr),
@@ -204,7 +193,7 @@ std::shared_ptr<Model> qopt_runtime::openModel(std::string_view plan,
 
 bool qopt_runtime::isPartOfSave(const string &path, const char *name) {
   try {
-    Descriptor folder = openFolder(path);
+    OpenFile folder = openFolder(path);
     MappedFile plan(openIn(folder, planFile), planFile);
     SavedHeader header = readHeader(plan.bytes);
     MappedFile file(openIn(folder, name), name);
@@ -221,7 +210,7 @@ bool qopt_runtime::isPartOfSave(const string &path, const char *name) {
   }
 }
 
-static void checkTarget(const SavedHeader &header) {
+static const mlir::qopt::Target &checkTarget(const SavedHeader &header) {
   using mlir::qopt::findTarget;
   const mlir::qopt::Target *wanted =
       findTarget(header.architecture, std::max(header.level, 1U));
@@ -233,29 +222,35 @@ static void checkTarget(const SavedHeader &header) {
     throw std::runtime_error(string("it needs an ") + wanted->name +
                              " processor, and this one is " + host.name +
                              "; save it again with that as its cpu");
+  return *wanted;
 }
 
 /// `files` has the plan, and gains the others.
-static std::shared_ptr<Model> loadRest(const Descriptor &folder,
-                                       const std::shared_ptr<Files> &files) {
+static std::shared_ptr<Model>
+loadRest(const OpenFile &folder, const std::shared_ptr<SavedFiles> &files) {
   SavedHeader header = readHeader(files->plan->bytes);
-  checkTarget(header);
+  const mlir::qopt::Target &target = checkTarget(header);
   files->weights = mapNewest(folder, weightsFile);
   std::vector<Kernel> kernels;
   if (header.level != 0) {
-    std::unique_ptr<MappedFile> code = mapNewest(folder, kernelsFile);
-    checkKernels(header, code->bytes);
-    files->library = std::make_unique<Library>(code->bytes);
+    files->kernels = mapNewest(folder, kernelsFile);
+    checkKernels(header, files->kernels->bytes);
+    files->library = std::make_unique<Library>(files->kernels->bytes);
     kernels = files->library->getKernels();
   }
-  return assemble(header, files->plan->bytes, files->weights->bytes,
-                  std::move(kernels), files);
+  std::shared_ptr<Model> model =
+      assemble(header, files->plan->bytes, files->weights->bytes,
+               std::move(kernels), files);
+  copySmallBuffers(*model, *files);
+  model->target = &target;
+  model->packedWeights.shareAs(header.digest);
+  return model;
 }
 
 static std::shared_ptr<Model> load(const string &path) {
-  Descriptor folder = openFolder(path);
+  OpenFile folder = openFolder(path);
   while (true) {
-    auto files = std::make_shared<Files>();
+    auto files = std::make_shared<SavedFiles>();
     files->plan = mapNewest(folder, planFile);
     try {
       return loadRest(folder, files);
@@ -265,6 +260,16 @@ static std::shared_ptr<Model> load(const string &path) {
         throw;
     }
   }
+}
+
+std::map<string, std::string_view> Model::listFiles() const {
+  if (!files)
+    return {};
+  std::map<string, std::string_view> listed{
+      {planFile, files->plan->bytes}, {weightsFile, files->weights->bytes}};
+  if (files->kernels)
+    listed.emplace(kernelsFile, files->kernels->bytes);
+  return listed;
 }
 
 std::shared_ptr<Model> qopt_runtime::loadModel(const string &folder) {

@@ -3,6 +3,7 @@
 #include "Verify.h"
 
 #include "qopt/Support/Chains.h"
+#include "qopt/Target/NarrowConv.h"
 
 #include <algorithm>
 
@@ -105,6 +106,19 @@ static bool isDepthwise(const PlanT &plan, const NodeT &node,
   return filter.shape.size() == 4 && equals(0, node.groups) && equals(3, 1);
 }
 
+bool qopt_runtime::isNarrowConv(const PlanT &plan, const DelegateT &delegate,
+                                const NodeT &node) {
+  if (node.op != Operator::Convolution)
+    return false;
+  const ValueT &filter = *delegate.values[node.inputs[1]];
+  if (filter.type != ValueType::Float || filter.shape.empty() ||
+      (node.groups != 1 && isDepthwise(plan, node, filter)))
+    return false;
+  const Size &width = plan.sizes[filter.shape[0]];
+  return width.operation() == Operation::Number &&
+         width.value() <= mlir::qopt::maxNarrowWidth * node.groups;
+}
+
 uint32_t qopt_runtime::findInput(const DelegateT &delegate, const NodeT &node) {
   if (isDynamic(*delegate.values[node.inputs[0]]))
     for (const auto &other : delegate.nodes)
@@ -128,6 +142,8 @@ bool qopt_runtime::suitsStep(Action action, const PlanT &plan,
     return false;
   if (isLinear)
     return node.groups == 1 && filter.type != ValueType::Float;
+  if (input == ValueType::Float && isNarrowConv(plan, delegate, node))
+    return true;
   if (node.groups == 1)
     return input != ValueType::Float;
   return isDepthwise(plan, node, filter) && input != ValueType::DynamicImages;

@@ -60,6 +60,12 @@ inline bool runsDelegate(const qopt_plan::StepT &step) {
          step.action == qopt_plan::Action::RunMean;
 }
 
+/// Whether `node` is a float conv with few output channels in a group, and not
+/// depthwise.
+bool isNarrowConv(const qopt_plan::PlanT &plan,
+                  const qopt_plan::DelegateT &delegate,
+                  const qopt_plan::NodeT &node);
+
 /// Whether a step of `RunGemm` or of `RunMean` can have this node.
 bool suitsStep(qopt_plan::Action action, const qopt_plan::PlanT &plan,
                const qopt_plan::DelegateT &delegate,

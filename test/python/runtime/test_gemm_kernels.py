@@ -25,10 +25,10 @@ def kernels(request):
 
 @pytest.fixture
 def compile_both(monkeypatch, kernels):
-    def compile_both(*args, **kwargs):
+    def compile_both(*args, make=qopt.compile, **kwargs):
         for choice in ("xnnpack", kernels):
             monkeypatch.setenv("QOPT_KERNELS", choice)
-            yield qopt.compile(*args, **kwargs)
+            yield make(*args, **kwargs)
 
     return compile_both
 
@@ -38,7 +38,9 @@ def compile_both(monkeypatch, kernels):
 def test_a_conv_has_the_same_bits(compile_both, kind, arguments, shape, threads, relu):
     model = nn.Sequential(kind(*arguments, bias=relu), nn.ReLU6() if relu else nn.Identity())
     (x,) = draw(shape)
-    theirs, ours = compile_both(model, (x,), calibration=[(x,)], threads=threads, **PLAIN)
+    # Float kernels differ in the last bit, and so would their statistics.
+    prepared = qopt.prepare(model, (x,), calibration=[(x,)], threads=threads)
+    theirs, ours = compile_both(prepared, make=qopt.convert, **PLAIN)
     for given in (x, 3 * x):
         assert torch.equal(theirs(given), ours(given))
 
@@ -79,6 +81,17 @@ def test_the_greatest_sums_do_not_overflow(compile_both, channels):
     config = qopt.Config({"activation": {"observer": "min_max"}})
     _, ours = compile_both(model, (x,), config, [(x,)], **PLAIN)
     assert_close_db(model(x), ours(x), 45)
+
+
+@pytest.mark.parametrize("channels", [96, 128])
+def test_the_greatest_sums_of_a_wide_conv_have_the_same_bits(compile_both, channels):
+    model = nn.Conv2d(channels, 64, 3, padding=1, bias=False)
+    model.weight[:] = torch.randint(2, model.weight.shape) * 2 - 1
+    model.weight[0], model.weight[1] = 1, -1
+    x = torch.cat([torch.ones(1, channels, 16, 16), torch.randint(2, (1, channels, 16, 16))])
+    config = qopt.Config({"activation": {"observer": "min_max"}})
+    theirs, ours = compile_both(model, (x,), config, [(x,)], **PLAIN)
+    assert torch.equal(theirs(x), ours(x))
 
 
 def make_chains(rows, depth, length):
@@ -137,6 +150,26 @@ def test_a_float_depthwise_conv_takes_any_weights(compile_both, recipe, size):
     theirs, ours = compile_both(model, x, recipe)
     assert_close_db(theirs(*x), ours(*x), 120)
     assert {row["engine"] for row in ours.profile(x) if row["op"] == "Convolution"} == {"qopt"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (3, 1, 7, 1, 3),
+        (5, 16, (2, 4), (3, 1), (4, 5), (2, 3)),
+        (70, 9, 1),
+        (32, 32, 3, 1, 1, 1, 4),
+        (6, 39, 3, 2, 1, 1, 3),
+        (20, 10, 5, 1, 0, 1, 10),
+    ],
+)
+def test_a_float_conv_with_few_channels_in_a_group(monkeypatch, kernels, arguments):
+    monkeypatch.setenv("QOPT_KERNELS", kernels)
+    model = nn.Sequential(nn.Conv2d(*arguments), nn.Hardtanh(-0.3, 0.5))
+    x = draw((2, arguments[0], 23, 31))
+    fast = qopt.compile(model, x, "fp32", threads=3)
+    assert_close_db(model(*x), fast(*x), 115)
+    assert {row["engine"] for row in fast.profile(x) if row["op"] == "Convolution"} == {"qopt"}
 
 
 @pytest.mark.parametrize(("kind", "arguments", "shape"), CONVS)

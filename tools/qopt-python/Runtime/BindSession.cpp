@@ -119,6 +119,41 @@ static std::unique_ptr<Session> share(const Session &self) {
   return session;
 }
 
+static nb::bytes getState(const Session &self) {
+  std::string bytes;
+  {
+    nb::gil_scoped_release release;
+    check(self.readState(bytes));
+  }
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+static void setState(Session &self, const nb::bytes &state) {
+  std::string_view bytes(state.c_str(), state.size());
+  nb::gil_scoped_release release;
+  check(self.writeState(bytes));
+}
+
+static auto getDynamicSizes(const Session &self, size_t entry) {
+  std::vector<std::tuple<std::string, int64_t, int64_t>> rows;
+  for (const auto &[name, min, max] : listDynamicSizes(self.getModel(entry)))
+    rows.emplace_back(name, min, max);
+  return rows;
+}
+
+static auto getShapes(const Session &self, size_t entry) {
+  std::vector<std::vector<size_t>> shapes;
+  check(getExampleShapes(self.getModel(entry), shapes));
+  return shapes;
+}
+
+static nb::dict getFiles(const Session &self) {
+  nb::dict files;
+  for (const auto &[name, bytes] : listFiles(self.getModel()))
+    files[name.c_str()] = nb::bytes(bytes.data(), bytes.size());
+  return files;
+}
+
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it.
 NB_MODULE(_native, module) {
   // A model or a config in a global variable is alive at exit, and is no leak.
@@ -153,7 +188,14 @@ NB_MODULE(_native, module) {
       .def("has_state",
            [](const Session &self) { return hasState(self.getModel()); })
       .def("written_inputs", &Session::getWrittenInputs, first)
-      .def("runs", &Session::getNumRuns, WithoutGIL())
+      .def("runs", &Session::getNumRuns)
+      .def("threads", &Session::getNumThreads)
+      .def("target",
+           [](const Session &self) { return getTarget(self.getModel()); })
+      .def("dynamic_sizes", getDynamicSizes)
+      .def("example_shapes", getShapes)
+      .def("files", getFiles)
+      .def_prop_rw("state", getState, setState)
       .def(
           "reset", [](Session &self) { check(self.reset()); }, WithoutGIL())
       .def(

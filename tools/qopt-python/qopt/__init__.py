@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from qopt.runtime import CompiledModel, Error, Generator, Report, load
 from qopt.runtime import version as __version__
+from qopt.runtime.installation import require_compiler
 
 if TYPE_CHECKING:
     from qopt.analysis.sensitivity import Analysis, analyze
@@ -55,6 +56,7 @@ _COMPILER_MODULES = (
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'qopt' has no attribute '{name}'")
+    require_compiler(f"qopt.{name}")
     modules = (import_module(f"qopt.{module}") for module in _COMPILER_MODULES)
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 

@@ -9,8 +9,6 @@
 using namespace qopt_plan;
 using namespace qopt_runtime;
 
-/// A block's inputs stay in the second cache while the panels pass by.
-static constexpr size_t bytesOfBlock = size_t(1) << 18;
 static constexpr size_t minRowsOfBlock = 24, maxRowsOfBlock = 132;
 /// More tasks than threads let a thread that is done help a slower one.
 static constexpr size_t tasksOfThread = 8;
@@ -67,10 +65,10 @@ void Siblings::splitWork(Engine &engine, bool hasEpilogue) {
 
   // Each block reads all the weights, so large ones are worth a large block.
   size_t rowBytes =
-      layout.rowStride + (weights < bytesOfBlock ? resultBytesOfRow : 0);
+      layout.rowStride + (weights < layout.bytesOfBlock ? resultBytesOfRow : 0);
   size_t most = isLines ? 1
-                        : std::clamp(bytesOfBlock / rowBytes, minRowsOfBlock,
-                                     maxRowsOfBlock);
+                        : std::clamp(layout.bytesOfBlock / rowBytes,
+                                     minRowsOfBlock, maxRowsOfBlock);
   size_t blocks = divideUp(layout.rows, most);
   if (hasBlocksForAll)
     blocks = roundUp(blocks, threads);

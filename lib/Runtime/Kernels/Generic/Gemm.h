@@ -8,7 +8,7 @@
 namespace qopt_runtime {
 
 /// Whether the runtime's own kernels take the delegate of a `RunGemm` step.
-bool hasGemmKernel(InstructionSet instructions,
+bool hasGemmKernel(InstructionSet instructions, const qopt_plan::PlanT &plan,
                    const qopt_plan::DelegateT &delegate);
 
 /// Runs the layers of a `RunGemm` step in the runtime's own kernels. With

@@ -45,13 +45,16 @@ struct GemmLayout {
   /// The neighbouring pixels of the result that a row makes; 0 if they are no
   /// neighbours.
   size_t pixelsOfRow = 1;
+  /// By default, a block's inputs stay in the second cache while the panels
+  /// pass by.
+  size_t bytesOfBlock = size_t(1) << 18;
 };
 
 enum class WeightType : uint8_t { Int8, Int4, Half, Float };
 
 /// A conv on channels-last tensors. A linear is one on a single line of pixels.
 struct GemmProblem {
-  size_t batch, inChannels, outChannels;
+  size_t batch, inChannels, outChannels, groups;
   GemmAxis y, x;
   WeightType weights;
   /// How many neighbouring weights share a scale.
@@ -113,17 +116,20 @@ struct GemmKernel {
 };
 
 extern const GemmKernel avx2Chains, avx2Direct, avx2Winograd, vnniDirect,
-    vnniDepthwise;
+    vnniDepthwise, vnniWinograd;
 /// For vectors of 8 and of 16 floats.
 extern const GemmKernel byteDepthwise8, byteDepthwise16, floatDepthwise8,
-    floatDepthwise16, fourBits8, fourBits16, weightOnly8, weightOnly16;
+    floatDepthwise16, fourBits8, fourBits16, narrowConv8, narrowConv16,
+    weightOnly8, weightOnly16;
 
 /// Quantizes one image of `problem`, and gives that its parameters.
 void quantizeImage8(const float *image, char *bytes, GemmProblem &problem);
 void quantizeImage16(const float *image, char *bytes, GemmProblem &problem);
 
-/// Whether `avx2Winograd` can take the place of `avx2Direct`, and is faster.
-bool suitsWinograd(const GemmProblem &problem, const int8_t *filters);
+/// Whether Winograd's method can take the place of the direct one, and is
+/// faster.
+bool suitsAvx2Winograd(const GemmProblem &problem, const int8_t *filters);
+bool suitsVnniWinograd(const GemmProblem &problem, const int8_t *filters);
 
 } // namespace qopt_runtime
 

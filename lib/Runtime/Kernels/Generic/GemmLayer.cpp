@@ -28,6 +28,7 @@ static GemmProblem describeSizes(const NodeT &node, const Shape &input,
   GemmProblem p{};
   p.inChannels = input.back();
   p.outChannels = output.back();
+  p.groups = node.groups;
   p.batch = isLinear ? 1 : input[0];
   size_t rows = getByteSize(input, 1) / input.back();
   p.y = isLinear ? GemmAxis{1, 1, 1, 1, 1, 0}
@@ -65,7 +66,7 @@ static void describeNumbers(const DelegateT &delegate, const NodeT &node,
   p.max = toLimit(node.max);
 }
 
-bool qopt_runtime::hasGemmKernel(InstructionSet instructions,
+bool qopt_runtime::hasGemmKernel(InstructionSet instructions, const PlanT &plan,
                                  const DelegateT &delegate) {
   if (instructions != InstructionSet::Neon)
     return instructions != InstructionSet::None;
@@ -74,7 +75,7 @@ bool qopt_runtime::hasGemmKernel(InstructionSet instructions,
   // int8 inputs, and large windows.
   const NodeT &node = *delegate.nodes.back();
   if (delegate.values[node.inputs[0]]->type == ValueType::Float)
-    return true;
+    return !isNarrowConv(plan, delegate, node);
   constexpr uint64_t maxDepthwiseTaps = 25;
   return node.groups != 1 &&
          (delegate.values[node.output]->type == ValueType::Float ||
@@ -89,6 +90,9 @@ static const GemmKernel *selectKernel(const SizedDelegate &sized,
       sized.delegate.values[node.inputs[0]]->type == ValueType::Float;
 #ifdef __x86_64__
   bool isWide = sized.model.instructionSet == InstructionSet::Avx512Vnni;
+  if (isNarrowConv(sized.model.plan, sized.delegate, node))
+    return isWide && p.outChannels > 8 * p.groups ? &narrowConv16
+                                                  : &narrowConv8;
   if (readsFloats && node.groups != 1)
     return isWide ? &floatDepthwise16 : &floatDepthwise8;
   if (readsFloats)
@@ -98,8 +102,8 @@ static const GemmKernel *selectKernel(const SizedDelegate &sized,
   if (node.groups != 1)
     return isWide ? &vnniDepthwise : &byteDepthwise8;
   if (isWide)
-    return &vnniDirect;
-  if (suitsWinograd(p, filters))
+    return suitsVnniWinograd(p, filters) ? &vnniWinograd : &vnniDirect;
+  if (suitsAvx2Winograd(p, filters))
     return &avx2Winograd;
   return p.chainLength != 0 ? &avx2Chains : &avx2Direct;
 #else

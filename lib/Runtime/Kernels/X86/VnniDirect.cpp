@@ -96,9 +96,7 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
       for (int i = 0; i < 2; ++i, next += step)
         __builtin_prefetch(next, /*rw=*/0, /*locality=*/2);
       tile.add(weights, [&](size_t row, size_t) {
-        int32_t quad = 0;
-        __builtin_memcpy(&quad, quads + row * stride, sizeof(quad));
-        return _mm512_set1_epi32(quad);
+        return broadcast(quads + row * stride);
       });
     }
     tile.forEachRow([&](size_t row, auto &sums) {

@@ -54,6 +54,18 @@ static inline void addProducts(Sums &sums, __m512i inputs, __m512i weights) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
 }
 
+/// The same for the two words in each lane.
+static inline void addPairs(Sums &sums, __m512i inputs, __m512i weights) {
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
+}
+
+/// The four bytes at `from`, in each lane.
+static inline __m512i broadcast(const void *from) {
+  int32_t quad = 0;
+  __builtin_memcpy(&quad, from, sizeof(quad));
+  return _mm512_set1_epi32(quad);
+}
+
 static inline size_t getPanelBytes(const GemmProblem &p, size_t quads) {
   return sizeof(PanelHeader) + quads * 4 *
                                    (p.outChannels < panelWidth
@@ -99,7 +111,7 @@ struct Tile {
   }
 
   /// Multiplies the next weights by what `load` gives for a row and a vector.
-  template <typename Load>
+  template <auto Add = addProducts, typename Load>
   [[gnu::always_inline]] void add(const __m512i *&weights, Load load) {
     __m512i loaded[Vectors];
     for (__m512i &vector : loaded)
@@ -108,7 +120,7 @@ struct Tile {
     for (size_t row = 0; row < Height; ++row)
 #pragma GCC unroll 4
       for (size_t j = 0; j < Vectors; ++j)
-        addProducts(sums[row][j], load(row, j), loaded[j]);
+        Add(sums[row][j], load(row, j), loaded[j]);
   }
 
   Sums sums[Height][Vectors];

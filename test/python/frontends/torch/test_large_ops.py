@@ -58,3 +58,24 @@ def test_a_bicubic_resize_is_that_of_pytorch(target, align_corners):
     )
     x = torch.randn(2, 3, 9, 11)
     assert_close_db(model(x), qopt.compile(model, (x,), "fp32")(x), FLOAT_DB)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_extremes_of_long_rows_pass_nan_of_either_sign_on(dim):
+    x = torch.randn(7, 300).round()
+    x[1], x[2] = -x[1].abs() - 1, x[2].abs() + 1
+    x[3], x[4, 200], x[4, 201] = -torch.inf, torch.inf, -torch.inf
+    x[5, 77], x[6, 299] = torch.nan, -torch.tensor(torch.nan)
+    model = function(lambda x: (x.amax(dim), x.amin(dim), x.argmax(dim), x.argmin(dim)))
+    fast = qopt.compile(model, (torch.randn(7, 300),), "fp32")
+    torch.testing.assert_close(fast(x), model(x), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+@pytest.mark.parametrize("padding", [(3, 5, 2, 1), (0, 39, 0, 0), (4, 0, -1, 2), (2, -3, 1, 1)])
+def test_padding_of_long_rows(mode, padding):
+    model, x = (
+        function(lambda x: torch.nn.functional.pad(x, padding, mode)),
+        torch.randn(2, 3, 5, 40),
+    )
+    assert torch.equal(qopt.compile(model, (x,), "fp32")(x), model(x))

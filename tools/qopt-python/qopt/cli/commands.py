@@ -1,18 +1,17 @@
-"""The `qopt` command: the Python API from a shell, for `.pt2` and `.onnx` files."""
+"""The `qopt` command: the Python API from a shell."""
 
 import argparse
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import qopt
-from qopt.analysis.sensitivity import find_writer
-from qopt.cli.data_files import OnnxReader, list_files
-from qopt.frontends.source import import_with_torch, is_onnx
-from qopt.runtime.signature import Call
+from qopt.cli import saved
+from qopt.runtime.installation import require_compiler
 
 _EXAMPLES = {
     "export": "qopt export model.pt2 -o model.mlirbc",
@@ -20,75 +19,18 @@ _EXAMPLES = {
     "  qopt compile model.onnx --recipe int8-dynamic -o saved/",
     "tune": "qopt tune model.pt2 --calibration batches/ --min-sqnr-db 30 -o saved/",
     "analyze": "qopt analyze model.pt2 --calibration batches/ -o analysis.html",
+    "run": "qopt run saved/\n  qopt run saved/ image.npy -o results.npz",
+    "inspect": "qopt inspect saved/",
 }
 
 
 _FILES: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "metavar": "PATH"}
 
 
-def _import_programs() -> Any:
-    return import_with_torch("qopt.cli.programs", "a model whose name does not end in .onnx")
-
-
-def _load_model(path: Path) -> Any:
-    if not path.is_file():
-        raise qopt.Error(f"'{path}' is not a file")
-    return path if path.suffix.lower() == ".onnx" else _import_programs().load_program(path)
-
-
-def _read_batches(model: Any, paths: Sequence[Path] | None) -> Iterator[Call] | None:
-    if not paths:
-        return None
-    reader = OnnxReader(model) if is_onnx(model) else _import_programs().ProgramReader(model)
-    return reader.read(list_files(paths))
-
-
-def _export(arguments: argparse.Namespace) -> None:
-    qopt.import_model(_load_model(arguments.model)).save(arguments.output)
-
-
-def _quantize(job: Callable[..., Any], model: Any, arguments: argparse.Namespace) -> Any:
-    batches = _read_batches(model, arguments.calibration)
-    options = {key: getattr(arguments, key) for key in ("threads", "backend", "guard", "refine")}
-    try:
-        return job(model, None, arguments.recipe, batches, **options)
-    except qopt.Error as error:
-        if batches is None and "needs calibration data" in str(error):
-            raise qopt.Error("this recipe needs --calibration; int8-dynamic needs none") from None
-        raise
-
-
-def _save(fast: qopt.CompiledModel, arguments: argparse.Namespace) -> None:
-    fast.save(arguments.output, arguments.cpu)
-    if arguments.save_config:
-        fast.report.save_config(arguments.save_config)
-    print(fast.report)
-
-
-def _compile(arguments: argparse.Namespace) -> None:
-    job = partial(qopt.compile, min_sqnr_db=arguments.min_sqnr_db)
-    _save(_quantize(job, _load_model(arguments.model), arguments), arguments)
-
-
-def _tune(arguments: argparse.Namespace) -> None:
-    model = _load_model(arguments.model)
-    data = _read_batches(model, arguments.data)
-    job = partial(
-        qopt.tune, min_sqnr_db=arguments.min_sqnr_db, data=data, max_trials=arguments.max_trials
-    )
-    _save(_quantize(job, model, arguments)[0], arguments)
-
-
-def _analyze(arguments: argparse.Namespace) -> None:
-    for path in arguments.output:
-        find_writer(path)
-    model = _load_model(arguments.model)
-    analysis = _quantize(
-        partial(qopt.analyze, data=_read_batches(model, arguments.data)), model, arguments
-    )
-    print(analysis)
-    for path in arguments.output:
-        analysis.save(path)
+def _compile_with(job: str, arguments: argparse.Namespace) -> None:
+    """The other commands need no MLIR."""
+    require_compiler(f"qopt {job}")
+    getattr(import_module("qopt.cli.compiling"), job)(arguments)
 
 
 def _add_quantizing_options(command: argparse.ArgumentParser) -> None:
@@ -128,29 +70,49 @@ def _make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"qopt {qopt.__version__}")
     commands = parser.add_subparsers(required=True, metavar="command")
 
-    def add_command(name: str, summary: str, run: Any, **output: Any) -> argparse.ArgumentParser:
+    def add_command(name: str, summary: str, **output: Any) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, **describe(summary, name))
         command.add_argument("model", type=Path, help="an .onnx file, or one of torch.export.save")
         command.add_argument(
             "-o", "--output", type=Path, required="default" not in output, **output
         )
-        command.set_defaults(run=run)
+        command.set_defaults(run=partial(_compile_with, name))
         return command
 
-    add_command("export", "write a model as MLIR", _export, help="a .mlir or .mlirbc file")
-    command = add_command("compile", "quantize a model and save it", _compile, help="a folder")
+    add_command("export", "write a model as MLIR", help="a .mlir or .mlirbc file")
+    command = add_command("compile", "quantize a model and save it", help="a folder")
     _add_quantizing_options(command)
     _add_saving_options(command, help="the score below which the model is repaired")
     data: dict[str, Any] = _FILES | {"help": "what to measure on; by default some of calibration"}
-    command = add_command("tune", "quantize a model within a budget", _tune, help="a folder")
+    command = add_command("tune", "quantize a model within a budget", help="a folder")
     _add_quantizing_options(command)
     _add_saving_options(command, required=True, help="the least score of any output")
     command.add_argument("--data", **data)
     command.add_argument("--max-trials", type=int, default=48, help="how many mixes to try")
     output = {"action": "append", "default": [], "help": "an .html or .json file; may be repeated"}
-    command = add_command("analyze", "find where a model loses accuracy", _analyze, **output)
+    command = add_command("analyze", "find where a model loses accuracy", **output)
     _add_quantizing_options(command)
     command.add_argument("--data", **data)
+
+    def add_saved(name: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, **describe(summary, name))
+        command.add_argument("model", type=Path, help="the folder of a saved model")
+        command.set_defaults(run=getattr(saved, name))
+        return command
+
+    command = add_saved("run", "time a saved model")
+    command.add_argument(
+        "inputs",
+        type=Path,
+        nargs="*",
+        help="an .npy file for each input, or one .npz; by default they are made up",
+    )
+    command.add_argument("-o", "--output", type=Path, help="an .npz file for the results")
+    command.add_argument("--entry", help="the method to call")
+    command.add_argument("--threads", type=int, help="how many to run on")
+    command.add_argument("--runs", type=int, default=20, help="how many to time")
+    command.add_argument("--profile", action="store_true", help="also time each layer")
+    add_saved("inspect", "describe a saved model")
     return parser
 
 

@@ -7,6 +7,7 @@ import torch
 
 from qopt.compiler import stages
 from qopt.frontends.entries import Entry
+from qopt.frontends.locks import using_torch
 from qopt.frontends.torch.source.model import run_aside
 from qopt.runtime import Error, Generator
 
@@ -85,7 +86,8 @@ def compile_generator(
         return module, calls
 
     try:
-        module, calls = run_aside(prepare)
+        with using_torch():
+            module, calls = run_aside(prepare)
     except Error:
         raise
     except Exception as error:

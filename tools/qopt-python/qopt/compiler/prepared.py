@@ -1,8 +1,5 @@
 """A model between `prepare` and `convert`, and what its observers see."""
 
-import os
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,6 +13,7 @@ from qopt._native import Executable, Graph, Mode, Samples
 from qopt.compiler.compensation import Compensation
 from qopt.compiler.imported import ImportedModel
 from qopt.frontends.entries import check_iterable
+from qopt.frontends.locks import make_lock
 from qopt.frontends.samples import Sample, run_next
 from qopt.frontends.source import Source
 from qopt.runtime import Error
@@ -66,27 +64,6 @@ def ask_source(source: Source, samples: Samples, executable: Session, threads: i
         samples.set_results(index, sample.results)
 
 
-_locks: "weakref.WeakSet[Any]" = weakref.WeakSet()
-_held = threading.local()
-
-
-def _take_locks() -> None:
-    """A forked child would else inherit locks that nobody releases."""
-    _held.locks = sorted(_locks, key=id)
-    for lock in _held.locks:
-        lock.acquire()
-
-
-def _release_locks() -> None:
-    while _held.locks:
-        _held.locks.pop().release()
-
-
-os.register_at_fork(
-    before=_take_locks, after_in_parent=_release_locks, after_in_child=_release_locks
-)
-
-
 class PreparedModel(ImportedModel, Entries):
     """A float model with observers. Each call runs it, and counts as a batch of calibration."""
 
@@ -108,8 +85,7 @@ class PreparedModel(ImportedModel, Entries):
         self._samples: Samples | None = None
         self._takes_samples = True
         # The graph and its copies share an MLIR context.
-        self._lock = threading.RLock()
-        _locks.add(self._lock)
+        self._lock = make_lock()
 
     def _call(self, entry: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with self._observing() as executable:

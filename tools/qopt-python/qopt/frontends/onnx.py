@@ -33,7 +33,8 @@ class OnnxImport:
             except Error as error:
                 raise Error(f"example_inputs do not fit the model: {error}") from None
         outputs = model.import_into(self.graph, self._example or [])
-        self.signatures = {"forward": Signature.of_tensors(inputs, outputs)}
+        names, types = [name for name, _ in outputs], [dtype for _, dtype in outputs]
+        self.signatures = {"forward": Signature.of_tensors(inputs, types, names)}
         self.example_samples: list[Sample] = []
 
     def check(self, executable: Session, threads: int) -> None:

@@ -13,7 +13,7 @@ from qopt.frontends.entries import check_iterable
 from qopt.frontends.onnx import OnnxImport
 from qopt.frontends.samples import Sample
 from qopt.runtime._native import Error, Session
-from qopt.runtime.signature import Signature
+from qopt.runtime.signature import Labelled, Signature
 
 if TYPE_CHECKING:
     import torch
@@ -68,4 +68,4 @@ def find_example(
     check_iterable(calibration, "calibration must be")
     rest = iter(calibration)
     first = list(islice(rest, 1))
-    return first[0] if first else None, chain(first, rest)
+    return Labelled(first[0]) if first else None, chain(first, rest)

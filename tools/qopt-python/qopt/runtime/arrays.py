@@ -1,4 +1,4 @@
-"""The kind of array that a call gives and gets back: NumPy's, unless it gives PyTorch's."""
+"""The kind of array that a call gives and gets back: NumPy's, PyTorch's, or any with DLPack."""
 
 import sys
 from functools import cache
@@ -20,10 +20,18 @@ def overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
         return True
 
 
+@cache
+def _name_type(dtype: np.dtype[Any]) -> str:
+    """NumPy takes microseconds to spell it, which a small model would notice."""
+    return dtype.name
+
+
 class Arrays:
     """NumPy's. `torch_tensors.Tensors` does the same for PyTorch's."""
 
     noun = "a NumPy array"
+    # Whether results come in the model's own classes, which are made for PyTorch's tensors.
+    takes_classes = False
 
     def holds(self, given: Any) -> bool:
         return isinstance(given, np.ndarray | np.generic)
@@ -32,7 +40,7 @@ class Arrays:
         """Refuses an array that is more than its elements."""
         if hasattr(given, "mask"):
             raise Error(f"input '{name}' is a masked array; fill it first")
-        return str(given.dtype.name)
+        return _name_type(given.dtype)
 
     def view(self, given: Any) -> NDArray[Any]:
         """The same memory."""
@@ -40,9 +48,10 @@ class Arrays:
 
     def to_array(self, given: Any, widens: bool) -> NDArray[Any]:
         """In row-major order. With `widens`, floats of 16 bits get 32."""
-        name = given.dtype.name
+        name = _name_type(given.dtype)
         is_widened = widens and name in ("float16", "bfloat16")
-        return np.require(given, "float32" if is_widened else name, ["C", "A", "E"])
+        array = np.asarray(given, "float32" if is_widened else name, "C")
+        return array if array.flags.aligned else array.copy()
 
     def from_array(self, array: NDArray[Any], dtype: str) -> Any:
         """NumPy has no bfloat16, so that stays in 32 bits."""
@@ -59,6 +68,41 @@ class Arrays:
 ARRAYS = Arrays()
 
 
+class _Foreign(Arrays):
+    """Those of the library that `example` is from."""
+
+    noun = "an array with DLPack"
+
+    def __init__(self, example: Any) -> None:
+        package = sys.modules.get(type(example).__module__.partition(".")[0])
+        self._library = getattr(example, "__array_namespace__", lambda: package)()
+
+    def holds(self, given: Any) -> bool:
+        return hasattr(given, "__dlpack__")
+
+    def get_type(self, name: str, given: Any) -> str:
+        try:
+            return str(self.view(given).dtype.name)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise Error(
+                f"input '{name}' must be on the CPU, in a type of NumPy's: {error}"
+            ) from None
+
+    def view(self, given: Any) -> NDArray[Any]:
+        return np.from_dlpack(given)
+
+    def to_array(self, given: Any, widens: bool) -> NDArray[Any]:
+        return super().to_array(self.view(given), widens)
+
+    def from_array(self, array: NDArray[Any], dtype: str) -> Any:
+        """It stays NumPy's if the library can only export."""
+        array = super().from_array(array, dtype)
+        return self._library.from_dlpack(array) if hasattr(self._library, "from_dlpack") else array
+
+    def overwrite(self, given: Any, array: NDArray[Any]) -> None:
+        self.view(given)[...] = array
+
+
 @cache
 def _import_torch_tensors() -> Any:
     return import_module("qopt.runtime.torch_tensors")
@@ -71,5 +115,8 @@ def find_torch_tensors() -> Any:
 
 def find_kind(given: list[Any]) -> Arrays:
     """That of the first. Without any, PyTorch's if the program has imported it."""
-    adapter = None if given and ARRAYS.holds(given[0]) else find_torch_tensors()
-    return adapter.TENSORS if adapter else ARRAYS
+    first = given[0] if given else None
+    if ARRAYS.holds(first):
+        return ARRAYS
+    own: Arrays = adapter.TENSORS if (adapter := find_torch_tensors()) else ARRAYS
+    return own if own.holds(first) or not hasattr(first, "__dlpack__") else _Foreign(first)

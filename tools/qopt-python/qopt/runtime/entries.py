@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from qopt.runtime._native import Error
-from qopt.runtime.signature import Signature
+from qopt.runtime.signature import Labelled, Signature
 
 
 class Entries:
@@ -43,7 +43,7 @@ class Entries:
                 raise Error(f"a batch must name its entry, as in ({self.entries[0]!r}, (x,))")
             entry, batch = self._find_entry(batch[0]), batch[1]
         signature = self._signatures[entry]
-        return signature.accept(*signature.unpack(batch)), entry
+        return signature.accept(*signature.unpack(Labelled(batch))), entry
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(self._find_entry(), args, kwargs)

@@ -1,6 +1,8 @@
 """Opens a saved model."""
 
 import json
+import pathlib
+import tempfile
 from typing import Any
 
 from qopt.runtime._native import Session
@@ -28,3 +30,14 @@ def load(folder: Path, threads: int | None = None) -> Any:
     report = Report(*notes.get("report", ["qopt-compile saves no report", "{}"]))
     model = CompiledModel(executable, signatures, report)
     return Generator(model, notes["generator"]) if "generator" in notes else model
+
+
+def load_files(files: dict[str, bytes], threads: int, state: bytes) -> CompiledModel:
+    """Unpickles a model. What it has mapped stays when the folder is gone."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, contents in files.items():
+            pathlib.Path(folder, name).write_bytes(contents)
+        loaded = load(folder, threads)
+    model: CompiledModel = loaded.model if isinstance(loaded, Generator) else loaded
+    model._executable.state = state
+    return model

@@ -1,6 +1,8 @@
 """The result of compiling."""
 
 import json
+import pathlib
+import tempfile
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -35,6 +37,25 @@ class CompiledModel(Entries):
     def with_new_state(self) -> "CompiledModel":
         """The same model for another conversation or thread. It shares the weights."""
         return CompiledModel(self._executable.share(), self._name_signatures(), self.report)
+
+    def __copy__(self) -> "CompiledModel":
+        """It shares the weights, and goes on from this one's state."""
+        twin = self.with_new_state()
+        twin._executable.state = self._executable.state
+        return twin
+
+    def __deepcopy__(self, _: Any) -> "CompiledModel":
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The files of a save for this processor, and the state."""
+        from qopt.runtime.loading import load_files  # That module imports this one.
+
+        if not (files := self._executable.files()):
+            with tempfile.TemporaryDirectory() as folder:
+                self.save(folder, "native")
+                files = {path.name: path.read_bytes() for path in pathlib.Path(folder).iterdir()}
+        return load_files, (files, self._executable.threads(), self._executable.state)
 
     def reset(self) -> None:
         """Returns the state, such as a KV cache, to what it was when the model was compiled."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from qopt.runtime._native import Error, Session
 from qopt.runtime.arguments import as_arguments
-from qopt.runtime.arrays import ARRAYS, Arrays, find_kind, find_torch_tensors, overlap
+from qopt.runtime.arrays import Arrays, find_kind, find_torch_tensors, overlap
 from qopt.runtime.structures import LEAF, Structure, sketch
 
 
@@ -40,6 +40,12 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
 
+class Labelled(NamedTuple):
+    """A batch of data, which may hold labels after the inputs, as a DataLoader's does."""
+
+    batch: Any
+
+
 class Signature:
     """Each leaf of the arguments and of the result is a tensor's type, or else a fixed value."""
 
@@ -65,6 +71,7 @@ class Signature:
         names = parameters or list(map(str, positional))
         self._names = [*names[: len(positional)], *keywords]
         self._is_flat = [*positional, *keywords.values()] == list(inputs)
+        self._is_plain = self._is_flat and 0 < len(positional) == len(self._tensors) == len(inputs)
         # The parameters that arguments without a name go to. An export does not record the order
         # of its keywords.
         self._order = self._names if len(keywords) < 2 else self._names[: len(positional)]
@@ -96,13 +103,15 @@ class Signature:
         return loaded
 
     @classmethod
-    def of_tensors(cls, inputs: Mapping[str, str], outputs: Sequence[tuple[str, str]]) -> Self:
-        """For a model that has only tensors, each with a name and a type."""
+    def of_tensors(
+        cls, inputs: Mapping[str, str], outputs: Sequence[str], names: Sequence[str] | None = None
+    ) -> Self:
+        """For a model that has only tensors, of these types. `names` are those of the outputs."""
         positional, keywords = Structure("tuple", [LEAF] * len(inputs)), Structure("dict", [], [])
-        several = Structure("outputs", [LEAF] * len(outputs), [name for name, _ in outputs])
+        several = Structure("outputs" if names else "tuple", [LEAF] * len(outputs), names)
         return cls(
             {name: DType(dtype) for name, dtype in inputs.items()},
-            [DType(dtype) for _, dtype in outputs],
+            list(map(DType, outputs)),
             Structure("tuple", [positional, keywords]),
             LEAF if len(outputs) == 1 else several,
             None,
@@ -116,11 +125,9 @@ class Signature:
             while name in inputs:
                 name += str(index)
             inputs[name] = dtype
-        signature = cls.of_tensors(inputs, [x[:2] for x in session.outputs(entry)])
-        signature._widens = False
         # Results in IR need not have names.
-        if signature._result.kind == "outputs":
-            signature._result = Structure("tuple", [LEAF] * len(session.outputs(entry)))
+        signature = cls.of_tensors(inputs, [dtype for _, dtype, _ in session.outputs(entry)])
+        signature._widens = False
         return signature
 
     def dump(self) -> dict[str, Any]:
@@ -144,13 +151,34 @@ class Signature:
 
     def unpack(self, batch: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """A mapping of the parameters' names gives keywords, and anything else positions."""
+        if isinstance(batch, Labelled):
+            batch = self._drop_labels(batch.batch)
         if isinstance(batch, Call):
             return batch
         if isinstance(batch, Mapping) and set(batch) ^ set(self._names) <= self._defaults.keys():
             return (), dict(batch)
         return as_arguments(batch), {}
 
+    def _drop_labels(self, batch: Any) -> Any:
+        names = self._names
+        if isinstance(batch, Mapping) and batch.keys() >= set(names):
+            known = {*self._order, *self._defaults} - {"label", "labels"} | set(names)
+            return {name: x for name, x in batch.items() if name in known}
+        if type(batch) not in (tuple, list) or len(batch) < 2:
+            return batch
+        if self._is_flat and isinstance(batch[0], Mapping | tuple | list):
+            return self._drop_labels(batch[0])
+        return batch[: len(names)]
+
     def _accept_tensors(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        # The usual call, which a small model would spend most of its time on.
+        if (
+            self._is_plain
+            and len(args) == len(self._tensors)
+            and not kwargs
+            and not isinstance(args[0], dict)
+        ):
+            return list(args)
         tensors = []
         leaves = self._flatten(args, kwargs)
         for (name, slot), given in zip(self._inputs.items(), leaves, strict=True):
@@ -215,9 +243,9 @@ class Signature:
         ]
         if self._result.kind == "leaf":
             return leaves[0]
-        if kind is not ARRAYS and self._saved_classes:
-            self._classes, self._saved_classes = kind.load_classes(self._saved_classes), None
-        if kind is ARRAYS or not self._classes:
+        if kind.takes_classes and (saved := self._saved_classes):
+            self._classes, self._saved_classes = kind.load_classes(saved), None
+        if not (kind.takes_classes and self._classes):
             return self._result.build(iter(leaves))
         return self._classes.unflatten(leaves)
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ _SERIAL_ELEMENTS = 2**15
 
 def _view_bits(tensor: torch.Tensor) -> NDArray[Any]:
     """NumPy has no bfloat16."""
-    tensor = tensor.detach().resolve_neg()
+    if tensor.requires_grad or tensor.is_neg() or type(tensor) is not torch.Tensor:
+        tensor = tensor.detach().resolve_neg()
     return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
@@ -45,6 +47,7 @@ def to_array(tensor: torch.Tensor, widens: bool) -> NDArray[Any]:
     return array
 
 
+@cache
 def describe_dtype(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -63,6 +66,7 @@ def share_memory(first: Any, second: Any) -> bool:
 
 class Tensors(Arrays):
     noun = "a tensor"
+    takes_classes = True
 
     def holds(self, given: Any) -> bool:
         return isinstance(given, torch.Tensor)

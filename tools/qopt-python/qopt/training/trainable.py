@@ -16,6 +16,7 @@ from torch.fx import GraphModule
 from qopt import _native
 from qopt._native import Backend, Graph
 from qopt.frontends.entries import are_entries
+from qopt.frontends.locks import using_torch
 from qopt.frontends.torch.checked_import import CheckedImport
 from qopt.frontends.torch.converters.control_flow import CONTROL_FLOW
 from qopt.frontends.torch.converters.quantized import is_qdq
@@ -56,6 +57,7 @@ class _Source:
         return importer
 
 
+@using_torch()
 def make_trainable(
     model: torch.nn.Module | ExportedProgram,
     example_inputs: Any,
@@ -132,6 +134,7 @@ def _export_for_any_batch(
     return fixed, {}
 
 
+@using_torch()
 def import_trained(module: Any) -> tuple[Graph, Signature, _native.Statistics]:
     source = module.meta.get("qopt") if isinstance(module, GraphModule) else None
     if source is None:

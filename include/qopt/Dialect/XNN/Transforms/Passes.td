@@ -16,6 +16,17 @@ def XNNOptimizeLayout : Pass<"xnn-optimize-layout", "::mlir::ModuleOp"> {
   }];
 }
 
+def XNNSplitPhases : Pass<"xnn-split-phases", "::mlir::ModuleOp"> {
+  let summary = "Turn transposed convolutions into plain ones";
+  let description = [{
+    A pixel of a transposed convolution's result has a *phase*: its place modulo
+    the strides. Each phase is a plain convolution with a share of the taps. Where
+    the shares are equal, this pass makes one convolution with the channels of all
+    phases, which has faster kernels, and interleaves its result. The products
+    are the same.
+  }];
+}
+
 def XNNWidenChannels : Pass<"xnn-widen-channels", "::mlir::ModuleOp"> {
   let summary = "Give strided convolutions of few channels more of them";
   let description = [{

@@ -8,6 +8,7 @@ import torch
 from torch.export import ExportedProgram
 
 from qopt._native import Graph
+from qopt.frontends.locks import using_torch
 from qopt.frontends.samples import Sample, compile_in_float, run_next
 from qopt.frontends.torch.converters.quantized import is_qdq
 from qopt.frontends.torch.export.aliases import list_state
@@ -44,6 +45,7 @@ def _adopt(sample: Sample, answer: Answer, executable: Session) -> Sample:
 class CheckedImport:
     """A `Source`, which PyTorch itself runs. The arguments are those of `import_source`."""
 
+    @using_torch()
     def __init__(
         self,
         model: torch.nn.Module | ExportedProgram,
@@ -139,6 +141,7 @@ class CheckedImport:
         answered = self._compare(batches, self._answers, samples, executable, what, threads)
         self.example_samples = answered[:count]
 
+    @using_torch()
     def answer(self, samples: list[Sample], executable: Session, threads: int) -> list[Sample]:
         """Checks the float model's `samples`, and puts the user's model's results in their place.
 
@@ -158,6 +161,7 @@ class CheckedImport:
             raise Error(f"the model fails on its data: {error}") from error
         return self._compare(batches, answers, samples, executable, "its data", threads)
 
+    @using_torch()
     def _compare(
         self,
         batches: Sequence[Batch],

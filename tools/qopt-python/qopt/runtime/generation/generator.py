@@ -65,6 +65,13 @@ class Generator:
         """The same model for another conversation or thread. It shares the weights."""
         return Generator(self.model.with_new_state(), self._layout)
 
+    def __copy__(self) -> "Generator":
+        """The cache only spares work, so a copy starts without it."""
+        return self.with_new_state()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.model, self._layout)
+
     def save(self, folder: Path, cpu: str = "portable") -> None:
         """As `CompiledModel.save`, with the generation config."""
         self.model._save(folder, cpu, {"generator": self._layout})

@@ -128,7 +128,8 @@ static Value normalize(NNBuilder &b, const Spread &spread, Operation *last) {
     return !llvm::is_contained(spread.rows.axes, dim);
   });
   Value moved = b.permute(input, order);
-  Sizes whole = getSizes(moved), sizes(ArrayRef(whole).drop_back(axes.size()));
+  Sizes whole = getSizes(moved);
+  Sizes sizes(ArrayRef<Size>(whole).drop_back(axes.size()));
   sizes.push_back(countElements(ArrayRef(whole).take_back(axes.size())));
   Value rows = b.reshape(moved, sizes);
   APFloat epsilon(spread.epsilon);

@@ -172,7 +172,7 @@ Tensors GraphBuilder::repeat(const Tensor &count, const Tensor &starts,
   nn.setInsertionPointAfter(loop);
 
   Tensors last = wrap(loop.getResults(), state);
-  Tensors results(ArrayRef(last).drop_front().drop_back());
+  Tensors results(ArrayRef<Tensor>(last).drop_front().drop_back());
   for (Tensor &all : llvm::drop_begin(results, carried.size()))
     all = all.slice(0, 0, toSize(last.front(), /*isDimension=*/true));
   return results;

@@ -148,6 +148,12 @@ static void multiply(Product p) {
       multiply<Sum, Vectors, Rows == 6 ? 4 : Rows / 2>(p);
 }
 
+/// A head's rows lie too far apart for the processor to fetch them on its own.
+static void prefetchRow(const float *row, size_t count) {
+  for (size_t i = 0; i < count; i += 16)
+    __builtin_prefetch(row + i);
+}
+
 /// The greater magnitude, where NaN is the greatest.
 static Ints includeMagnitude(Ints greatest, Floats x) {
   Ints bits = Ints(x) & INT32_MAX;
@@ -191,7 +197,8 @@ private:
 
   const AttentionProblem &p;
   BlockMask &mask;
-  size_t count, width;
+  /// `later` counts the queries from this block's first on.
+  size_t count, later, width;
   const float *query, *key, *value;
   float *result;
   /// Rows of `width` floats: two sets with one for each key, and one for the
@@ -203,7 +210,7 @@ private:
 Task::Task(const AttentionProblem &problem, void *const *buffers, size_t batch,
            size_t head, size_t firstQuery, size_t count, BlockMask &mask,
            float *scratch)
-    : p(problem), mask(mask), count(count),
+    : p(problem), mask(mask), count(count), later(problem.queries - firstQuery),
       width(count == 1       ? 1
             : count <= lanes ? lanes
                              : 2 * lanes) {
@@ -353,6 +360,7 @@ void Task::round(RoundedHead &head) const {
   if (head.key != key)
     head.count = 0;
   head.key = key;
+  constexpr size_t keysAhead = 8;
   float maxElement = getMaxElement(p.depth);
   for (; head.count < mask.visibleKeys; head.count += 2) {
     const float *rows[2];
@@ -361,6 +369,10 @@ void Task::round(RoundedHead &head) const {
       // A last key without a partner is paired with itself, at no weight.
       size_t t = head.count + i < p.keys ? head.count + i : head.count;
       const float *row = key + t * p.key.token;
+      if (t + keysAhead < p.keys) {
+        prefetchRow(row + keysAhead * p.key.token, p.depth);
+        prefetchRow(value + (t + keysAhead) * p.value.token, p.valueDepth);
+      }
       head.keyScales[t] = findMagnitude(row, p.depth) / maxElement;
       float factor = 1 / head.keyScales[t];
       for (size_t d = 0; d < p.depth; d += lanes)
@@ -385,6 +397,12 @@ void Task::runBlockInInt16(RoundedHead &head) const {
   size_t keys = mask.visibleKeys, depth = p.depth, pairs = (keys + 1) / 2;
   round(head);
   loadQueries<Vectors>();
+  // The next task is likely to be the next block of this head.
+  for (size_t i = 0; i < count; ++i) {
+    prefetchRow(result + i * p.result.token, p.valueDepth);
+    if (count + i < later)
+      prefetchRow(query + (count + i) * p.query.token, depth);
+  }
   Floats scales[Vectors], sums[Vectors] = {};
   for (size_t i = 0; i < Vectors; ++i) {
     float *own = columns + i * lanes;

@@ -1,12 +1,6 @@
 set(package ${PROJECT_BINARY_DIR}/python/qopt)
 
-nanobind_add_module(qopt-python-runtime NB_SUPPRESS_WARNINGS NOSTRIP Runtime/BindSession.cpp)
-target_compile_definitions(qopt-python-runtime PRIVATE QOPT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(qopt-python-runtime PRIVATE QoptRuntime)
-set_target_properties(qopt-python-runtime PROPERTIES
-  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}/runtime)
-
-nanobind_add_module(qopt-python NB_SUPPRESS_WARNINGS NOSTRIP
+nanobind_add_module(qopt-python ${QOPT_NANOBIND_OPTIONS}
   Compiler/BindBuilder.cpp
   Compiler/Bindings.cpp
   Compiler/BindOnnx.cpp

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 import qopt
 import zoo
-from metrics import median_ms
+from metrics import time_in_turns
 from vision import make_untrained
 
 Case = tuple[nn.Module, tuple[Tensor, ...]]
@@ -37,6 +37,8 @@ TEXT_MODELS = {
 }
 # A time within this factor of another is taken for the same.
 NOISE = 1.1
+# About how long each contender runs in one of its turns.
+TURN_MS = 50
 
 
 class Function(nn.Module):
@@ -138,7 +140,9 @@ def measure(name: str, case: Case) -> bool:
         # Random weights are no measure of accuracy, so nothing is repaired.
         fast = qopt.compile(program, None, recipe, [inputs], min_sqnr_db=-100)
         runs[recipe] = partial(fast, *inputs)
-    eager, fp32, int8 = median_ms(runs, 3, 3).values()
+    # The fastest run is the one that other programs have disturbed least.
+    count = max(round(TURN_MS / time_in_turns({"": runs["fp32"]}, 1, 1)[""][0]), 2)
+    eager, fp32, int8 = map(min, time_in_turns(runs, 3, count).values())
     is_cliff = max(fp32, int8) > NOISE * eager or int8 > NOISE * fp32
     figures = f"{eager:10.2f}{eager / fp32:14.2f}{eager / int8:14.2f}"
     print(f"{name:24}{figures}{'  slower' if is_cliff else ''}", flush=True)

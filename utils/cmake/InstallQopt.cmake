@@ -64,8 +64,5 @@ install(TARGETS QoptCompiler qopt-run qopt-compile
 if(SKBUILD)
   set_target_properties(qopt-python PROPERTIES
     INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR};${LLVM_LIBRARY_DIR}")
-  set_target_properties(qopt-python-runtime PROPERTIES
-    INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
-  install(TARGETS qopt-python LIBRARY DESTINATION .)
-  install(TARGETS qopt-python-runtime LIBRARY DESTINATION runtime)
+  install(TARGETS qopt-python LIBRARY DESTINATION . COMPONENT python)
 endif()

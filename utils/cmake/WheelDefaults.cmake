@@ -1,8 +1,11 @@
 # pip passes no options, so this finds what utils/setup would name. It runs
 # before the project is declared.
 
+# Unless the user has set CXX, scikit-build-core sets it to Python's own compiler.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import sysconfig; print(sysconfig.get_config_var('CXX'))"
+  OUTPUT_VARIABLE python_compiler OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_program(QOPT_CLANG clang-22)
-if(QOPT_CLANG AND NOT DEFINED ENV{CXX})
+if(QOPT_CLANG AND (NOT DEFINED ENV{CXX} OR "$ENV{CXX}" STREQUAL "${python_compiler}"))
   set(CMAKE_C_COMPILER clang-22 CACHE STRING "")
   set(CMAKE_CXX_COMPILER clang++-22 CACHE STRING "")
 endif()

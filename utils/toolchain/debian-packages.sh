@@ -6,10 +6,11 @@ runtime_packages=(
   libflatbuffers-dev libfp16-dev libfxdiv-dev libxxhash-dev lld-22 llvm-22 ninja-build xz-utils
 )
 compiler_packages=(
-  clang-format-22 clang-tidy-22 git libfyaml-dev libgtest-dev liblld-22-dev libmlir-22-dev
-  libonig-dev libonnx-dev libprotobuf-dev llvm-22-dev llvm-22-tools mlir-22-tools pkgconf
-  python3-dev python3-venv rapidjson-dev shellcheck
+  git libfyaml-dev libgtest-dev liblld-22-dev libmlir-22-dev libonig-dev libonnx-dev
+  libprotobuf-dev llvm-22-dev llvm-22-tools mlir-22-tools pkgconf python3-dev python3-venv
+  rapidjson-dev
 )
+linter_packages=(clang-format-22 clang-tidy-22 shellcheck)
 
 # Its arguments are the packages besides those that the runtime needs.
 install_debian_packages() {

@@ -1,4 +1,4 @@
-# Creates build/venv from pinned, hashed requirements.
+# Creates virtual environments from pinned, hashed requirements.
 # shellcheck shell=bash disable=SC2154
 
 # uv links packages out of its cache, so a new checkout gets PyTorch in seconds.
@@ -12,16 +12,20 @@ install_uv() {
   cp "$pins" "$cache/uv/pins"
 }
 
-install_python_packages() {
-  local pins=$root/utils/requirements installed=$build/venv/dev.pins
-  cat "$pins"/{dev,models}.txt | cmp -s - "$installed" && return
+uv() { UV_CACHE_DIR=${UV_CACHE_DIR:-$cache/uv-cache} "$cache/uv/bin/uv" "$@"; }
 
-  say "Installing Python packages (PyTorch is a large download, once)"
-  install_uv
-  local uv=(env "UV_CACHE_DIR=${UV_CACHE_DIR:-$cache/uv-cache}" "$cache/uv/bin/uv")
-  [[ -x $python ]] || quietly "${uv[@]}" venv --python /usr/bin/python3 "$build/venv"
-  quietly "${uv[@]}" pip install --python "$python" --require-hashes --no-deps \
-    -r "$pins/dev.txt" -r "$pins/models.txt" ||
-    die "cannot install the packages in $pins from PyPI"
-  cat "$pins"/{dev,models}.txt >"$installed"
+# Its arguments are a virtual environment, and names of files in utils/requirements.
+install_python_packages() {
+  local venv=$1 name pins
+  for name in "${@:2}"; do
+    pins=$root/utils/requirements/$name.txt
+    cmp -s "$pins" "$venv/$name.pins" && continue
+
+    say "Installing the Python packages in $name.txt"
+    install_uv
+    [[ -x $venv/bin/python ]] || quietly uv venv --python /usr/bin/python3 "$venv"
+    quietly uv pip install --python "$venv/bin/python" --require-hashes --no-deps -r "$pins" ||
+      die "cannot install the packages in $pins from PyPI"
+    cp "$pins" "$venv/$name.pins"
+  done
 }

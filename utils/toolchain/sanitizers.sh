@@ -15,7 +15,7 @@ export UBSAN_OPTIONS=print_stacktrace=1:${UBSAN_OPTIONS-}
 build_sanitized() {
   install_debian_packages "${compiler_packages[@]}" chromium libclang-rt-22-dev
   install_xnnpack
-  install_python_packages
+  install_python_packages "$build/venv" dev models
   configure "$root/build-$1" "-DQOPT_SANITIZER=$1"
   cmake --build "$root/build-$1" --target "${@:2}"
 }

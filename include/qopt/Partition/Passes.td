@@ -80,10 +80,11 @@ def XNNSelectKernels : Pass<"xnn-select-kernels", "::mlir::ModuleOp"> {
   let summary = "Give the layers that qopt's kernels run better steps of their own";
   let description = [{
     Cuts each `plan.delegate` around those layers. A
-    conv or linear with narrow weights becomes a `plan.gemm`, and an int8 mean a
-    `plan.mean`. Each such layer gets a remark in the category `xnn-select-kernels`.
+    conv or linear with narrow weights, or a float conv with narrow groups, becomes a
+    `plan.gemm`, and an int8 mean a `plan.mean`. Each such layer gets a remark in the category `xnn-select-kernels`.
 
-    In a delegate that is cut, neighbouring elementwise nodes become one `plan.kernel`.
+    In a delegate that is cut, or that is all elementwise, neighbouring elementwise nodes
+    become one `plan.kernel`.
     That is the epilogue of a `plan.gemm` whose result only they read. A reshape between
     steps becomes a view. All else stays on XNNPACK.
   }];

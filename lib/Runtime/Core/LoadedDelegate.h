@@ -17,6 +17,8 @@ struct Engine {
   std::shared_ptr<void> workspace;
   /// For the runtime's own kernels.
   Memory scratch, image;
+  /// Stands for the GEMM step that ran last.
+  const void *lastGemm = nullptr;
   bool profiles;
 };
 

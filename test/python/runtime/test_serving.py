@@ -152,7 +152,8 @@ def test_a_spawned_worker_takes_a_model():
 WORKER = """
 import sys, numpy, qopt
 fast = qopt.load(sys.argv[1] + "/saved", threads=1)
-numpy.testing.assert_array_equal(fast(numpy.load(sys.argv[1] + "/x.npy")), numpy.load(sys.argv[1] + "/y.npy"))
+x, y = (numpy.load(f"{sys.argv[1]}/{name}.npy") for name in "xy")
+numpy.testing.assert_array_equal(fast(x), y)
 print(flush=True)
 sys.stdin.read()
 """

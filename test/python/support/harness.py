@@ -17,7 +17,8 @@ from qopt._native import Mode
 from qopt.compiler.conversion import PARTITION_ALL, Conversion
 
 ROOT = Path(__file__).parents[3]
-BIN = Path(qopt.__file__).parents[2] / "bin"
+# In a wheel, or else in a build folder.
+BIN = next(x / "bin" for x in Path(qopt.__file__).parents if (x / "bin/qopt-opt").exists())
 FLOAT_DB = 100
 
 needs_arm = pytest.mark.skipif(

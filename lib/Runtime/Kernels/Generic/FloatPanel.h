@@ -14,8 +14,15 @@ namespace qopt_runtime {
 static constexpr size_t floatPanelWidth = 2 * lanes;
 /// The scales and the biases.
 static constexpr size_t floatHeaderBytes = 4 * sizeof(Floats);
-/// How far ahead of a kernel its weights are fetched from memory.
-static constexpr size_t prefetchDistance = 2048;
+
+/// Fetches the weights that come well after these from memory. Zen 4 streams a
+/// third faster into its second cache than into its first.
+static inline void prefetchAfter(const char *weights) {
+  if constexpr (lanes == 16)
+    __builtin_prefetch(weights + 8192, /*rw=*/0, /*locality=*/2);
+  else
+    __builtin_prefetch(weights + 2048);
+}
 
 /// Scales the sums of a row, adds the biases, clamps and stores.
 static inline void finishRow(const GemmProblem &p, void *output, size_t panel,

@@ -135,8 +135,7 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
     for (const Group *group = weights.getGroups(), *end = group + groups;
          group != end; ++group, rows += groupSize, offsets += 4) {
       for (size_t i = 0; top == 0 && i < sizeof(Group); i += 64)
-        __builtin_prefetch(reinterpret_cast<const char *>(group) +
-                           prefetchDistance + i);
+        prefetchAfter(reinterpret_cast<const char *>(group) + i);
       Ints sums[height][2];
       multiplyGroup<height>(*group, rows, stride, sums);
       Floats scales[] = {Floats(group->scales << 16),

@@ -28,7 +28,8 @@ public:
   size_t panels = 0;
   /// Each task then has whole rows of the result, in its own scratch memory.
   bool runsEpilogue = false;
-  /// The panels that a loop's last step has read last are still in the cache.
+  /// In a loop, the panels that were read last are still in the cache. From
+  /// memory, they come faster in their order.
   bool runsBackwards = false;
   /// Of the last run, if the engine profiles.
   std::chrono::duration<double, std::micro> time{};
@@ -227,11 +228,12 @@ void Gemms::runGroups(void *const *buffers, const Epilogue *epilogue) {
   auto now = [&] {
     return engine.profiles ? Clock::now() : Clock::time_point();
   };
+  bool repeats = std::exchange(engine.lastGemm, this) == this;
   for (Siblings &group : groups) {
     Clock::time_point start = now();
+    group.runsBackwards = repeats && !group.runsBackwards;
     group.run(buffers, engine, epilogue);
     group.time += now() - start;
-    group.runsBackwards = !group.runsBackwards;
   }
 }
 

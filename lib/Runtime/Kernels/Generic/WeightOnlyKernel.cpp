@@ -117,7 +117,7 @@ multiplyGroup(const float *rows, size_t stride, const char *&lines,
 #pragma GCC unroll 1
   for (; count >= sets; count -= sets) {
     for (size_t i = 0; sets > 1 && i < sets * getLineBytes(Type); i += 64)
-      __builtin_prefetch(lines + prefetchDistance + i);
+      prefetchAfter(lines + i);
 #pragma GCC unroll 4
     for (size_t set = 0; set < sets; ++set)
       add(set);

@@ -77,11 +77,13 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
   size_t depth = getDepth(p), stride = p.layout.rowStride,
          first = block.firstRow;
   const char *scratch = block.scratch;
-  // The tiles fetch the next panel into the cache, each a part of it. For a
-  // lone tile, the processor does better on its own.
-  const char *next = p.panels + (index + 1) * p.layout.panelBytes;
-  size_t tiles = divideUp(block.rows, tileHeight);
-  size_t step = tiles == 1 ? 0 : divideUp(2 * panelWidth, tiles);
+  // The tiles fetch the next panel into the cache, each a part of it. A lone
+  // tile stays just so far ahead that memory keeps up.
+  constexpr size_t lead = 8192;
+  size_t tiles = divideUp(block.rows, tileHeight),
+         step = divideUp(2 * panelWidth, tiles);
+  const char *next = p.panels + index * p.layout.panelBytes +
+                     (tiles == 1 ? lead : p.layout.panelBytes);
   forEachTile(block.rows, panel.countVectors(), [&](auto tile, size_t top) {
     tile.forEachRow([&]([[maybe_unused]] size_t row, auto &sums) {
       if constexpr (HasFloatResult)

@@ -23,8 +23,10 @@ std::string getPackingKey(std::string_view layout,
 /// first. Hold `mutex` from looking for one until it is added.
 class PackedWeights {
 public:
-  /// From now on, shares with the processes whose model has this digest.
-  void shareAs(uint64_t digest) { folder = SharedFolder::open(digest); }
+  /// From now on, shares with the processes whose model has this `identity`.
+  void shareAs(const std::string &identity) {
+    folder = SharedFolder::open(identity);
+  }
 
   /// Null if it is not packed yet.
   const char *find(const std::string &key);

@@ -243,7 +243,10 @@ loadRest(const OpenFile &folder, const std::shared_ptr<SavedFiles> &files) {
                std::move(kernels), files);
   copySmallBuffers(*model, *files);
   model->target = &target;
-  model->packedWeights.shareAs(header.digest);
+  // A kernel's layout has one name for all widths of vectors.
+  model->packedWeights.shareAs(
+      std::to_string(header.digest) + ' ' +
+      std::to_string(static_cast<int>(model->instructionSet)));
   return model;
 }
 

@@ -19,8 +19,8 @@ namespace qopt_runtime {
 /// Sharing only saves memory, so whatever fails gives null.
 class SharedFolder {
 public:
-  /// `digest` stands for the model's plan and weights.
-  static std::unique_ptr<SharedFolder> open(uint64_t digest);
+  /// `identity` stands for the model's plan, its weights and its kernels.
+  static std::unique_ptr<SharedFolder> open(const std::string &identity);
   ~SharedFolder();
   SharedFolder(const SharedFolder &) = delete;
   SharedFolder &operator=(const SharedFolder &) = delete;

@@ -240,3 +240,14 @@ def test_a_profile_has_one_row_for_a_clamped_sum():
     x = draw((4, 8))
     rows = qopt.compile(model, x, "fp32").profile(x)
     assert [row["op"] for row in rows] == ["CheckRange", "FullyConnected", "Add", "Tanh"]
+
+
+@pytest.mark.parametrize("recipe", ["int4-dynamic", "int8-weight-only"])
+def test_loads_with_other_kernels_share_no_packed_weights(monkeypatch, tmp_path, kernels, recipe):
+    x = draw((2, 512))
+    fast = qopt.compile(nn.Linear(512, 512), x, recipe, guard=False)
+    fast.save(tmp_path)
+    first = qopt.load(tmp_path)
+    monkeypatch.setenv("QOPT_KERNELS", kernels)
+    for loaded in (first, qopt.load(tmp_path)):
+        assert_close_db(fast(*x), loaded(*x), 100)

@@ -75,7 +75,7 @@ class _Foreign(Arrays):
 
     def __init__(self, example: Any) -> None:
         package = sys.modules.get(type(example).__module__.partition(".")[0])
-        self._library = getattr(example, "__array_namespace__", lambda: package)()
+        self._library: Any = getattr(example, "__array_namespace__", lambda: package)()
 
     def holds(self, given: Any) -> bool:
         return hasattr(given, "__dlpack__")

@@ -168,7 +168,9 @@ class Signature:
             return batch
         if self._is_flat and isinstance(batch[0], Mapping | tuple | list):
             return self._drop_labels(batch[0])
-        return batch[: len(names)]
+        # A DataLoader gives lists. In a tuple, floats are likelier to be an input too many.
+        has_floats = any("float" in str(getattr(x, "dtype", "")) for x in batch[len(names) :])
+        return batch if type(batch) is tuple and has_floats else batch[: len(names)]
 
     def _accept_tensors(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         # The usual call, which a small model would spend most of its time on.

@@ -80,6 +80,7 @@ private:
   }
   Error write(StepT &step, plan::KernelOp op);
   Error write(StepT &step, plan::AttentionOp op);
+  Error write(StepT &step, plan::ConvOp op);
   Error write(StepT &step, plan::CheckIndicesOp op);
   Error write(StepT &step, plan::CheckRangeOp op);
   Error write(StepT &step, plan::ObserveOp op);
@@ -295,6 +296,26 @@ Error PlanWriter::write(StepT &step, plan::AttentionOp op) {
   return Error::success();
 }
 
+/// An image or a signal is written as a flat volume.
+Error PlanWriter::write(StepT &step, plan::ConvOp op) {
+  step.action = Action::Convolve;
+  step.index = plan.convs.size();
+  qopt_plan::ConvT &conv = append(plan.convs);
+  size_t missing = 3 - op.getStrides().size();
+  for (Value operand : op.getOperands().take_front(3)) {
+    Sizes shape = plan::getBufferSizes(operand);
+    shape.insert(shape.begin() + 2, missing, 1);
+    llvm::append_range(conv.shapes, sizes.insert(shape));
+  }
+  conv.windows.assign(missing, {1, 1, 1, 0, 0});
+  for (auto [size, stride, dilation, padBegin, padEnd] : zipWindows(
+           op.getWeight().getType().getShape().drop_front(2), op.getStrides(),
+           op.getDilations(), op.getPadBegin(), op.getPadEnd()))
+    conv.windows.emplace_back(size, stride, dilation, padBegin, padEnd);
+  conv.groups = op.getGroups();
+  return Error::success();
+}
+
 Error PlanWriter::write(StepT &step, plan::CheckIndicesOp op) {
   step.action = Action::CheckIndices;
   step.index = plan.checks.size();
@@ -353,9 +374,9 @@ Error PlanWriter::writeStep(StepT &step, Operation *op) {
         return error;
   return TypeSwitch<Operation *, Error>(op)
       .Case<plan::AttentionOp, plan::CheckIndicesOp, plan::CheckRangeOp,
-            plan::DelegateOp, plan::GemmOp, plan::IfOp, plan::KernelOp,
-            plan::MeanOp, plan::ObserveOp, plan::SetSizeOp, plan::WhileOp>(
-          [&](auto typed) { return write(step, typed); })
+            plan::ConvOp, plan::DelegateOp, plan::GemmOp, plan::IfOp,
+            plan::KernelOp, plan::MeanOp, plan::ObserveOp, plan::SetSizeOp,
+            plan::WhileOp>([&](auto typed) { return write(step, typed); })
       .DefaultUnreachable("every op of the dialect is a step");
 }
 
@@ -414,6 +435,11 @@ Expected<Artifact> PlanWriter::write() {
     if (Error error = writeEntry(entry))
       return error;
   writeConditions();
+  if (auto layers = module->getAttrOfType<ArrayAttr>(
+          plan::PlanDialect::InlinedLayersAttrHelper::getNameStr()))
+    for (Attribute layer : layers)
+      if (auto name = dyn_cast<StringAttr>(layer))
+        plan.inlined_layers.push_back(name.str());
   if (Error error = sizes.take().moveInto(plan.sizes))
     return error;
 

@@ -60,6 +60,12 @@ Value LinalgBuilder::createReshape(Value value, const Sizes &sizes) {
     return value;
   if (llvm::is_contained(sizes, Size(0)))
     return createEmpty(to);
+  // Ops fuse only if no reshape lies between them.
+  for (Value source = value;
+       isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+           source.getDefiningOp());)
+    if (source = source.getDefiningOp()->getOperand(0); source.getType() == to)
+      return source;
 
   // Going through one dimension, or none, works for any pair of shapes.
   size_t flatRank = countElements(sizes) == 1 && from.hasStaticShape() ? 0 : 1;

@@ -156,13 +156,14 @@ void qopt::buildConvertToXNNPipeline(OpPassManager &pm) {
 }
 
 /// Leaves one host function, in upstream's dialects but for sizes and steps.
-static void lowerHostToLinalg(OpPassManager &pm, bool keepAttention) {
+static void lowerHostToLinalg(OpPassManager &pm, bool keepSteps) {
   // The passes that follow would fold a pair of upstream's q/dq ops away.
   pm.addPass(createRaiseQDQ());
   pm.addPass(createDecomposeHostOps());
   pm.addPass(createConvertQuantPatternToLinalg());
   pm.addPass(nn::createNNExpandRecurrent());
-  pm.addPass(createConvertNNToLinalg({keepAttention}));
+  pm.addPass(createConvertNNToLinalg(
+      {/*keepAttention=*/keepSteps, /*keepConvs=*/keepSteps}));
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createTosaToSCFPass());
   functions.addPass(tosa::createTosaToLinalgNamed());
@@ -183,8 +184,9 @@ void qopt::buildLowerDelegatesPipeline(OpPassManager &pm) {
 
 void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
   pm.addPass(nn::createNNNameLocations());
+  pm.addPass(xnn::createXNNInlineSlowDelegates());
   buildLowerDelegatesPipeline(pm);
-  lowerHostToLinalg(pm, /*keepAttention=*/true);
+  lowerHostToLinalg(pm, /*keepSteps=*/true);
   pm.addPass(createConvertLinalgToPlan());
   // This comes last, so that the many small steps are not bufferized one by
   // one.
@@ -194,7 +196,7 @@ void qopt::buildLowerToPlanPipeline(OpPassManager &pm) {
 void qopt::buildReferencePipeline(OpPassManager &pm) {
   pm.addPass(nn::createNNNameLocations());
   pm.addPass(xnn::createXNNInlineDelegates());
-  lowerHostToLinalg(pm, /*keepAttention=*/false);
+  lowerHostToLinalg(pm, /*keepSteps=*/false);
 }
 
 void qopt::buildLowerToUpstreamPipeline(OpPassManager &pm) {

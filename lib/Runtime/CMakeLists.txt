@@ -31,6 +31,7 @@ add_library(QoptRuntime SHARED
   Kernels/Generic/Gemm.cpp
   Kernels/Generic/GemmLayer.cpp
   Kernels/Generic/Mean.cpp
+  Kernels/Planar/Conv.cpp
   Xnnpack/DefineNodes.cpp
   Xnnpack/DefineValues.cpp
   Xnnpack/FloatResult.cpp
@@ -50,21 +51,24 @@ target_link_libraries(QoptRuntime PRIVATE XNNPACK::XNNPACK ${CMAKE_DL_LIBS})
 target_link_options(QoptRuntime PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:--gc-sections)
 
-# Compiles sources in Kernels/Generic for vectors of so many floats.
+# Compiles sources in Kernels for vectors of so many floats.
 function(qopt_vector_kernels lanes)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS")
   set(target QoptKernels${lanes})
-  list(TRANSFORM arg_SOURCES PREPEND Kernels/Generic/)
+  list(TRANSFORM arg_SOURCES PREPEND Kernels/)
   add_library(${target} OBJECT ${arg_SOURCES})
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   target_compile_definitions(${target} PRIVATE QOPT_LANES=${lanes})
   target_compile_options(${target} PRIVATE -ffp-contract=fast ${arg_OPTIONS})
   target_link_libraries(QoptRuntime PRIVATE ${target})
 endfunction()
 
-set(portable AttentionKernel.cpp DepthwiseKernel.cpp WeightOnlyKernel.cpp)
+# XNNPACK has nothing to take the place of these.
+set(required Generic/AttentionKernel.cpp Planar/ConvKernel.cpp)
+set(portable ${required} Generic/DepthwiseKernel.cpp Generic/WeightOnlyKernel.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  qopt_vector_kernels(4 SOURCES AttentionKernel.cpp)
+  qopt_vector_kernels(4 SOURCES ${required})
   set(avx2 Avx2Chains.cpp Avx2Direct.cpp Avx2Winograd.cpp)
   set(vnni VnniDepthwise.cpp VnniDirect.cpp VnniWinograd.cpp)
   list(TRANSFORM avx2 PREPEND Kernels/X86/)
@@ -76,7 +80,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     COMPILE_OPTIONS "-march=x86-64-v3;-ffp-contract=off")
   set_source_files_properties(${vnni} PROPERTIES
     COMPILE_OPTIONS "${avx512};-mavx512vnni;-ffp-contract=off")
-  list(APPEND portable FourBitKernel.cpp NarrowConvKernel.cpp QuantizeImage.cpp)
+  list(APPEND portable
+    Generic/FourBitKernel.cpp Generic/NarrowConvKernel.cpp Generic/QuantizeImage.cpp)
   qopt_vector_kernels(8 SOURCES ${portable} OPTIONS -march=x86-64-v3)
   qopt_vector_kernels(16 SOURCES ${portable} OPTIONS ${avx512} -mavx512vnni)
 else()

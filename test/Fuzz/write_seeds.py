@@ -7,6 +7,7 @@ import struct
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from onnx.backend.test.loader import load_model_tests
 from torch import nn
 
 import qopt
-from harness import ROOT, draw
+from harness import ROOT, draw, function
 from op_cases import FLOAT, INT8
 from random_checks import UnfitError, prepare
 from random_models import RECIPES, generate
@@ -55,6 +56,10 @@ def list_models():
         recipes = RECIPES if name in ("conv", "linear", "conv_transposed") else []
         for recipe in ["int8-static", *recipes]:
             yield qopt.compile(model, draw(*shapes), recipe, calibration=[draw(*shapes)])
+    for shape, weight in [((1, 2, 9), (3, 2, 2)), ((1, 2, 5, 6), (2, 1, 3, 2))]:
+        conv = getattr(torch, f"conv{len(shape) - 2}d")
+        model = function(partial(conv, padding=1, groups=shape[1] // weight[1]))
+        yield qopt.compile(model, draw(shape, weight), "fp32")
     for case in map(generate, range(150)):
         if any(given.dynamic for given in case.inputs) or "attention" in str(case.steps):
             with contextlib.suppress(UnfitError, qopt.Error):

@@ -223,7 +223,7 @@ TEST_F(RuntimeTest, RefusesNodesThatDoNotGiveTheirShapes) {
                       Operator::ResizeBilinear, Operator::Transpose}) {
     node.op = op;
     EXPECT_EQ(load(),
-              "at these sizes, the tensors of a delegate do not fit together");
+              "at these sizes, the tensors of a layer do not fit together");
     qoptModelFree(std::exchange(model, nullptr));
   }
 }

@@ -39,6 +39,8 @@ TEXT_MODELS = {
 NOISE = 1.1
 # About how long each contender runs in one of its turns.
 TURN_MS = 50
+# What looks slower is timed again for longer, since another program may have run through it all.
+ROUNDS = (3, 20)
 
 
 class Function(nn.Module):
@@ -142,8 +144,10 @@ def measure(name: str, case: Case) -> bool:
         runs[recipe] = partial(fast, *inputs)
     # The fastest run is the one that other programs have disturbed least.
     count = max(round(TURN_MS / time_in_turns({"": runs["fp32"]}, 1, 1)[""][0]), 2)
-    eager, fp32, int8 = map(min, time_in_turns(runs, 3, count).values())
-    is_cliff = max(fp32, int8) > NOISE * eager or int8 > NOISE * fp32
+    for rounds in ROUNDS:
+        eager, fp32, int8 = map(min, time_in_turns(runs, rounds, count).values())
+        if not (is_cliff := max(fp32, int8) > NOISE * eager or int8 > NOISE * fp32):
+            break
     figures = f"{eager:10.2f}{eager / fp32:14.2f}{eager / int8:14.2f}"
     print(f"{name:24}{figures}{'  slower' if is_cliff else ''}", flush=True)
     return is_cliff

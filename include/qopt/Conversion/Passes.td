@@ -32,6 +32,8 @@ def ConvertNNToLinalg : Pass<"convert-nn-to-linalg", "::mlir::ModuleOp"> {
   let options = [
     Option<"keepAttention", "keep-attention", "bool", "false",
            "Leave attention to the runtime's own kernel">,
+    Option<"keepConvs", "keep-convs", "bool", "false",
+           "Leave the convs that `plan.conv` can take">,
   ];
   let dependentDialects = !listconcat(linalgDialects, ["::mlir::scf::SCFDialect"]);
 }

@@ -65,6 +65,17 @@ def XNNInlineDelegates : Pass<"xnn-inline-delegates", "::mlir::ModuleOp"> {
   let summary = "Undo the partitioning, which gives the reference graph";
 }
 
+def XNNInlineSlowDelegates : Pass<"xnn-inline-slow-delegates", "::mlir::ModuleOp"> {
+  let summary = "Give the host the float delegates that it runs faster";
+  let description = [{
+    These hold only reshapes, elementwise ops and at most one conv, on large tensors.
+    With a conv, XNNPACK would transpose its input and its result for that layer alone,
+    which `plan.conv` need not. Without one, the delegate must follow a norm, which the host
+    then fuses with it.
+  }];
+  let dependentDialects = ["::mlir::qopt::plan::PlanDialect"];
+}
+
 def XNNCheckRanges : Pass<"xnn-check-ranges", "::mlir::ModuleOp"> {
   let summary = "Stop a run before NaN or infinity turns into a number";
   let description = [{

@@ -12,9 +12,11 @@
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -65,6 +67,7 @@ public:
 private:
   LogicalResult rewrite(func::CallOp call);
   LogicalResult rewrite(nn::AttentionOp op);
+  LogicalResult rewrite(nn::ConvOp op);
   LogicalResult rewrite(nn::CheckIndicesOp op);
   LogicalResult rewrite(nn::CheckRangeOp op);
   LogicalResult rewrite(nn::SetSizeOp op);
@@ -116,6 +119,31 @@ LogicalResult Boundaries::rewrite(nn::AttentionOp op) {
   plan::AttentionOp::create(b, query, key, value, output, mask, op.getScale(),
                             op.getCausal(), op.getTokensFirst(),
                             op.getNanIfBlind());
+  replaceByBuffer(b, op, output);
+  return success();
+}
+
+LogicalResult Boundaries::rewrite(nn::ConvOp op) {
+  Value input = toBuffer(b, op.getInput()),
+        weight = toBuffer(b, op.getWeight());
+  Value bias = op.getBias() ? toBuffer(b, op.getBias()) : nullptr;
+  SmallVector<Value> dynamic;
+  if (op.getType().isDynamicDim(0))
+    dynamic.push_back(memref::DimOp::create(b, input, 0));
+  for (auto [axis, window] : llvm::enumerate(op.getWindows())) {
+    if (!op.getType().isDynamicDim(2 + axis))
+      continue;
+    AffineExpr slack = b.getAffineDimExpr(0) + window.padBegin + window.padEnd -
+                       window.getExtent();
+    dynamic.push_back(affine::AffineApplyOp::create(
+        b, AffineMap::get(1, 0, slack.floorDiv(window.stride) + 1),
+        ValueRange{memref::DimOp::create(b, input, 2 + axis)}));
+  }
+  Value output =
+      memref::AllocOp::create(b, getBufferType(op.getType()), dynamic);
+  plan::ConvOp::create(b, input, weight, output, bias, op.getStrides(),
+                       op.getDilations(), op.getPadBegin(), op.getPadEnd(),
+                       op.getGroups());
   replaceByBuffer(b, op, output);
   return success();
 }
@@ -200,7 +228,7 @@ LogicalResult Boundaries::bufferize() {
 
   SmallVector<Operation *> ops;
   host.walk([&](Operation *op) {
-    if (op->getBlock() == &body || plan::isStep(op))
+    if (plan::isStep(op) || (op->getBlock() == &body && !isa<nn::ConvOp>(op)))
       ops.push_back(op);
   });
   for (Operation &op : llvm::make_pointee_range(ops)) {
@@ -209,14 +237,14 @@ LogicalResult Boundaries::bufferize() {
     LogicalResult result =
         TypeSwitch<Operation *, LogicalResult>(&op)
             .Case<func::CallOp, nn::AttentionOp, nn::CheckIndicesOp,
-                  nn::CheckRangeOp, nn::SetSizeOp, quant_pattern::ObserveOp,
-                  ml_program::GlobalLoadOp, ml_program::GlobalStoreOp>(
-                [&](auto step) {
-                  if (failed(rewrite(step)))
-                    return failure();
-                  step.erase();
-                  return success();
-                })
+                  nn::CheckRangeOp, nn::ConvOp, nn::SetSizeOp,
+                  quant_pattern::ObserveOp, ml_program::GlobalLoadOp,
+                  ml_program::GlobalStoreOp>([&](auto step) {
+              if (failed(rewrite(step)))
+                return failure();
+              step.erase();
+              return success();
+            })
             .Default(success());
     if (failed(result))
       return failure();
@@ -321,7 +349,10 @@ static LogicalResult checkIsLowered(func::FuncOp host) {
 static LogicalResult bufferizeBetweenSteps(func::FuncOp host) {
   bufferization::OneShotBufferizationOptions options;
   bufferization::BufferizationState state;
-  if (failed(bufferization::runOneShotBufferize(host, options, state)))
+  // What is inserted into a tensor is then computed right in its place.
+  IRRewriter rewriter(host.getContext());
+  if (failed(bufferization::eliminateEmptyTensors(rewriter, host)) ||
+      failed(bufferization::runOneShotBufferize(host, options, state)))
     return failure();
 
   // What is left are pairs of casts, copies of a buffer onto itself, and loops

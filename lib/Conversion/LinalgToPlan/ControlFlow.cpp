@@ -10,6 +10,7 @@
 #include "Stages.h"
 
 #include "qopt/Dialect/NN/IR/NNOps.h"
+#include "qopt/Dialect/Plan/Convs.h"
 #include "qopt/Dialect/Plan/IR/PlanOps.h"
 #include "qopt/Dialect/QuantPattern/IR/QuantPatternOps.h"
 
@@ -29,7 +30,7 @@ static constexpr StringRef carriedMark = "plan.carried";
 bool plan::isStep(Operation *op) {
   return isa<func::CallOp, nn::AttentionOp, nn::CheckIndicesOp,
              nn::CheckRangeOp, nn::SetSizeOp, quant_pattern::ObserveOp>(op) ||
-         isa_and_present<PlanDialect>(op->getDialect());
+         isPlanarConv(op) || isa_and_present<PlanDialect>(op->getDialect());
 }
 
 bool plan::loadsCarriedNumber(Operation *op) {

@@ -56,6 +56,23 @@ static size_t chooseDepth(LinalgOp op) {
   return depth;
 }
 
+/// Looks through the slices that start at 0 in the first `depth` dimensions.
+/// Each task finds its part of such a slice within its part of the source.
+static Value findSource(Value view, size_t depth) {
+  auto startsWithAll = [&](ArrayRef<int64_t> numbers, int64_t wanted) {
+    return llvm::all_of(numbers.take_front(depth),
+                        [&](int64_t number) { return number == wanted; });
+  };
+  while (auto slice = view.getDefiningOp<memref::SubViewOp>()) {
+    if (slice.getDroppedDims().any() ||
+        !startsWithAll(slice.getStaticOffsets(), 0) ||
+        !startsWithAll(slice.getStaticStrides(), 1))
+      break;
+    view = slice.getSource();
+  }
+  return view;
+}
+
 /// Whether each task of `depth` loops touches only its own part of what any of
 /// the ops writes.
 static bool tasksAreApart(ArrayRef<Operation *> ops, size_t depth) {
@@ -69,7 +86,7 @@ static bool tasksAreApart(ArrayRef<Operation *> ops, size_t depth) {
         ArrayRef(loops).take_front(depth) != ArrayRef(common).take_front(depth))
       return false;
     for (Value view : cast<LinalgOp>(op).getDpsInits())
-      writtenViews[getWholeBuffer(view)] = view;
+      writtenViews[getWholeBuffer(view)] = findSource(view, depth);
   }
 
   for (Operation *op : ops) {
@@ -85,7 +102,8 @@ static bool tasksAreApart(ArrayRef<Operation *> ops, size_t depth) {
       auto isOwn = [&](size_t dim) {
         return map.getResult(dim) == getAffineDimExpr(dim, op->getContext());
       };
-      if (written && (written != use.get() || map.getNumResults() < depth ||
+      if (written && (written != findSource(use.get(), depth) ||
+                      map.getNumResults() < depth ||
                       !llvm::all_of(llvm::seq(depth), isOwn)))
         return false;
     }

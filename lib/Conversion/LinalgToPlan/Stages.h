@@ -34,7 +34,7 @@ void dropSizesFromTypes(func::FuncOp host);
 
 LogicalResult fuseElementwiseOps(func::FuncOp host);
 
-/// Calls, attention, checks and observations become steps.
+/// Calls, attention, convs, checks and observations become steps.
 LogicalResult bufferize(ArrayRef<func::FuncOp> hosts);
 
 /// Turns arithmetic on sizes into `nn.size` ops, and adds what the ops on

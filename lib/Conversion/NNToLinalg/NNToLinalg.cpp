@@ -4,6 +4,7 @@
 
 #include "qopt/Conversion/Passes.h"
 #include "qopt/Dialect/NN/IR/NNPrimitiveOps.h"
+#include "qopt/Dialect/Plan/Convs.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -43,7 +44,9 @@ struct ConvertNNToLinalgPass
     auto isNNOp = [&](Operation *op) {
       return isa_and_present<NNDialect>(op->getDialect()) &&
              (isa<LayerOpInterface>(op) || has<Primitive>(op)) &&
-             !isa<RecurrentOp>(op) && !(keepAttention && isa<AttentionOp>(op));
+             !isa<RecurrentOp>(op) &&
+             !(keepAttention && isa<AttentionOp>(op)) &&
+             !(keepConvs && plan::isPlanarConv(op));
     };
     if (failed(lowerHostOps(getOperation(), isNNOp, lower)))
       signalPassFailure();

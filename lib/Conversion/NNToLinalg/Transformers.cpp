@@ -16,6 +16,20 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 using namespace mlir::arith;
 
+/// The sizes that a group norm's only reader gives its result, in which each
+/// row is a block of channels. Else those of the result itself.
+static Sizes findReadSizes(Operation *norm) {
+  Sizes own = getSizes(norm->getResult(0));
+  if (!norm->hasOneUse() || !isa<ReshapeOp>(*norm->user_begin()) ||
+      norm->getNumOperands() != 1 || own.size() != 3)
+    return own;
+  Sizes read = getSizes(norm->user_begin()->getResult(0));
+  bool hasBlocks = read.size() >= 3 && read[0] == own[0] && own[1].isStatic() &&
+                   read[1].isStatic() &&
+                   read[1].getDim() % own[1].getDim() == 0;
+  return hasBlocks ? read : own;
+}
+
 /// What is the same for a whole row is computed for each element, and LLVM
 /// hoists it.
 template <typename NormOp>
@@ -37,19 +51,30 @@ static Value lowerRowNorm(LinalgBuilder &b, NormOp op) {
   });
 
   inputs.push_back(squares);
+  // In its reader's sizes, the last pass fuses with the ops that follow.
+  Sizes own = getSizes(op.getType()), sizes = findReadSizes(op);
+  if (sizes != own) {
+    Sizes rows{own[0], own[1]};
+    rows.resize(sizes.size(), 1);
+    for (Value &input : inputs)
+      input = b.createReshape(input, &input == inputs.begin() ? sizes : rows);
+  }
   llvm::append_range(inputs, op.getParameters());
-  return b.createElementwise(op.getType(), inputs, [&](ValueRange x) {
-    ValueRange rest = x.drop_back().drop_front(1 + centres);
-    Value variance = AddFOp::create(b, b.createQuotient(rest[0], width),
-                                    ConstantOp::create(b, op.getEpsilonAttr()));
-    Value result =
-        MulFOp::create(b, getCentred(x), math::RsqrtOp::create(b, variance));
-    if (rest.size() > 1)
-      result = MulFOp::create(b, result, rest[1]);
-    if (rest.size() > 2)
-      result = AddFOp::create(b, result, rest[2]);
-    return result;
-  });
+  Value normed = b.createElementwise(
+      withSizes(op.getType(), sizes), inputs, [&](ValueRange x) {
+        ValueRange rest = x.drop_back().drop_front(1 + centres);
+        Value variance =
+            AddFOp::create(b, b.createQuotient(rest[0], width),
+                           ConstantOp::create(b, op.getEpsilonAttr()));
+        Value result = MulFOp::create(b, getCentred(x),
+                                      math::RsqrtOp::create(b, variance));
+        if (rest.size() > 1)
+          result = MulFOp::create(b, result, rest[1]);
+        if (rest.size() > 2)
+          result = AddFOp::create(b, result, rest[2]);
+        return result;
+      });
+  return b.createReshape(normed, own);
 }
 
 /// With the halves as a dimension of their own, the inner loop is contiguous.

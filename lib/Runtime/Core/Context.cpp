@@ -145,6 +145,10 @@ void Context::runStep(const StepT &step, Layout &layout, Layout::Step &laidOut,
         step.index, *static_cast<const int64_t *>(buffers[0]), step.layer);
   case Action::Attend:
     return attend(*laidOut.attention, buffers, engine->pool, scratch);
+  case Action::Convolve:
+    return laidOut.conv
+               ? convolve(*laidOut.conv, buffers, engine->pool, scratch)
+               : void();
   case Action::CheckIndices: {
     const IndexCheckT &check = *model->plan.checks[step.index];
     return checkIndices(check, step.layer, buffers[0], count,
@@ -183,9 +187,10 @@ void Context::profileStep(const StepT &step, Layout &layout,
   else
     timings.push_back(
         {step.layer,
-         isGenerated                     ? "Kernel"
-         : step.action == Action::Attend ? "Attention"
-                                         : EnumNameAction(step.action),
+         isGenerated                       ? "Kernel"
+         : step.action == Action::Attend   ? "Attention"
+         : step.action == Action::Convolve ? "Convolution"
+                                           : EnumNameAction(step.action),
          isGenerated ? generatedEngine : ownEngine, false, time.count()});
 
   // The iterations of a loop add up.

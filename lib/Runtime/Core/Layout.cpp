@@ -1,6 +1,7 @@
 //===- Layout.cpp - A plan, laid out for one set of sizes -----------------===//
 
 #include "Layout.h"
+#include "Runtime/Kernels/Generic/GemmLayer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -77,6 +78,33 @@ AttentionProblem Layout::describeAttention(const StepT &step) const {
   return problem;
 }
 
+std::shared_ptr<const ConvProblem>
+Layout::describeConv(const StepT &step) const {
+  const ConvT &conv = *model.plan.convs[step.index];
+  Shape all = sizes.getShape(conv.shapes);
+  std::array<Shape, 3> shapes;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    shapes[i] = {&all[5 * i], &all[5 * i] + 5};
+    checkHolds(step.buffers[i], shapes[i], sizeof(float));
+  }
+  const auto &[input, weight, result] = shapes;
+  if (getByteSize(result, 1) == 0)
+    return nullptr;
+  checkShapes(conv, input, weight, result);
+  bool hasBias = step.buffers.size() == 4;
+  if (hasBias)
+    checkHolds(step.buffers[3], {weight[0]}, sizeof(float));
+  require(model.plan.buffers[step.buffers[2]].space() == Space::Arena,
+          "the plan has a malformed conv");
+  auto describe = [&](size_t axis) {
+    return describeAxis(conv.windows[axis], shapes[0][2 + axis],
+                        shapes[2][2 + axis]);
+  };
+  return std::make_shared<ConvProblem>(
+      ConvProblem{input[0], conv.groups, weight[1], weight[0] / conv.groups,
+                  describe(0), describe(1), describe(2), hasBias});
+}
+
 Layout::Layout(Sizes given, Engine &engine, const Layout *other)
     : model(given.model), sizes(std::move(given)),
       addresses(model.plan.buffers.size()), regions(model.plan.regions.size()) {
@@ -149,6 +177,9 @@ void Layout::findFloating(Step &laidOut, const StepT &step) const {
   if (step.action == Action::Attend)
     for (uint32_t size : plan.attentions[step.index]->shapes)
       watch(size);
+  if (step.action == Action::Convolve)
+    for (uint32_t size : plan.convs[step.index]->shapes)
+      watch(size);
   laidOut.floats |= !laidOut.dataSizes.empty();
 }
 
@@ -169,6 +200,8 @@ void Layout::setUp(uint32_t region, size_t index, Engine &engine,
     checkHolds(step.buffers[0], {}, sizeof(int64_t));
   else if (step.action == Action::Attend)
     laidOut.attention = describeAttention(step);
+  else if (step.action == Action::Convolve)
+    laidOut.conv = describeConv(step);
   else if (step.action == Action::Observe || step.action == Action::CheckRange)
     checkHolds(step.buffers[0], {count}, sizeof(float));
   else if (step.action == Action::CheckIndices)

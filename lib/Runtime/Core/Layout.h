@@ -5,6 +5,7 @@
 
 #include "LoadedDelegate.h"
 #include "Runtime/Kernels/Generic/Attention.h"
+#include "Runtime/Kernels/Planar/Conv.h"
 
 #include <optional>
 
@@ -25,6 +26,8 @@ struct Layout {
     std::vector<void *> buffers;
     std::shared_ptr<LoadedDelegate> delegate;
     std::optional<AttentionProblem> attention;
+    /// Null while the result is empty.
+    std::shared_ptr<const ConvProblem> conv;
     /// The next step, if this one runs it too.
     const qopt_plan::StepT *epilogue = nullptr;
     bool floats = false;
@@ -71,6 +74,8 @@ private:
   void checkHolds(uint32_t buffer, const Shape &shape,
                   size_t elementSize) const;
   AttentionProblem describeAttention(const qopt_plan::StepT &step) const;
+  std::shared_ptr<const ConvProblem>
+  describeConv(const qopt_plan::StepT &step) const;
 };
 
 } // namespace qopt_runtime

@@ -54,7 +54,7 @@ bool qopt_runtime::runsOwnKernel(const Model &model, const StepT &step) {
                ValueType::Float ||
            !hasInt8Mean(/*isLong=*/step.is_required);
   }
-  return step.action == Action::Attend;
+  return step.action == Action::Attend || step.action == Action::Convolve;
 }
 
 std::unique_ptr<LoadedDelegate>

@@ -237,16 +237,19 @@ qopt_runtime::listEngines(const QoptModel *model) {
     for (const auto &step : region->steps) {
       for (const std::string &layer : step->fused_layers)
         engines.try_emplace(layer, generatedEngine);
-      if (step->action == qopt_plan::Action::Attend)
-        engines[step->layer] = ownEngine;
-      if (!runsDelegate(*step))
-        continue;
       bool isOwn = runsOwnKernel(*model->shared, *step);
+      if (!runsDelegate(*step)) {
+        if (isOwn)
+          engines[step->layer] = ownEngine;
+        continue;
+      }
       for (const auto &node : plan.delegates[step->index]->nodes)
         if (const char *&engine = engines[node->layer]; engine != ownEngine)
           engine = isOwn ? ownEngine : xnnpackEngine;
     }
   }
+  for (const std::string &layer : plan.inlined_layers)
+    engines.try_emplace(layer, generatedEngine);
   return engines;
 }
 

@@ -243,10 +243,7 @@ loadRest(const OpenFile &folder, const std::shared_ptr<SavedFiles> &files) {
                std::move(kernels), files);
   copySmallBuffers(*model, *files);
   model->target = &target;
-  // A kernel's layout has one name for all widths of vectors.
-  model->packedWeights.shareAs(
-      std::to_string(header.digest) + ' ' +
-      std::to_string(static_cast<int>(model->instructionSet)));
+  model->packedWeights.shareAs(std::to_string(header.digest));
   return model;
 }
 

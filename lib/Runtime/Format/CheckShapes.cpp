@@ -1,4 +1,4 @@
-//===- CheckShapes.cpp - The shapes of a delegate in one run --------------===//
+//===- CheckShapes.cpp - The shapes of the layers in one run --------------===//
 //
 // XNNPACK works out the shapes of results itself, and hardly checks those of
 // operands. Where they differed from the plan's, it would leave its buffers.
@@ -15,7 +15,7 @@ using namespace qopt_runtime;
 
 static void requireFit(bool condition) {
   require(condition,
-          "at these sizes, the tensors of a delegate do not fit together");
+          "at these sizes, the tensors of a layer do not fit together");
 }
 
 static Shape broadcast(Shape longer, Shape shorter) {
@@ -185,6 +185,18 @@ static bool fits(const NodeT &node, const std::vector<Shape> &shapes) {
     return !input.empty() && result == input;
   default:
     return result == input;
+  }
+}
+
+void qopt_runtime::checkShapes(const ConvT &conv, const Shape &input,
+                               const Shape &weight, const Shape &result) {
+  requireFit(conv.groups > 0 && weight[0] % conv.groups == 0 &&
+             input[1] == weight[1] * conv.groups && result[0] == input[0] &&
+             result[1] == weight[0]);
+  for (size_t dim = 2; dim < result.size(); ++dim) {
+    const Window &window = conv.windows[dim - 2];
+    requireFit(weight[dim] == window.size() &&
+               result[dim] == slide(Operator::Convolution, window, input[dim]));
   }
 }
 

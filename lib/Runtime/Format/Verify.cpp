@@ -91,6 +91,8 @@ static void checkSizes(const PlanT &plan) {
     require(check->limit < count, malformed);
   for (const auto &attention : plan.attentions)
     require(allBelow(attention->shapes, count), malformed);
+  for (const auto &conv : plan.convs)
+    require(allBelow(conv->shapes, count), malformed);
   for (const auto &delegate : plan.delegates)
     for (const auto &value : delegate->values)
       require(allBelow(value->shape, count), malformed);
@@ -213,6 +215,12 @@ static void checkStep(const PlanT &plan, const StepT &step, size_t numKernels) {
         step.index < plan.attentions.size() && (buffers == 4 || buffers == 5) &&
             plan.attentions[step.index]->shapes.size() == 4 * buffers,
         "the plan has a malformed attention");
+  case Action::Convolve:
+    return require(step.index < plan.convs.size() &&
+                       (buffers == 3 || buffers == 4) &&
+                       plan.convs[step.index]->shapes.size() == 15 &&
+                       plan.convs[step.index]->windows.size() == 3,
+                   "the plan has a malformed conv");
   }
   require(false, "the plan has a step of an unknown kind");
 }

@@ -49,6 +49,10 @@ void checkDataFlow(const qopt_plan::DelegateT &delegate);
 void checkShapes(const qopt_plan::DelegateT &delegate,
                  const std::vector<Shape> &shapes);
 
+/// The same for the tensors of a `Convolve` step.
+void checkShapes(const qopt_plan::ConvT &conv, const Shape &input,
+                 const Shape &weight, const Shape &result);
+
 inline bool isDynamic(const qopt_plan::ValueT &value) {
   return value.type == qopt_plan::ValueType::DynamicRows ||
          value.type == qopt_plan::ValueType::DynamicImages;

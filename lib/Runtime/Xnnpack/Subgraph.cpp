@@ -143,7 +143,7 @@ void Subgraph::checkResults(const std::vector<Shape> &shapes) const {
           "give a shape");
     actual.resize(rank);
     require(getByteSize(actual, 1) == getByteSize(shapes[external.value()], 1),
-            "at these sizes, the tensors of a delegate do not fit together");
+            "at these sizes, the tensors of a layer do not fit together");
   }
 }
 

@@ -1,48 +1,26 @@
 """Kernels at the ends of what the verifiers allow, here and on other processors under qemu."""
 
-import subprocess
-
-import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.export import Dim
 
-import emulated
 import qopt
-from harness import BIN, ON_ARM, Net, assert_close_db, column, draw, function
+from harness import (
+    PROCESSORS,
+    Net,
+    assert_close_db,
+    column,
+    draw,
+    function,
+    run_anywhere,
+    run_saved,
+    save_for_any,
+)
 
-# SSE2, SSSE3, SSE4.1, AVX and AVX2. qemu has no AVX-512, which only this processor may offer.
-PROCESSORS = ["host", "Opteron_G2", "core2duo", "Nehalem", "SandyBridge", "Haswell", *ON_ARM]
 PLAIN = {"guard": False, "refine": False}
 FULL_RANGE = {"weight": {"range": [-128, 127], "observer": "fixed", "limits": [-1, 127 / 128]}}
 FULL_RANGE["weight"] |= {"symmetric": False, "granularity": "tensor"}
-
-
-def save(fast, folder):
-    for cpu in ("x86-64", "aarch64"):
-        fast.save(folder / cpu, cpu)
-
-
-def run_anywhere(folder, inputs, results, processor):
-    if processor not in emulated.PROCESSORS:
-        return run_saved(folder / "x86-64", inputs, results, processor)
-    with emulated.Emulator(processor) as arm:
-        arm.load(folder / "aarch64")
-        return list(map(torch.from_numpy, arm.run([x.numpy() for x in inputs])))
-
-
-def run_saved(folder, inputs, results, processor):
-    files = [folder / f"{index}.npy" for index in range(len(inputs) + results)]
-    for file, x in zip(files, inputs, strict=False):
-        np.save(file, x)
-    emulator = [] if processor == "host" else ["qemu-x86_64", "-cpu", processor]
-    command = [BIN / "qopt-run", folder, *files[: len(inputs)], "--num-threads=1"]
-    command += [f"-o={file}" for file in files[len(inputs) :]]
-    done = subprocess.run([*emulator, *command], capture_output=True, text=True)
-    if done.returncode != 0:
-        raise qopt.Error(done.stderr)
-    return [torch.from_numpy(np.load(file)) for file in files[len(inputs) :]]
 
 
 def filled(layer, value):
@@ -111,7 +89,7 @@ def extremes(tmp_path_factory):
         )
         rules = {f"layers.{index}": qconfig for index, qconfig in enumerate(qconfigs)}
         fast = qopt.compile(model, inputs, {"module_name": rules}, [inputs], **PLAIN)
-        save(fast, folder := tmp_path_factory.mktemp("extremes"))
+        save_for_any(fast, folder := tmp_path_factory.mktemp("extremes"))
         return folder, inputs, model(*inputs), fast.report.to_dict()["ops"]
 
 
@@ -149,7 +127,7 @@ def test_the_float_kernels_that_are_not_checked_pass_nan_on(processor, tmp_path)
 
     x, y = draw((19, 37), (3, 37))
     x[::2, ::3], x[1, :2], y[0] = torch.nan, torch.inf, 1
-    save(qopt.compile(function(body), (x, y), "fp32"), tmp_path)
+    save_for_any(qopt.compile(function(body), (x, y), "fp32"), tmp_path)
     actual = run_anywhere(tmp_path, (x, y), 8, processor)
     torch.testing.assert_close(actual, list(body(x, y)), equal_nan=True)
 

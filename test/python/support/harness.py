@@ -25,6 +25,8 @@ needs_arm = pytest.mark.skipif(
     not emulated.SERVER.exists(), reason="it needs utils/setup --runtime aarch64"
 )
 ON_ARM = [pytest.param(name, marks=needs_arm) for name in emulated.PROCESSORS]
+# SSE2, SSSE3, SSE4.1, AVX and AVX2. qemu has no AVX-512, which only this processor may offer.
+PROCESSORS = ["host", "Opteron_G2", "core2duo", "Nehalem", "SandyBridge", "Haswell", *ON_ARM]
 
 
 class Net(nn.Module):
@@ -148,3 +150,29 @@ def run_ir(folder, text, inputs, results=1, options=()):
     outputs = [folder / f"out{i}.npy" for i in range(results)]
     run_tool("qopt-run", folder / "model.mlir", *paths, *(f"-o={p}" for p in outputs), *options)
     return tuple(torch.from_numpy(np.load(path)) for path in outputs)
+
+
+def save_for_any(fast, folder):
+    for cpu in ("x86-64", "aarch64"):
+        fast.save(folder / cpu, cpu)
+
+
+def run_anywhere(folder, inputs, results, processor):
+    if processor not in emulated.PROCESSORS:
+        return run_saved(folder / "x86-64", inputs, results, processor)
+    with emulated.Emulator(processor) as arm:
+        arm.load(folder / "aarch64")
+        return list(map(torch.from_numpy, arm.run([x.numpy() for x in inputs])))
+
+
+def run_saved(folder, inputs, results, processor):
+    files = [folder / f"{index}.npy" for index in range(len(inputs) + results)]
+    for file, x in zip(files, inputs, strict=False):
+        np.save(file, x)
+    emulator = [] if processor == "host" else ["qemu-x86_64", "-cpu", processor]
+    command = [BIN / "qopt-run", folder, *files[: len(inputs)], "--num-threads=1"]
+    command += [f"-o={file}" for file in files[len(inputs) :]]
+    done = subprocess.run([*emulator, *command], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise qopt.Error(done.stderr)
+    return [torch.from_numpy(np.load(file)) for file in files[len(inputs) :]]

@@ -76,6 +76,21 @@ LogicalResult GemmOp::verify() {
   return success();
 }
 
+LogicalResult ConvOp::verify() {
+  size_t count = getStrides().size();
+  auto fits = [&](MemRefType type) {
+    return type.getShape().size() == 2 + count;
+  };
+  if (count == 0 || count > 3 ||
+      !llvm::all_equal({count, getDilations().size(), getPadBegin().size(),
+                        getPadEnd().size()}) ||
+      !fits(getInput().getType()) || !fits(getWeight().getType()) ||
+      !fits(getOutput().getType()) || !getWeight().getType().hasStaticShape())
+    return emitOpError("needs a static weight, and a window for each of its 1 "
+                       "to 3 spatial dimensions");
+  return success();
+}
+
 LogicalResult ObserveOp::verify() {
   return verifyChannelAxis(*this, getBuffer().getType(), getAxis());
 }

@@ -211,6 +211,6 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
 }
 
 const GemmKernel qopt_runtime::QOPT_KERNEL(floatDepthwise){
-    "floatDepthwise", layOut, pack, gather, multiply<float>};
+    QOPT_KERNEL_NAME(floatDepthwise), layOut, pack, gather, multiply<float>};
 const GemmKernel qopt_runtime::QOPT_KERNEL(byteDepthwise){
-    "byteDepthwise", layOut, pack, gather, multiply<int8_t>};
+    QOPT_KERNEL_NAME(byteDepthwise), layOut, pack, gather, multiply<int8_t>};

@@ -6,8 +6,6 @@
 #include "GemmKernel.h"
 #include "Vectors.h"
 
-#include <type_traits>
-
 namespace qopt_runtime {
 
 /// Two vectors of channels.
@@ -45,17 +43,6 @@ static inline uint32_t readNibble(const GemmFilters &filters, size_t depth,
              filters.data[channel * divideUp(depth, 2) + k / 2]) >>
              k % 2 * 4 &
          0xf;
-}
-
-/// Covers `rows` with tiles, and calls `run` with each one's height and first
-/// row.
-template <size_t Height, typename Run>
-static void forEachTile(size_t rows, const Run &run, size_t row = 0) {
-  for (; row + Height <= rows; row += Height)
-    run(std::integral_constant<size_t, Height>(), row);
-  if constexpr (Height > 1)
-    if (row < rows)
-      forEachTile<Height - 1>(rows, run, row);
 }
 
 } // namespace qopt_runtime

@@ -157,5 +157,5 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
   });
 }
 
-const GemmKernel qopt_runtime::QOPT_KERNEL(fourBits){"fourBits", layOut, pack,
-                                                     gather, multiply};
+const GemmKernel qopt_runtime::QOPT_KERNEL(fourBits){
+    QOPT_KERNEL_NAME(fourBits), layOut, pack, gather, multiply};

@@ -12,8 +12,8 @@
 using namespace qopt_plan;
 using namespace qopt_runtime;
 
-static GemmAxis describeAxis(const Window &window, size_t input,
-                             size_t output) {
+GemmAxis qopt_runtime::describeAxis(const Window &window, size_t input,
+                                    size_t output) {
   return {input,
           output,
           window.size(),

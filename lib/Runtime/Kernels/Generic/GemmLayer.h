@@ -8,6 +8,9 @@
 
 namespace qopt_runtime {
 
+GemmAxis describeAxis(const qopt_plan::Window &window, size_t input,
+                      size_t output);
+
 struct GemmLayer {
   /// Packs the weights, unless the model has done so before. Throws if they
   /// are to have safe chains of `chainLength`, and do not.

@@ -112,5 +112,4 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
 }
 
 const GemmKernel qopt_runtime::QOPT_KERNEL(narrowConv){
-    lanes == 8 ? "narrowConv8" : "narrowConv16", layOut, pack, gather,
-    multiply};
+    QOPT_KERNEL_NAME(narrowConv), layOut, pack, gather, multiply};

@@ -14,6 +14,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #ifdef __SSE2__
 #include <immintrin.h>
@@ -28,6 +29,10 @@
 #define QOPT_WITH_LANES(name, lanes) QOPT_PASTE(name, lanes)
 /// Appends the number of lanes, which keeps the compiled copies apart.
 #define QOPT_KERNEL(name) QOPT_WITH_LANES(name, QOPT_LANES)
+#define QOPT_QUOTE(name) #name
+#define QOPT_EXPAND_AND_QUOTE(name) QOPT_QUOTE(name)
+/// The same as a string. Each width packs its weights in its own way.
+#define QOPT_KERNEL_NAME(name) QOPT_EXPAND_AND_QUOTE(QOPT_KERNEL(name))
 
 namespace qopt_runtime {
 
@@ -228,6 +233,17 @@ static inline Bytes narrow(const Ints (&x)[4], int16_t zero) {
   }
   return load<Bytes>(parts);
 #endif
+}
+
+/// Covers `rows` with tiles, and calls `run` with each one's height and first
+/// row.
+template <size_t Height, typename Run>
+static void forEachTile(size_t rows, const Run &run, size_t row = 0) {
+  for (; row + Height <= rows; row += Height)
+    run(std::integral_constant<size_t, Height>(), row);
+  if constexpr (Height > 1)
+    if (row < rows)
+      forEachTile<Height - 1>(rows, run, row);
 }
 
 } // namespace qopt_runtime

@@ -170,5 +170,5 @@ static void multiply(const GemmProblem &p, const GemmBlock &block,
        : multiplyAs<WeightType::Int4>)(p, block, panel);
 }
 
-const GemmKernel qopt_runtime::QOPT_KERNEL(weightOnly){"weightOnly", layOut,
-                                                       pack, gather, multiply};
+const GemmKernel qopt_runtime::QOPT_KERNEL(weightOnly){
+    QOPT_KERNEL_NAME(weightOnly), layOut, pack, gather, multiply};

@@ -17,8 +17,10 @@ def Plan_Dialect : Dialect {
     code generation writes them into a plan. A function keeps its type on tensors,
     which has the dynamic sizes, in `plan.signature`. State is a `memref.global`
     that is not constant, and all entries share it. The steps serve any processor.
+    A module's `plan.inlined_layers` names the layers that have left their delegates.
   }];
-  let discardableAttrs = (ins "::mlir::TypeAttr":$signature);
+  let discardableAttrs = (ins "::mlir::TypeAttr":$signature,
+                              "::mlir::ArrayAttr":$inlined_layers);
 }
 
 def Plan_Buffer : Type<And<[AnyMemRef.predicate,
@@ -154,6 +156,25 @@ def Plan_AttentionOp : Plan_Op<"attention"> {
       F32Attr:$scale, UnitAttr:$causal, DenseI64ArrayAttr:$tokens_first,
       UnitAttr:$nan_if_blind, UnitAttr:$in_int16);
   let assemblyFormat = "operands attr-dict `:` type(operands)";
+}
+
+def Plan_ConvOp : Plan_Op<"conv"> {
+  let summary = "`nn.conv` on buffers, in the runtime's own kernel";
+  let description = [{
+    The kernel works on channels-first tensors, and reads the weight as it lies. So
+    it needs no transposes, and the weight need not be a constant.
+  }];
+  let arguments = (ins
+      Arg<Plan_Floats, "", [MemRead]>:$input, Arg<Plan_Floats, "", [MemRead]>:$weight,
+      Arg<Plan_Floats, "", [MemWrite]>:$output,
+      Arg<Optional<Plan_Floats>, "", [MemRead]>:$bias,
+      DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
+      DenseI64ArrayAttr:$pad_begin, DenseI64ArrayAttr:$pad_end, I64Attr:$groups);
+  let assemblyFormat = [{
+    operands `strides` $strides `dilations` $dilations `padding` $pad_begin $pad_end
+    `groups` $groups attr-dict `:` type(operands)
+  }];
+  let hasVerifier = 1;
 }
 
 def Plan_CheckIndicesOp : Plan_Op<"check_indices", [MemoryEffects<[MemWrite]>]> {

@@ -1,13 +1,12 @@
 """Runs saved models on Arm processors that qemu emulates, and counts the code that they run."""
 
-import copy
 import re
 import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,9 +78,8 @@ class Emulator:
         with tempfile.TemporaryDirectory() as folder:
             model._executable.save(folder.encode(), cpu, "")  # type: ignore[attr-defined]
             self.load(Path(folder), threads)
-        twin: Any = copy.copy(model)
-        twin._executable = self
-        return twin
+        self.written_inputs = model._executable.written_inputs
+        return qopt.CompiledModel(cast(Any, self), model._name_signatures(), model.report)
 
 
 def _count_blocks(processor: str, folder: Path, runs: int) -> Counter[str]:

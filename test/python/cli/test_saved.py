@@ -1,5 +1,7 @@
 """`qopt run` and `qopt inspect`."""
 
+import resource
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from torch import nn
 from torch.export import Dim
 
 import qopt
+from qopt.cli.array_files import write_arrays
 from qopt.cli.commands import main
 
 
@@ -59,6 +62,19 @@ def test_run_gives_the_results_for_files(fast, files):
     with np.load("y.npz") as results:
         (actual,) = results.values()
     np.testing.assert_allclose(actual, fast(X[:2], IDS[:2]), atol=1e-6)
+
+
+def test_a_failed_write_leaves_the_earlier_results(tmp_path):
+    (tmp_path / "y.npz").write_text("earlier")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (150, limits[1]))
+    try:
+        with pytest.raises(qopt.Error, match=r"cannot write .*y\.npz': File too large"):
+            write_arrays(tmp_path / "y.npz", {"y": X.numpy()})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / "y.npz").read_text() == "earlier"
+    assert [path.name for path in tmp_path.iterdir()] == ["y.npz"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """`qopt.compile_generator`, held to the `generate` of transformers on small random models."""
 
+import copy
+import pickle
 import subprocess
 import sys
 from collections import Counter
@@ -44,6 +46,13 @@ def make(name, batch_size=1):
     torch.manual_seed(0)
     model = MODELS[name]().eval()
     return model, qopt.compile_generator(model, "fp32", None, 48, batch_size, threads=1)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_generates_the_same(duplicate):
+    _, generator = make("llama")
+    expected = generator.generate(PROMPT, max_new_tokens=9)
+    assert torch.equal(duplicate(generator).generate(PROMPT, max_new_tokens=9), expected)
 
 
 def test_its_own_text_is_read_from_the_start(monkeypatch):

@@ -78,6 +78,16 @@ def test_calibration_leaves_labels_out(make_data):
     assert torch.equal(expected(*plain[1]), actual(*plain[1]))
 
 
+def test_an_input_that_the_example_lacks_is_no_label():
+    class Model(nn.Linear):
+        def forward(self, x, mask=None):
+            return super().forward(x if mask is None else x * mask)
+
+    (x,) = draw((4, 6))
+    with pytest.raises(qopt.Error, match=r"takes \(x\), but got"):
+        qopt.compile(Model(6, 3).eval(), (x,), calibration=[(x, (x > 0).long())])
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads_that_call_one_model_get_their_own_answers(threads):
     model = nn.Sequential(nn.Linear(64, 64), nn.LayerNorm(64), nn.Linear(64, 8)).eval()

@@ -15,6 +15,6 @@ if(SKBUILD AND NOT QOPT_ENABLE_COMPILER)
   install(DIRECTORY ../qopt/runtime DESTINATION . COMPONENT python PATTERN __pycache__ EXCLUDE)
   install(FILES ../qopt/__init__.py ../qopt/__main__.py ../qopt/py.typed
     DESTINATION . COMPONENT python)
-  install(FILES ../qopt/cli/__init__.py ../qopt/cli/commands.py ../qopt/cli/saved.py
-    DESTINATION cli COMPONENT python)
+  install(FILES ../qopt/cli/__init__.py ../qopt/cli/array_files.py ../qopt/cli/commands.py
+    ../qopt/cli/saved.py DESTINATION cli COMPONENT python)
 endif()

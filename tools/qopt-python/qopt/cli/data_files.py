@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qopt.cli.array_files import change_width, read_arrays
 from qopt.frontends import onnx
 from qopt.frontends.source import import_with_torch
 from qopt.runtime import Error
@@ -41,12 +42,7 @@ def _load(path: Path) -> Any:
     if path.suffix.lower() in (".pt", ".pth"):
         torch = import_with_torch("torch", "such a file")
         return torch.load(path, map_location="cpu", weights_only=True)
-    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-    if not isinstance(loaded, Mapping):
-        return loaded
-    with loaded:  # type: ignore[attr-defined]
-        unnamed = [f"arr_{index}" for index in range(len(loaded))]
-        return tuple(map(loaded.get, unnamed)) if set(unnamed) == set(loaded) else dict(loaded)
+    return read_arrays(path)
 
 
 def _list_leaves(tree: Any) -> list[Any]:
@@ -141,10 +137,5 @@ class OnnxReader(BatchReader):
         converted = []
         for given, like in zip(arrays, self._inputs.values(), strict=True):
             array = np.asarray(given if isinstance(given, np.ndarray) else given.detach())
-            converted.append(array.astype(like.dtype))
-            is_float = converted[-1].dtype.kind == "f"
-            if (array.dtype.kind == "f") != is_float or not (
-                is_float or np.array_equal(array, converted[-1])
-            ):
-                raise Error(f"it holds {array.dtype.name}, but the model takes {like.dtype}")
+            converted.append(change_width(array, like.dtype, "it"))
         return Call(tuple(converted), {})

@@ -4,7 +4,6 @@ import argparse
 import json
 import statistics
 import time
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qopt.runtime import CompiledModel, Error, Generator, load
-from qopt.runtime._native import Session
+from qopt.cli.array_files import change_width, read_arrays, write_arrays
+from qopt.runtime._native import Error, Session
+from qopt.runtime.loading import load_model
 
 # A dynamic size with this maximum or more has none that anybody chose.
 _UNBOUNDED = 2**31 - 1
-
-
-def _load(folder: Path, threads: int | None) -> CompiledModel:
-    loaded = load(folder, threads)
-    model: CompiledModel = loaded.model if isinstance(loaded, Generator) else loaded
-    return model
 
 
 def _show(label: str, text: str) -> None:
@@ -35,7 +29,7 @@ def _describe(name: str, dtype: str, shape: Sequence[int]) -> str:
 
 
 def inspect(arguments: argparse.Namespace) -> None:
-    model = _load(arguments.model, threads=1)
+    model, _ = load_model(arguments.model, threads=1)
     session = model._executable
     _show("target", session.target())
     _show("size", f"{model.nbytes:,} bytes")
@@ -67,40 +61,35 @@ def _invent_inputs(session: Session, entry: int) -> list[NDArray[Any]]:
 def _read_arrays(path: Path, names: list[str]) -> list[NDArray[Any]]:
     """Those of an `.npz` file are by name if it has all `names`, and else in order."""
     try:
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return [loaded]
-        with loaded:
-            is_named = set(names) <= set(loaded)
-            if not is_named and len(loaded) > 1 and any(not x.startswith("arr_") for x in loaded):
-                raise Error(f"it has {', '.join(loaded)}, but the model takes {', '.join(names)}")
-            return [loaded[name] for name in (names if is_named else loaded)]
+        loaded = read_arrays(path)
+        if not isinstance(loaded, dict):
+            return list(loaded) if isinstance(loaded, tuple) else [loaded]
+        if loaded.keys() >= set(names):
+            return [loaded[name] for name in names]
+        if len(loaded) > 1:
+            raise Error(f"it has {', '.join(loaded)}, but the model takes {', '.join(names)}")
+        return list(loaded.values())
     except Exception as error:  # Each format has errors of its own.
         raise Error(f"cannot use '{path}': {error}") from None
 
 
 def _read_inputs(session: Session, entry: int, paths: Sequence[Path]) -> list[NDArray[Any]]:
-    """The width of numbers may change, but not their kind, nor the value of an integer."""
     wanted = session.inputs(entry)
     names = [name for name, _, _ in wanted]
     arrays = [array for path in paths for array in _read_arrays(path, names)]
     if len(arrays) != len(wanted):
         raise Error(f"the model takes {', '.join(names)}, but got {len(arrays)} array(s)")
-    inputs = []
-    for array, (name, dtype, _) in zip(arrays, wanted, strict=True):
-        is_float = "float" in dtype
-        fits = array.dtype.kind in ("f" if is_float else "biu")
-        if not fits or not (is_float or np.array_equal(array, array.astype(dtype))):
-            raise Error(f"input '{name}' holds {array.dtype.name}, but the model takes {dtype}")
-        inputs.append(array.astype(dtype, "C"))
-    return inputs
+    return [
+        change_width(array, dtype, f"input '{name}'")
+        for array, (name, dtype, _) in zip(arrays, wanted, strict=True)
+    ]
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.runs < 1:
         raise Error("--runs must be 1 or more")
     start = time.perf_counter()
-    model = _load(arguments.model, arguments.threads)
+    model, _ = load_model(arguments.model, arguments.threads)
     times = [time.perf_counter() - start]
     session = model._executable
     entry = 0 if arguments.entry is None else model._find_entry(arguments.entry)
@@ -120,11 +109,7 @@ def run(arguments: argparse.Namespace) -> None:
         names = [f"arr_{index}" for index in range(len(names))]
     outputs = dict(zip(names, results, strict=False))
     if arguments.output:
-        # NumPy's own `savez` would take some names for its options.
-        with zipfile.ZipFile(arguments.output, "w") as archive:
-            for name, array in outputs.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                    np.save(file, array)
+        write_arrays(arguments.output, outputs)
     _show("threads", str(session.threads()))
     loading, first, *later = times
     for label, seconds in (

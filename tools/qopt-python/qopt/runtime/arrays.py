@@ -1,6 +1,7 @@
 """The kind of array that a call gives and gets back: NumPy's, PyTorch's, or any with DLPack."""
 
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 from qopt.runtime._native import Error
 
 _MAX_OVERLAP_WORK: Any = 10_000  # NumPy's annotations know only -1 and 0.
+_DLPACK_ERRORS = (BufferError, RuntimeError, TypeError, ValueError)
+# The usual types that are never widened.
+_PLAIN_TYPES = {name: np.dtype(name) for name in ("float32", "int64", "int32", "uint8", "bool")}
 
 
 def overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
@@ -35,6 +39,14 @@ class Arrays:
 
     def holds(self, given: Any) -> bool:
         return isinstance(given, np.ndarray | np.generic)
+
+    def view_as_is(self, given: Any, dtype: str) -> NDArray[Any] | None:
+        """The same memory, if a run can take it as `dtype` right away. Most calls need no more."""
+        if type(given) is np.ndarray and given.dtype is _PLAIN_TYPES.get(dtype):
+            flags = given.flags
+            if flags.c_contiguous and flags.aligned:
+                return given
+        return None
 
     def get_type(self, name: str, given: Any) -> str:
         """Refuses an array that is more than its elements."""
@@ -66,6 +78,8 @@ class Arrays:
 
 
 ARRAYS = Arrays()
+# By the exact class, which is quick to look up.
+KINDS: dict[type, Arrays] = {np.ndarray: ARRAYS}
 
 
 class _Foreign(Arrays):
@@ -80,10 +94,15 @@ class _Foreign(Arrays):
     def holds(self, given: Any) -> bool:
         return hasattr(given, "__dlpack__")
 
+    def view_as_is(self, given: Any, dtype: str) -> NDArray[Any] | None:
+        with suppress(AttributeError, *_DLPACK_ERRORS):
+            return super().view_as_is(self.view(given), dtype)
+        return None
+
     def get_type(self, name: str, given: Any) -> str:
         try:
             return str(self.view(given).dtype.name)
-        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        except _DLPACK_ERRORS as error:
             raise Error(
                 f"input '{name}' must be on the CPU, in a type of NumPy's: {error}"
             ) from None
@@ -116,6 +135,8 @@ def find_torch_tensors() -> Any:
 def find_kind(given: list[Any]) -> Arrays:
     """That of the first. Without any, PyTorch's if the program has imported it."""
     first = given[0] if given else None
+    if kind := KINDS.get(type(first)):
+        return kind
     if ARRAYS.holds(first):
         return ARRAYS
     own: Arrays = adapter.TENSORS if (adapter := find_torch_tensors()) else ARRAYS

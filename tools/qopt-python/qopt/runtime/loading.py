@@ -13,11 +13,8 @@ from qopt.runtime.report import Report
 from qopt.runtime.signature import Signature
 
 
-def load(folder: Path, threads: int | None = None) -> Any:
-    """Gives the `CompiledModel` or the `Generator` that was saved.
-
-    A saved model holds native code, so it must be trusted as a shared library is.
-    """
+def load_model(folder: Path, threads: int | None) -> tuple[CompiledModel, Any]:
+    """The model, and the settings of the generator that was saved around it, if any."""
     executable = Session.load(encode_path(folder), read_threads(threads))
     notes = json.loads(executable.notes() or "{}")
     if notes:
@@ -28,8 +25,16 @@ def load(folder: Path, threads: int | None = None) -> Any:
         names = executable.entries() if executable.entries()[1:] else ["forward"]
         signatures = {name: Signature.of_session(executable, i) for i, name in enumerate(names)}
     report = Report(*notes.get("report", ["qopt-compile saves no report", "{}"]))
-    model = CompiledModel(executable, signatures, report)
-    return Generator(model, notes["generator"]) if "generator" in notes else model
+    return CompiledModel(executable, signatures, report), notes.get("generator")
+
+
+def load(folder: Path, threads: int | None = None) -> Any:
+    """Gives the `CompiledModel` or the `Generator` that was saved.
+
+    A saved model holds native code, so it must be trusted as a shared library is.
+    """
+    model, settings = load_model(folder, threads)
+    return model if settings is None else Generator(model, settings)
 
 
 def load_files(files: dict[str, bytes], threads: int, state: bytes) -> CompiledModel:
@@ -37,7 +42,6 @@ def load_files(files: dict[str, bytes], threads: int, state: bytes) -> CompiledM
     with tempfile.TemporaryDirectory() as folder:
         for name, contents in files.items():
             pathlib.Path(folder, name).write_bytes(contents)
-        loaded = load(folder, threads)
-    model: CompiledModel = loaded.model if isinstance(loaded, Generator) else loaded
+        model, _ = load_model(folder, threads)
     model._executable.state = state
     return model

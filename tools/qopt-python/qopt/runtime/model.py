@@ -22,7 +22,10 @@ class CompiledModel(Entries):
     ) -> None:
         super().__init__(signatures)
         self._executable = executable
-        self._written = list(map(executable.written_inputs, range(len(signatures))))
+        self._runs = [
+            (partial(executable.run, entry=entry), executable.written_inputs(entry))
+            for entry in range(len(signatures))
+        ]
         self.report = report
 
     @property
@@ -31,8 +34,8 @@ class CompiledModel(Entries):
         return self._executable.size()
 
     def _call(self, entry: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        run = partial(self._executable.run, entry=entry)
-        return self._signatures[entry].call(run, self._written[entry], args, kwargs)
+        run, written = self._runs[entry]
+        return self._signatures[entry].call(run, written, args, kwargs)
 
     def with_new_state(self) -> "CompiledModel":
         """The same model for another conversation or thread. It shares the weights."""

@@ -12,6 +12,8 @@ from qopt.runtime.arguments import as_arguments
 from qopt.runtime.arrays import Arrays, find_kind, find_torch_tensors, overlap
 from qopt.runtime.structures import LEAF, Structure, sketch
 
+_LABELS = {"label", "labels"}
+
 
 class DType(NamedTuple):
     """The element type of a tensor, as NumPy and PyTorch both name it."""
@@ -162,15 +164,18 @@ class Signature:
     def _drop_labels(self, batch: Any) -> Any:
         names = self._names
         if isinstance(batch, Mapping) and batch.keys() >= set(names):
-            known = {*self._order, *self._defaults} - {"label", "labels"} | set(names)
+            known = {*self._order, *self._defaults} - _LABELS | set(names)
             return {name: x for name, x in batch.items() if name in known}
         if type(batch) not in (tuple, list) or len(batch) < 2:
             return batch
         if self._is_flat and isinstance(batch[0], Mapping | tuple | list):
             return self._drop_labels(batch[0])
-        # A DataLoader gives lists. In a tuple, floats are likelier to be an input too many.
+        # A DataLoader gives lists. What a tuple has in excess is likelier to be an input, if it
+        # holds floats or the model has a parameter for it.
         has_floats = any("float" in str(getattr(x, "dtype", "")) for x in batch[len(names) :])
-        return batch if type(batch) is tuple and has_floats else batch[: len(names)]
+        has_parameter = not _LABELS.issuperset(self._order[len(names) :][:1])
+        is_input = type(batch) is tuple and (has_floats or has_parameter)
+        return batch if is_input else batch[: len(names)]
 
     def _accept_tensors(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         # The usual call, which a small model would spend most of its time on.
@@ -191,14 +196,18 @@ class Signature:
         return tensors
 
     def _read(self, tensors: list[Any], kind: Arrays) -> list[NDArray[Any]]:
+        arrays = []
         for (name, dtype), given in zip(self._tensors.items(), tensors, strict=True):
-            if not kind.holds(given):
-                raise Error(f"input '{name}' must be {kind.noun}, not {type(given).__name__}")
-            if (found := kind.get_type(name, given)) != dtype:
-                raise Error(
-                    f"input '{name}' has type {found}, but the model was compiled for {dtype}"
-                )
-        return [kind.to_array(x, self._widens) for x in tensors]
+            array = kind.view_as_is(given, dtype)
+            arrays.append(self._convert(name, given, kind) if array is None else array)
+        return arrays
+
+    def _convert(self, name: str, given: Any, kind: Arrays) -> NDArray[Any]:
+        if not kind.holds(given):
+            raise Error(f"input '{name}' must be {kind.noun}, not {type(given).__name__}")
+        if (found := kind.get_type(name, given)) != (dtype := self._tensors[name]):
+            raise Error(f"input '{name}' has type {found}, but the model was compiled for {dtype}")
+        return kind.to_array(given, self._widens)
 
     def accept(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[NDArray[Any]]:
         """Checks all of the arguments but their shapes, and returns the data of the tensors."""
@@ -216,6 +225,8 @@ class Signature:
         tensors = self._accept_tensors(args, kwargs)
         kind = find_kind(tensors)
         arrays = self._read(tensors, kind)
+        if not written:
+            return self._wrap(run(arrays), kind)
         for index in written:
             self._check_writable(list(map(kind.view, tensors)), index)
         results = run(arrays)
@@ -238,13 +249,13 @@ class Signature:
 
     def _wrap(self, arrays: list[NDArray[Any]], kind: Arrays) -> Any:
         """Gives the outputs of a run the model's own structure."""
+        if self._result.kind == "leaf" and isinstance(only := self._outputs[0], DType):
+            return kind.from_array(arrays[0], only.name)
         remaining = iter(arrays)
         leaves = [
             kind.from_array(next(remaining), slot.name) if isinstance(slot, DType) else slot
             for slot in self._outputs
         ]
-        if self._result.kind == "leaf":
-            return leaves[0]
         if kind.takes_classes and (saved := self._saved_classes):
             self._classes, self._saved_classes = kind.load_classes(saved), None
         if not (kind.takes_classes and self._classes):

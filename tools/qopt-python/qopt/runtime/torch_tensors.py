@@ -12,7 +12,7 @@ import torch.utils._pytree as pytree
 from numpy.typing import NDArray
 
 from qopt.runtime._native import Error
-from qopt.runtime.arrays import Arrays, overlap
+from qopt.runtime.arrays import KINDS, Arrays, overlap
 from qopt.runtime.structures import LEAF, Structure, get_class_name
 
 HALF_TYPES = (torch.float16, torch.bfloat16)
@@ -71,6 +71,12 @@ class Tensors(Arrays):
     def holds(self, given: Any) -> bool:
         return isinstance(given, torch.Tensor)
 
+    def view_as_is(self, given: Any, dtype: str) -> NDArray[Any] | None:
+        try:
+            return super().view_as_is(given.numpy(), dtype) if type(given) is torch.Tensor else None
+        except (RuntimeError, TypeError):  # It is sparse, or needs a gradient, or the like.
+            return None
+
     def get_type(self, name: str, given: Any) -> str:
         is_wrapper = type(given).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
         if given.layout != torch.strided or not given.is_cpu or given.is_nested or is_wrapper:
@@ -96,7 +102,7 @@ class Tensors(Arrays):
         return None
 
 
-TENSORS = Tensors()
+TENSORS = KINDS[torch.Tensor] = Tensors()
 
 
 def _find_keys(spec: Any) -> Sequence[Any] | None:

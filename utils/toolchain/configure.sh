@@ -15,7 +15,7 @@ configure_with() {
 # The same, with the options that build all of qopt for this machine.
 configure() {
   configure_with "$1" \
-    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DLLVM_USE_LINKER=lld \
-    -DMLIR_DIR="$(llvm-config-22 --prefix)/lib/cmake/mlir" -DXNNPACK_ROOT="$xnnpack_prefix" \
+    -DCMAKE_C_COMPILER="$c_compiler" -DCMAKE_CXX_COMPILER="$cxx_compiler" \
+    -DLLVM_USE_LINKER="$linker" -DMLIR_DIR="$mlir_dir" -DXNNPACK_ROOT="$xnnpack_prefix" \
     -DPython_EXECUTABLE="$python" -DQOPT_ENABLE_RUNTIME=ON -DQOPT_ENABLE_PYTHON=ON "${@:2}"
 }

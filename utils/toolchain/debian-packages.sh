@@ -14,10 +14,8 @@ linter_packages=(clang-format-22 clang-tidy-22 shellcheck)
 
 # Its arguments are the packages besides those that the runtime needs.
 install_debian_packages() {
-  if ! command -v dpkg-query >/dev/null || [[ $(uname -m) != x86_64 ]]; then
-    die "utils/setup needs Debian 12 on x86-64. Elsewhere, install MLIR 22 and" \
-      "XNNPACK and run cmake, as docs/building.md describes."
-  fi
+  is_debian_12 ||
+    die "this needs Debian 12 on x86-64. Elsewhere, build and test as docs/building.md describes."
 
   local package missing=()
   for package in "${runtime_packages[@]}" "$@"; do

@@ -6,7 +6,7 @@ install_uv() {
   local pins=$root/utils/requirements/uv.txt
   cmp -s "$pins" "$cache/uv/pins" && return
   rm -rf "$cache/uv"
-  /usr/bin/python3 -m venv "$cache/uv"
+  "$system_python" -m venv "$cache/uv"
   quietly "$cache/uv/bin/pip" install --require-hashes -r "$pins" ||
     die "cannot install uv from PyPI"
   cp "$pins" "$cache/uv/pins"
@@ -23,7 +23,7 @@ install_python_packages() {
 
     say "Installing the Python packages in $name.txt"
     install_uv
-    [[ -x $venv/bin/python ]] || quietly uv venv --python /usr/bin/python3 "$venv"
+    [[ -x $venv/bin/python ]] || quietly uv venv --python "$system_python" "$venv"
     quietly uv pip install --python "$venv/bin/python" --require-hashes --no-deps -r "$pins" ||
       die "cannot install the packages in $pins from PyPI"
     cp "$pins" "$venv/$name.pins"

@@ -11,11 +11,12 @@ downloads=$cache/downloads
 
 downloads_are_intact() { (cd "$downloads" && sha256sum --check "$@" "$xnnpack_checksums"); }
 
-# The mirror that this machine gets Debian's main suite from.
+# The mirror that this machine gets Debian's main suite from, if it runs Debian.
 debian_mirror() {
+  [[ $(name_system) =~ ^debian\ (.+) ]] || return 0
   # shellcheck disable=SC2016
   apt-get indextargets --no-release-info --format '$(REPO_URI)' \
-    'Release: bookworm' 'Component: main' | sed -n 1p
+    "Release: ${BASH_REMATCH[1]}" 'Component: main' | sed -n 1p
 }
 
 download_xnnpack() {
@@ -25,7 +26,8 @@ download_xnnpack() {
   say "Downloading XNNPACK from Debian 13"
   local state=$1/apt mirror kind
   mirror=$(debian_mirror)
-  [[ $mirror ]] || die "apt has no source for Debian 12 (bookworm) to take a mirror from"
+  [[ $mirror ]] ||
+    die "there is no mirror of Debian to take it from; set XNNPACK_ROOT, as docs/building.md says"
   mkdir -p "$state/lists/partial" "$state/cache"
   for kind in deb deb-src; do
     echo "$kind [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main"
@@ -63,7 +65,7 @@ install_xnnpack() {
   cp -P "$work"/cpuinfo/usr/lib/*/libcpuinfo.so* "$xnnpack_prefix/lib"
   cp "$work"/{cpuinfo/usr,pthreadpool,xnnpack}/include/*.h "$xnnpack_prefix/include"
 
-  local options=(-DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22)
+  local options=(-DCMAKE_C_COMPILER="$c_compiler" -DCMAKE_CXX_COMPILER="$cxx_compiler")
   [[ $architecture == arm64 ]] && options=(--toolchain "$aarch64_toolchain")
   quietly cmake -S "$work/xnnpack" -B "$work/xnnpack/build" -G Ninja "${options[@]}" \
     -DCMAKE_BUILD_TYPE=Release -DCMAKE_POSITION_INDEPENDENT_CODE=ON \

@@ -33,7 +33,7 @@ find_mlir() {
 
 find_toolchain() {
   [[ $(uname -sm) == "Linux x86_64" ]] || die "qopt's compiler needs Linux on x86-64"
-  local entry missing=()
+  local entry message missing=()
   mlir_dir=$(find_mlir)
   if [[ -z $mlir_dir ]]; then
     missing+=("MLIR 22, LLVM 22 and LLD 22 with their headers; put llvm-config on the path, or set MLIR_DIR")
@@ -60,8 +60,11 @@ sys.exit(sys.version_info < (3, 11) or not os.path.exists(sysconfig.get_path("in
   [[ ${XNNPACK_ROOT-} || $(debian_mirror) ]] ||
     missing+=("XNNPACK and cpuinfo in XNNPACK_ROOT, built as docs/building.md says")
 
-  ((${#missing[@]} == 0)) ||
-    die "utils/setup installs packages only on Debian 12. Install these, and run it again:$(
-      printf '\n  - %s' "${missing[@]}")"
+  if ((${#missing[@]})); then
+    printf -v message '\n  - %s' "${missing[@]}"
+    [[ $(debian_mirror) ]] && message+=$'\n'"On Debian, run as root: apt-get install \
+--no-install-recommends ${runtime_packages[*]} ${compiler_packages[*]}"
+    die "utils/setup installs packages only on Debian 12. Install these, and run it again:$message"
+  fi
   say "Using the MLIR in $mlir_dir"
 }

@@ -207,7 +207,14 @@ def check(case, arms=()):
     graph.partition(conversion.partition)
     for arm in (None, *arms):
         delegated, stage = load(graph, Mode.AS_IT_STANDS, arm), "on Arm" if arm else "delegated"
-        compare(stage, reference, delegated(batches), 2 * (rounding + step) + exactly)
+        try:
+            actual = delegated(batches)
+        except qopt.Error as error:
+            has_divisor = any("rsqrt" in step.code or " / " in step.code for step in case.steps)
+            if has_divisor and not conversion.guard and "cannot compute with" in str(error):
+                raise UnfitError("without the guard, a divisor rounds to zero") from error
+            raise
+        compare(stage, reference, actual, 2 * (rounding + step) + exactly)
         check_non_finite(case, batches[0], delegated)
     check_floor(case, batches)
 
@@ -221,6 +228,9 @@ def check_floor(case, batches):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         scores = [row["score_db"] for row in qopt.convert(prepared).report.to_dict()["outputs"]]
+    # A result of nothing but zeros has no signal, so the least error gives it the least score.
+    results = zip(*(call(Model(case), batch) for batch in batches), strict=True)
+    scores = [db for db, xs in zip(scores, results, strict=False) if any(map(torch.any, xs))]
     if min(scores, default=15) < (5 if "int4" in recipe else 15):
         raise WrongResultError("below the floor", recipe, scores)
 

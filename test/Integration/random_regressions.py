@@ -228,4 +228,12 @@ ONCE_FAILED = [
         {"global": {"activation": {"type": "u8"}}},
         {},
     ),
+    # PyTorch's GELU reaches zero by cancelling, where qopt's is still a little below it.
+    Case(
+        [Input((2, 3), "x * 0 - 5.6", ())],
+        [Step("F.gelu(a, approximate='tanh')", (0,))],
+        [1],
+        {"global": None},
+        {},
+    ),
 ]

@@ -45,7 +45,11 @@ def returns_its_cache():
         (lambda: function(lambda x: {x}), "returns an object that export does not know"),
         (lambda: function(lambda x: x if x.sum() > 0 else -x), r"torch\.where.*failures\.py:\d+"),
         (lambda: function(lambda x: torch.tensor(x.numpy())), "into a NumPy array"),
-        (lambda: torch.jit.script(nn.Linear(4, 4)), "it is TorchScript"),
+        pytest.param(
+            lambda: torch.jit.script(nn.Linear(4, 4)),
+            "it is TorchScript",
+            marks=pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="2.16 has none"),
+        ),
     ],
 )
 def test_a_failed_export_names_its_cause(make, message):

@@ -18,6 +18,12 @@ _UNINITIALIZED = {aten.empty, aten.empty_like, aten.new_empty, aten.empty_stride
 _MASK = 1e8
 # PyTorch leaves open which of several equal elements these find.
 _RANKS = {aten.kthvalue.default, aten.median.dim, aten.nanmedian.dim}
+# These come so close to a whole number that rounding decides whether they reach it.
+_SATURATING = {
+    getattr(aten, name + suffix)
+    for name in ("elu", "erf", "expm1", "gelu", "sigmoid", "silu", "tanh")
+    for suffix in ("", "_")
+}
 _NUMBERS = {bool, int, float, type(None)}
 
 
@@ -132,10 +138,10 @@ class Watcher(TorchDispatchMode):
                 continue  # It is a view.
             if from_inputs:
                 self.from_inputs.add(storage)
-                self._disturb(tensor)
+                self._disturb(tensor, getattr(op, "overloadpacket", None) in _SATURATING)
         return result
 
-    def _disturb(self, x: torch.Tensor) -> None:
+    def _disturb(self, x: torch.Tensor, saturates: bool) -> None:
         if not self._noise or not x.is_floating_point() or x.layout != torch.strided:
             return
         share = max(self._noise, torch.finfo(x.dtype).eps)
@@ -143,4 +149,4 @@ class Watcher(TorchDispatchMode):
         errors = share * (x.abs().float() + find_typical_magnitude(x)) + 1e-7
         errors *= torch.randn(x.shape, generator=self._generator)
         # Whole numbers, such as those of masks and counts, come out exact.
-        x.copy_(torch.where(x == x.round(), x, x + errors))
+        x.copy_(x + errors if saturates else torch.where(x == x.round(), x, x + errors))

@@ -50,6 +50,8 @@ EXACT = {
 @pytest.mark.parametrize("name", EXACT)
 def test_the_same_bits_as_pytorch(name):
     body, x = EXACT[name]
+    if name == "wide_bounds" and torch.__version__ < "2.15":
+        pytest.skip("PyTorch itself refuses them")
     actual = qopt.compile(function(body), (x,), "fp32")(x)
     torch.testing.assert_close(actual, body(x), rtol=0, atol=0)
 

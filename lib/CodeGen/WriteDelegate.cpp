@@ -196,7 +196,8 @@ static void writeWindows(NodeT &node, ArrayRef<Window> windows) {
 static Operator writeOperator(NodeT &node, Operation *op) {
   return TypeSwitch<Operation *, Operator>(op)
       .Case([](xnn::AddOp) { return Operator::Add; })
-      .Case([](xnn::BatchMatrixMultiplyOp) {
+      .Case([&](xnn::BatchMatrixMultiplyOp product) {
+        node.transposes_rhs = product.getTransposesRhs();
         return Operator::BatchMatrixMultiply;
       })
       .Case([](xnn::DivideOp) { return Operator::Divide; })

@@ -107,10 +107,12 @@ LogicalResult qopt::verifyAxis(Operation *op, int64_t axis) {
                            << ", but is " << axis;
 }
 
-LogicalResult qopt::verifyMatmul(Operation *op) {
+LogicalResult qopt::verifyMatmul(Operation *op, bool transposesRhs) {
   ArrayRef<int64_t> lhs = getShape(op->getOperand(0));
-  ArrayRef<int64_t> rhs = getShape(op->getOperand(1));
-  SmallVector<int64_t> shape;
+  SmallVector<int64_t> given(getShape(op->getOperand(1))), shape;
+  if (transposesRhs && given.size() >= 2)
+    std::swap(given.back(), given.end()[-2]);
+  ArrayRef<int64_t> rhs = given;
   if (lhs.size() < 2 || rhs.size() < 2 ||
       failed(verifyCompatibleDims({lhs.back(), rhs.drop_back().back()})) ||
       !OpTrait::util::getBroadcastedShape(lhs.drop_back(2), rhs.drop_back(2),

@@ -60,7 +60,7 @@ LogicalResult verifyReduction(Operation *op, ArrayRef<int64_t> axes,
 LogicalResult verifyAxis(Operation *op, int64_t axis);
 
 /// The result is the batched matrix product of the two operands.
-LogicalResult verifyMatmul(Operation *op);
+LogicalResult verifyMatmul(Operation *op, bool transposesRhs = false);
 
 /// The result is the operands, joined along `axis`.
 LogicalResult verifyConcatenation(Operation *op, int64_t axis);

@@ -105,18 +105,35 @@ static Value scan(Scalars &s, Value input, int64_t axis, int identity,
   Value start =
       s.convert(arith::ConstantIntOp::create(b, identity, 64), carried);
   Sizes rows = reduceSizes(getSizes(input), axis, /*keepDims=*/true);
-  return s.loop(
-      b.createEmpty(cast<RankedTensorType>(input.getType())), rows,
-      [&](Value tensor, ValueRange row) {
-        auto step = [&](ValueRange last, Value i) -> SmallVector<Value> {
-          SmallVector<Value> place = at(row, axis, i);
-          Value total =
-              (s.*combine)(last[1], s.convert(s.load(input, place), carried));
-          return {s.store(s.convert(total, element), last[0], place), total};
-        };
-        return s.iterate({tensor, start}, s.index(getSizes(input)[axis]), step)
-            .front();
-      });
+  // Each step of a row waits for the one before, so two rows take turns.
+  auto even = llvm::find_if(llvm::reverse(rows), [](Size size) {
+    return size.isStatic() && size.getDim() % 2 == 0;
+  });
+  int64_t count = even == rows.rend() ? 1 : 2,
+          paired = count == 1 ? axis : rows.rend() - even - 1;
+  rows[paired] = rows[paired].getDim() / count;
+  auto step = [&](ValueRange row, ValueRange last, Value i) {
+    SmallVector<Value> next(last);
+    for (int64_t turn = 0; turn < count; ++turn) {
+      Value own = s.add(s.mul(row[paired], s.index(count)), s.index(turn));
+      SmallVector<Value> place = at(at(row, paired, own), axis, i);
+      Value &total = next[1 + turn];
+      total = (s.*combine)(total, s.convert(s.load(input, place), carried));
+      next[0] = s.store(s.convert(total, element), next[0], place);
+    }
+    return next;
+  };
+  return s.loop(b.createEmpty(cast<RankedTensorType>(input.getType())), rows,
+                [&](Value tensor, ValueRange row) {
+                  SmallVector<Value> first(1 + count, start);
+                  first[0] = tensor;
+                  return s
+                      .iterate(first, s.index(getSizes(input)[axis]),
+                               [&](ValueRange last, Value i) {
+                                 return step(row, last, i);
+                               })
+                      .front();
+                });
 }
 
 Value nn::lowerScan(LinalgBuilder &b, Operation *op) {

@@ -117,7 +117,9 @@ void qopt_runtime::checkDataFlow(const DelegateT &delegate) {
       inputs.push_back(delegate.values[input].get());
     }
     const ValueT &result = advance(node->output, State::Missing, State::Made);
-    require(canTake(node->op, inputs, result) && node->min < node->max,
+    require(canTake(node->op, inputs, result) && node->min < node->max &&
+                // A constant is packed once, and only as it lies.
+                (!node->transposes_rhs || inputs.back()->data < 0),
             malformed);
   }
   for (const External &external : delegate.externals)

@@ -30,9 +30,12 @@ static Shape broadcast(Shape longer, Shape shorter) {
   return longer;
 }
 
-static Shape multiplyMatrices(const Shape &lhs, const Shape &rhs) {
+static Shape multiplyMatrices(const NodeT &node, const Shape &lhs, Shape rhs) {
   size_t rank = lhs.size();
-  requireFit(rank >= 2 && rhs.size() == rank && lhs.back() == rhs[rank - 2]);
+  requireFit(rank >= 2 && rhs.size() == rank);
+  if (node.transposes_rhs)
+    std::swap(rhs[rank - 2], rhs.back());
+  requireFit(lhs.back() == rhs[rank - 2]);
   Shape result =
       broadcast({lhs.begin(), lhs.end() - 2}, {rhs.begin(), rhs.end() - 2});
   result.insert(result.end(), {lhs[rank - 2], rhs.back()});
@@ -151,7 +154,7 @@ static bool fits(const NodeT &node, const std::vector<Shape> &shapes) {
   case Operator::Subtract:
     return result == broadcast(input, getSecond());
   case Operator::BatchMatrixMultiply:
-    return result == multiplyMatrices(input, getSecond());
+    return result == multiplyMatrices(node, input, getSecond());
   case Operator::Convolution:
   case Operator::Deconvolution:
     return result == convolve(node, input, getSecond()) && biasFits();

@@ -173,8 +173,9 @@ xnn_status NodeDefiner::define() {
   case Operator::Pad:
     return definePad();
   case Operator::BatchMatrixMultiply:
-    return xnn_define_batch_matrix_multiply(subgraph, input, node.inputs.at(1),
-                                            node.output, /*flags=*/0);
+    return xnn_define_batch_matrix_multiply(
+        subgraph, input, node.inputs.at(1), node.output,
+        node.transposes_rhs ? XNN_FLAG_TRANSPOSE_B : 0);
   case Operator::FullyConnected:
     return xnn_define_fully_connected(subgraph, node.min, node.max, input,
                                       node.inputs.at(1), getBias(), node.output,

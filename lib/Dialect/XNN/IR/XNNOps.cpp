@@ -129,7 +129,9 @@ SmallVector<Window> DeconvolutionOp::getWindows() {
 
 LogicalResult DeconvolutionOp::verify() { return verifyConvolution(*this); }
 
-LogicalResult BatchMatrixMultiplyOp::verify() { return verifyMatmul(*this); }
+LogicalResult BatchMatrixMultiplyOp::verify() {
+  return verifyMatmul(*this, getTransposesRhs());
+}
 
 LogicalResult FullyConnectedOp::verify() {
   SmallVector<int64_t> shape(getShape(getInput()));

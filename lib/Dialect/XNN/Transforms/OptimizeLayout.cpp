@@ -219,6 +219,22 @@ static void replaceTrivialTransposes(RewriterBase &rewriter, Block &body) {
   }
 }
 
+static void foldTransposesIntoProducts(RewriterBase &rewriter, Block &body) {
+  for (auto product : body.getOps<BatchMatrixMultiplyOp>()) {
+    auto old = product.getRhs().getDefiningOp<TransposeOp>();
+    if (!old || product.getTransposesRhs() ||
+        old.getInput().getDefiningOp<ConstantOp>())
+      continue;
+    SmallVector<int64_t> order(old.getPermutation());
+    std::swap(order.back(), order.end()[-2]);
+    if (isIdentityPermutation(order))
+      rewriter.modifyOpInPlace(product, [&] {
+        product.getRhsMutable().set(old.getInput());
+        product.setTransposesRhs(true);
+      });
+  }
+}
+
 /// Statistics only need to know which dimension has the channels.
 static void keepLayoutOfObservedResults(func::FuncOp delegate,
                                         func::CallOp call) {
@@ -256,6 +272,7 @@ struct XNNOptimizeLayoutPass
         keepLayoutOfObservedResults(delegate,
                                     cast<func::CallOp>(calls.front()));
       replaceTrivialTransposes(rewriter, delegate.front());
+      foldTransposesIntoProducts(rewriter, delegate.front());
       nn::eraseDeadOps(delegate);
       DominanceInfo dominance(delegate);
       eliminateCommonSubExpressions(rewriter, dominance, delegate);

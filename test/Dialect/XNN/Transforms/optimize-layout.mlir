@@ -62,3 +62,13 @@ func.func @between(%x: !image) -> !image {
   %7 = nn.max_pool %6 kernel [3, 3] strides [1, 1] dilations [1, 1] padding [1, 1] : (!image) -> !image
   return %7 : !image
 }
+
+// -----
+
+// CHECK-LABEL: func.func private @delegate_0
+// CHECK:       xnn.batch_matrix_multiply %arg0, %arg0 transposed
+func.func @gram(%x: tensor<2x4x5xf32>) -> tensor<2x4x4xf32> {
+  %0 = nn.permute %x [0, 2, 1] : (tensor<2x4x5xf32>) -> tensor<2x5x4xf32>
+  %1 = nn.matmul %x, %0 : (tensor<2x4x5xf32>, tensor<2x5x4xf32>) -> tensor<2x4x4xf32>
+  return %1 : tensor<2x4x4xf32>
+}

@@ -142,9 +142,13 @@ def XNN_FullyConnectedOp : XNN_ClampedOp<"fully_connected",
 }
 
 def XNN_BatchMatrixMultiplyOp : XNN_NodeOp<"batch_matrix_multiply",
-    (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs), "$lhs `,` $rhs"> {
+    (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs, UnitAttr:$transposes_rhs),
+    "$lhs `,` $rhs (`transposed` $transposes_rhs^)?"> {
   let summary = "Batched matrix multiplication, with broadcasting";
-  let description = "The operands are `f32`, and have the same rank.";
+  let description = [{
+    The operands are `f32`, and have the same rank. With `transposed`, the last two
+    dimensions of the second are swapped, which XNNPACK does as it packs them.
+  }];
 }
 
 //===----------------------------------------------------------------------===//

@@ -10,7 +10,7 @@ def XNNOptimizeLayout : Pass<"xnn-optimize-layout", "::mlir::ModuleOp"> {
   let description = [{
     `--convert-nn-to-xnn` puts a pair of transposes around each op that wants
     its channels last. This pass moves them past every op that works in any layout until
-    they cancel, folds them into constants, and turns those that move only
+    they cancel, folds them into constants and matrix products, and turns those that move only
     dimensions of size 1 into reshapes. A result that is only observed keeps
     whatever layout it has.
   }];

@@ -16,6 +16,10 @@ using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 using namespace mlir::arith;
 
+/// Squares do not cancel, so a sum of this many needs no 64 bits, which are
+/// slow.
+static constexpr int64_t maxSquaresInFloat = 4096;
+
 /// The sizes that a group norm's only reader gives its result, in which each
 /// row is a block of channels. Else those of the result itself.
 static Sizes findReadSizes(Operation *norm) {
@@ -45,10 +49,17 @@ static Value lowerRowNorm(LinalgBuilder &b, NormOp op) {
     return centres ? SubFOp::create(b, x[0], b.createQuotient(x[1], width))
                    : x[0];
   };
-  Value squares = b.createSum(inputs, axis, [&](ValueRange x) {
+  auto getSquare = [&](ValueRange x) -> Value {
     Value centred = getCentred(x);
     return MulFOp::create(b, centred, centred);
-  });
+  };
+  bool isShort = width.isStatic() && width.getDim() <= maxSquaresInFloat;
+  Value squares = isShort ? b.createReduction(inputs, axis, b.getF32Type(), 0,
+                                              [&](ValueRange x) {
+                                                return b.createAccumulate(
+                                                    x.back(), getSquare(x));
+                                              })
+                          : b.createSum(inputs, axis, getSquare);
 
   inputs.push_back(squares);
   // In its reader's sizes, the last pass fuses with the ops that follow.
@@ -63,8 +74,10 @@ static Value lowerRowNorm(LinalgBuilder &b, NormOp op) {
   Value normed = b.createElementwise(
       withSizes(op.getType(), sizes), inputs, [&](ValueRange x) {
         ValueRange rest = x.drop_back().drop_front(1 + centres);
+        Value sum =
+            isShort ? ExtFOp::create(b, b.getF64Type(), rest[0]) : rest[0];
         Value variance =
-            AddFOp::create(b, b.createQuotient(rest[0], width),
+            AddFOp::create(b, b.createQuotient(sum, width),
                            ConstantOp::create(b, op.getEpsilonAttr()));
         Value result = MulFOp::create(b, getCentred(x),
                                       math::RsqrtOp::create(b, variance));

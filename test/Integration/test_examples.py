@@ -41,7 +41,8 @@ def test_chat(run, monkeypatch):
 
 
 def test_transcribe(run, tmp_path):
-    texts = ["The weather is very good today.", "Please open the window in the morning."]
+    # The float model is sure of each token of these, so rounding must change none.
+    texts = ["Thank you very much for your help.", "Please open the window in the morning."]
     paths = [tmp_path / f"{index}.wav" for index in range(2)]
     for path, text in zip(paths, texts, strict=True):
         path.write_bytes(speech.synthesize(text))

@@ -51,6 +51,39 @@ static Value lowerFullyConnected(LinalgBuilder &b, WeightedOpInterface op) {
                            op.getFactors().first);
 }
 
+Value nn::lowerToConv(LinalgBuilder &b, Operation *op) {
+  // Fewer rows do not pay for the transpose, and fewer columns fill no tile.
+  constexpr int64_t minRows = 16, minColumns = 48;
+  auto linear = dyn_cast<LinearOp>(op);
+  if (!linear || !linear.getInput().getType().hasStaticShape() ||
+      !linear.getWeight().getType().hasStaticShape())
+    return nullptr;
+  ArrayRef<int64_t> shape = getShape(linear.getWeight());
+  int64_t columns = shape[0], depth = shape[1];
+  Size rows = countElements(ArrayRef<Size>(getSizes(linear)).drop_back());
+  if (rows.getDim() < minRows || columns < minColumns || depth == 0)
+    return nullptr;
+
+  Type f32 = b.getF32Type();
+  Indices loops = b.getLoops(0, 2);
+  Value signal = b.createGeneric(
+      linear.getWeight(), b.createEmpty(getTensorType({depth, columns}, f32)),
+      {{loops[1], loops[0]}, loops}, [](ValueRange x) { return x[0]; });
+  signal = b.createReshape(signal, {1, depth, columns});
+  Value filters = b.createReshape(linear.getInput(), {rows, depth, 1});
+  std::array<int64_t, 1> one{1}, none{0};
+  Value result =
+      ConvOp::create(b, getTensorType({1, rows, columns}, f32), signal, filters,
+                     /*bias=*/nullptr, one, one, none, none,
+                     /*groups=*/1, /*transposed=*/false, getOrigin(op));
+  result = b.createReshape(result, getSizes(linear));
+  if (!linear.getBias())
+    return result;
+  return b.createElementwise(
+      linear.getType(), {result, linear.getBias()},
+      [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
+}
+
 static Value lowerMatmul(LinalgBuilder &b, MatmulOp op) {
   ArrayRef<int64_t> batch = op.getType().getShape().drop_back(2);
   auto rank = static_cast<int64_t>(batch.size());

@@ -21,6 +21,11 @@ Value lowerSearch(LinalgBuilder &b, Operation *op);
 Value lowerTransformerOp(LinalgBuilder &b, Operation *op);
 Value lowerWindowed(LinalgBuilder &b, Operation *op);
 
+/// Writes a large linear as an `nn.conv` whose filters are the input's rows,
+/// since the runtime's kernel is several times as fast as loops. Null for any
+/// other op.
+Value lowerToConv(LinalgBuilder &b, Operation *op);
+
 using Indices = SmallVector<AffineExpr>;
 
 inline Indices join(Indices head, const Indices &tail) {

@@ -48,7 +48,11 @@ struct ConvertNNToLinalgPass
              !(keepAttention && isa<AttentionOp>(op)) &&
              !(keepConvs && plan::isPlanarConv(op));
     };
-    if (failed(lowerHostOps(getOperation(), isNNOp, lower)))
+    auto lowerOp = [&](LinalgBuilder &b, Operation *op) {
+      Value result = keepConvs ? lowerToConv(b, op) : nullptr;
+      return result ? SmallVector<Value>{result} : lower(b, op);
+    };
+    if (failed(lowerHostOps(getOperation(), isNNOp, lowerOp)))
       signalPassFailure();
   }
 };

@@ -95,6 +95,15 @@ def test_a_lone_conv_leaves_xnnpack_and_takes_any_size_and_value(make):
         torch.testing.assert_close(fast(x), model(x), equal_nan=True)
 
 
+@pytest.mark.parametrize("shape", [(17, 5), (3, 7, 70)])
+def test_a_linear_whose_weight_is_an_input_runs_as_a_conv(shape):
+    model = function(lambda x, weight, bias: (x @ weight.T, F.linear(x, weight, bias)))
+    inputs = draw_whole(shape, (101, shape[-1]), (101,))
+    fast = qopt.compile(model, inputs, "fp32")
+    assert set(column(fast, "engine").values()) == {"qopt"}
+    torch.testing.assert_close(fast(*inputs), model(*inputs), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("shape", [(2, 12, 31, 33), (2, 12, 900), (3, 12, 5, 11, 13)])
 @pytest.mark.parametrize("groups", [1, 3, 12])
 def test_a_group_norm_fuses_with_what_follows(shape, groups):

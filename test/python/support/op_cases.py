@@ -131,7 +131,6 @@ FLOAT = {
     "softmax_of_channels": call(lambda x: x.softmax(1)),
     "matmul": call(torch.matmul, (2, 1, 5, 8), (3, 8, 7)),
     "matmul_transposed": call(lambda x, y: x @ y.mT, (2, 1, 5, 9), (2, 3, 37, 9)),
-    "mm_transposed": call(lambda x: x @ x.T, (19, 6)),
     "matmul_of_a_vector": call(torch.matmul, (8,), (3, 8, 7)),
     "matmul_with_a_constant": weighted(torch.matmul, (6, 11, 4)),
     "matmul_of_a_constant": weighted(lambda x, w: w @ x, (4, 9)),

@@ -3,6 +3,7 @@ qopt_layer(Qopt QoptPartition
   GemmPatterns.cpp
   Grouping.cpp
   InlineDelegates.cpp
+  InlineSlowDelegates.cpp
   Match.cpp
   NodePatterns.cpp
   NodeSet.cpp

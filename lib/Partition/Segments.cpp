@@ -30,6 +30,11 @@ static constexpr int64_t minGeneratedElements = 4096;
 static constexpr int64_t maxTapsInOnePass = 25;
 /// For fewer, cutting the delegate around a narrow conv costs what it saves.
 static constexpr int64_t minNarrowProducts = 1 << 17;
+/// With more rows, XNNPACK's tiles are nearly full, and its kernel is faster.
+static constexpr int64_t maxFewRows = 20;
+/// With fewer weights, cutting the delegate around a linear costs what it
+/// saves.
+static constexpr int64_t minFloatWeights = 1 << 15;
 /// Shorter rows leave the vectors mostly empty.
 static constexpr int64_t minBroadcastRow = 8;
 
@@ -96,8 +101,22 @@ static bool isNarrow(ConvolutionOp conv) {
          (!products.isStatic() || products.getDim() >= minNarrowProducts);
 }
 
-/// An int8 conv in one group, a narrow float conv, a linear with narrow
-/// weights, or a depthwise conv that has those or a large window.
+/// A float linear whose rows would leave much of XNNPACK's last tile empty. For
+/// one row, XNNPACK has a kernel of its own.
+static bool hasFewRows(Operation *linear) {
+  Size rows = countElements(
+      ArrayRef<Size>(getSizes(linear->getOperand(0))).drop_back());
+  return rows.isStatic() && rows.getDim() > 1 && rows.getDim() <= maxFewRows &&
+         llvm::all_of(linear->getOperands().drop_front(),
+                      [](Value parameter) {
+                        return parameter.getDefiningOp<ConstantOp>();
+                      }) &&
+         countElements(getSizes(linear->getOperand(1))).getDim() >=
+             minFloatWeights;
+}
+
+/// An int8 conv in one group, a narrow float conv, a linear with narrow weights
+/// or few rows, or a depthwise conv with narrow weights or a large window.
 static bool suitsGemm(Operation *op) {
   if (!isa<ConvolutionOp, FullyConnectedOp>(op) ||
       getViewSource(op->getOperand(0)).getDefiningOp<ConstantOp>())
@@ -105,7 +124,7 @@ static bool suitsGemm(Operation *op) {
   Value filter = op->getOperand(1);
   auto conv = dyn_cast<ConvolutionOp>(op);
   if (!conv)
-    return !getElementTypeOrSelf(filter).isF32();
+    return !getElementTypeOrSelf(filter).isF32() || hasFewRows(op);
   if (isNarrow(conv))
     return true;
   auto groups = static_cast<int64_t>(conv.getGroups());

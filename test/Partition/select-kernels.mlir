@@ -166,3 +166,36 @@ module {
     return %0 : !floats
   }
 }
+
+// -----
+
+// A large float linear leaves XNNPACK for a few rows, but not for one or for many.
+// CHECK-LABEL: func.func @rows
+// CHECK-NEXT:    plan.delegate @one(
+// CHECK-NEXT:    plan.gemm @few.0(
+// CHECK-NEXT:    plan.delegate @many(
+!filter = tensor<256x256xf32>
+module {
+  func.func @rows(%one: memref<1x256xf32>, %few: memref<20x256xf32>, %many: memref<21x256xf32>,
+                  %a: memref<1x256xf32>, %b: memref<20x256xf32>, %c: memref<21x256xf32>) {
+    plan.delegate @one(%one : memref<1x256xf32>) -> (%a : memref<1x256xf32>)
+    plan.delegate @few(%few : memref<20x256xf32>) -> (%b : memref<20x256xf32>)
+    plan.delegate @many(%many : memref<21x256xf32>) -> (%c : memref<21x256xf32>)
+    return
+  }
+  func.func private @one(%x: tensor<1x256xf32>) -> tensor<1x256xf32> attributes {no_inline, xnn.delegate} {
+    %w = xnn.constant dense<1.0> : !filter -> !filter
+    %0 = xnn.fully_connected %x, %w : (tensor<1x256xf32>, !filter) -> tensor<1x256xf32>
+    return %0 : tensor<1x256xf32>
+  }
+  func.func private @few(%x: tensor<20x256xf32>) -> tensor<20x256xf32> attributes {no_inline, xnn.delegate} {
+    %w = xnn.constant dense<1.0> : !filter -> !filter
+    %0 = xnn.fully_connected %x, %w : (tensor<20x256xf32>, !filter) -> tensor<20x256xf32>
+    return %0 : tensor<20x256xf32>
+  }
+  func.func private @many(%x: tensor<21x256xf32>) -> tensor<21x256xf32> attributes {no_inline, xnn.delegate} {
+    %w = xnn.constant dense<1.0> : !filter -> !filter
+    %0 = xnn.fully_connected %x, %w : (tensor<21x256xf32>, !filter) -> tensor<21x256xf32>
+    return %0 : tensor<21x256xf32>
+  }
+}

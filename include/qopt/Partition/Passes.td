@@ -90,9 +90,10 @@ def XNNCheckRanges : Pass<"xnn-check-ranges", "::mlir::ModuleOp"> {
 def XNNSelectKernels : Pass<"xnn-select-kernels", "::mlir::ModuleOp"> {
   let summary = "Give the layers that qopt's kernels run better steps of their own";
   let description = [{
-    Cuts each `plan.delegate` around those layers. A
-    conv or linear with narrow weights, or a float conv with narrow groups, becomes a
-    `plan.gemm`, and an int8 mean a `plan.mean`. Each such layer gets a remark in the category `xnn-select-kernels`.
+    Cuts each `plan.delegate` around those layers. A conv or linear with narrow weights,
+    a float conv with narrow groups, or a float linear with few rows, becomes a `plan.gemm`,
+    and an int8 mean a `plan.mean`. Each such layer gets a remark in the category
+    `xnn-select-kernels`.
 
     In a delegate that is cut, or that is all elementwise, neighbouring elementwise nodes
     become one `plan.kernel`.

@@ -64,18 +64,14 @@ Value nn::lowerToConv(LinalgBuilder &b, Operation *op) {
   if (rows.getDim() < minRows || columns < minColumns || depth == 0)
     return nullptr;
 
-  Type f32 = b.getF32Type();
-  Indices loops = b.getLoops(0, 2);
-  Value signal = b.createGeneric(
-      linear.getWeight(), b.createEmpty(getTensorType({depth, columns}, f32)),
-      {{loops[1], loops[0]}, loops}, [](ValueRange x) { return x[0]; });
-  signal = b.createReshape(signal, {1, depth, columns});
+  Value signal = b.createReshape(createPermute(b, linear.getWeight(), {1, 0}),
+                                 {1, depth, columns});
   Value filters = b.createReshape(linear.getInput(), {rows, depth, 1});
   std::array<int64_t, 1> one{1}, none{0};
-  Value result =
-      ConvOp::create(b, getTensorType({1, rows, columns}, f32), signal, filters,
-                     /*bias=*/nullptr, one, one, none, none,
-                     /*groups=*/1, /*transposed=*/false, getOrigin(op));
+  Value result = ConvOp::create(
+      b, getTensorType({1, rows, columns}, b.getF32Type()), signal, filters,
+      /*bias=*/nullptr, one, one, none, none,
+      /*groups=*/1, /*transposed=*/false, getOrigin(op));
   result = b.createReshape(result, getSizes(linear));
   if (!linear.getBias())
     return result;

@@ -33,6 +33,8 @@ inline Indices join(Indices head, const Indices &tail) {
   return head;
 }
 
+Value createPermute(LinalgBuilder &b, Value input, ArrayRef<int64_t> order);
+
 /// Adds `factor` times the products of `lhs` and `rhs` to `init`.
 Value createContraction(LinalgBuilder &b, Value lhs, Value rhs, Value init,
                         ArrayRef<Indices> indices, float factor = 1);

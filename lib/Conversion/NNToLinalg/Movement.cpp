@@ -13,13 +13,18 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
-static Value lower(LinalgBuilder &b, PermuteOp op) {
-  Indices loops = b.getLoops(0, op.getType().getRank());
+Value nn::createPermute(LinalgBuilder &b, Value input,
+                        ArrayRef<int64_t> order) {
+  Indices loops = b.getLoops(0, static_cast<int64_t>(order.size()));
+  Sizes sizes(applyPermutation(ArrayRef<Size>(getSizes(input)), order));
   return b.createGeneric(
-      op.getInput(), b.createEmpty(op.getType()),
-      {applyPermutation(loops, invertPermutationVector(op.getPermutation())),
-       loops},
+      input, b.createEmpty(withSizes(input.getType(), sizes)),
+      {applyPermutation(loops, invertPermutationVector(order)), loops},
       [](ValueRange x) { return x[0]; });
+}
+
+static Value lower(LinalgBuilder &b, PermuteOp op) {
+  return createPermute(b, op.getInput(), op.getPermutation());
 }
 
 static Value lower(LinalgBuilder &b, ReshapeOp op) {

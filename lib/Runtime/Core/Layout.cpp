@@ -78,8 +78,7 @@ AttentionProblem Layout::describeAttention(const StepT &step) const {
   return problem;
 }
 
-std::shared_ptr<const ConvProblem>
-Layout::describeConv(const StepT &step) const {
+std::optional<ConvProblem> Layout::describeConv(const StepT &step) const {
   const ConvT &conv = *model.plan.convs[step.index];
   Shape all = sizes.getShape(conv.shapes);
   std::array<Shape, 3> shapes;
@@ -89,7 +88,7 @@ Layout::describeConv(const StepT &step) const {
   }
   const auto &[input, weight, result] = shapes;
   if (getByteSize(result, 1) == 0)
-    return nullptr;
+    return std::nullopt;
   checkShapes(conv, input, weight, result);
   bool hasBias = step.buffers.size() == 4;
   if (hasBias)
@@ -100,9 +99,9 @@ Layout::describeConv(const StepT &step) const {
     return describeAxis(conv.windows[axis], shapes[0][2 + axis],
                         shapes[2][2 + axis]);
   };
-  return std::make_shared<ConvProblem>(
-      ConvProblem{input[0], conv.groups, weight[1], weight[0] / conv.groups,
-                  describe(0), describe(1), describe(2), hasBias});
+  return ConvProblem{
+      input[0],    conv.groups, weight[1],   weight[0] / conv.groups,
+      describe(0), describe(1), describe(2), hasBias};
 }
 
 Layout::Layout(Sizes given, Engine &engine, const Layout *other)

@@ -26,8 +26,8 @@ struct Layout {
     std::vector<void *> buffers;
     std::shared_ptr<LoadedDelegate> delegate;
     std::optional<AttentionProblem> attention;
-    /// Null while the result is empty.
-    std::shared_ptr<const ConvProblem> conv;
+    /// None while the result is empty.
+    std::optional<ConvProblem> conv;
     /// The next step, if this one runs it too.
     const qopt_plan::StepT *epilogue = nullptr;
     bool floats = false;
@@ -74,8 +74,7 @@ private:
   void checkHolds(uint32_t buffer, const Shape &shape,
                   size_t elementSize) const;
   AttentionProblem describeAttention(const qopt_plan::StepT &step) const;
-  std::shared_ptr<const ConvProblem>
-  describeConv(const qopt_plan::StepT &step) const;
+  std::optional<ConvProblem> describeConv(const qopt_plan::StepT &step) const;
 };
 
 } // namespace qopt_runtime

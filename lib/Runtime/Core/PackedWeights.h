@@ -24,9 +24,7 @@ std::string getPackingKey(std::string_view layout,
 class PackedWeights {
 public:
   /// From now on, shares with the processes whose model has this `identity`.
-  void shareAs(const std::string &identity) {
-    folder = SharedFolder::open(identity);
-  }
+  void shareAs(uint64_t identity) { folder = SharedFolder::open(identity); }
 
   /// Null if it is not packed yet.
   const char *find(const std::string &key);

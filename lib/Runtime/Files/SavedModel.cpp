@@ -243,7 +243,7 @@ loadRest(const OpenFile &folder, const std::shared_ptr<SavedFiles> &files) {
                std::move(kernels), files);
   copySmallBuffers(*model, *files);
   model->target = &target;
-  model->packedWeights.shareAs(std::to_string(header.digest));
+  model->packedWeights.shareAs(header.digest);
   return model;
 }
 

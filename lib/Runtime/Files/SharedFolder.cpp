@@ -82,15 +82,16 @@ SharedFolder::SharedFolder(const fs::path &path) : parent(path.parent_path()) {
   checkCall(flock(folder->number, LOCK_SH) == 0, path);
 }
 
-std::unique_ptr<SharedFolder> SharedFolder::open(const std::string &identity) {
+std::unique_ptr<SharedFolder> SharedFolder::open(uint64_t identity) {
   const char *setting = std::getenv("QOPT_SHARE_WEIGHTS");
   if (libraryIdentity.empty() || (setting && setting == std::string("0")))
     return nullptr;
   try {
-    return std::unique_ptr<SharedFolder>(new SharedFolder(
-        fs::absolute(fs::temp_directory_path()) /
-        ("qopt-packed-" + std::to_string(geteuid())) /
-        getName(identity + ' ' + libraryIdentity + identifyProcessor())));
+    return std::unique_ptr<SharedFolder>(
+        new SharedFolder(fs::absolute(fs::temp_directory_path()) /
+                         ("qopt-packed-" + std::to_string(geteuid())) /
+                         getName(std::to_string(identity) + ' ' +
+                                 libraryIdentity + identifyProcessor())));
   } catch (const std::runtime_error &) {
     return nullptr;
   }

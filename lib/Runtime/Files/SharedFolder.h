@@ -20,7 +20,7 @@ namespace qopt_runtime {
 class SharedFolder {
 public:
   /// `identity` stands for the model's plan, its weights and its kernels.
-  static std::unique_ptr<SharedFolder> open(const std::string &identity);
+  static std::unique_ptr<SharedFolder> open(uint64_t identity);
   ~SharedFolder();
   SharedFolder(const SharedFolder &) = delete;
   SharedFolder &operator=(const SharedFolder &) = delete;

@@ -143,7 +143,10 @@ bool qopt_runtime::suitsStep(Action action, const PlanT &plan,
   if (delegate.values[findInput(delegate, node)]->data >= 0)
     return false;
   if (isLinear)
-    return node.groups == 1 && filter.type != ValueType::Float;
+    return node.groups == 1 &&
+           std::all_of(
+               node.inputs.begin() + 1, node.inputs.end(),
+               [&](uint32_t i) { return delegate.values[i]->data >= 0; });
   if (input == ValueType::Float && isNarrowConv(plan, delegate, node))
     return true;
   if (node.groups == 1)

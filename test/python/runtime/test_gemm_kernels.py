@@ -143,6 +143,21 @@ def test_narrow_weights_follow_the_reference(monkeypatch, kernels, recipe, depth
     assert {row["engine"] for row in rows if row["op"] == "FullyConnected"} == {"qopt"}
 
 
+@pytest.mark.parametrize(("depth", "width"), [(1101, 33), (3, 11003), (257, 129)])
+@pytest.mark.parametrize("rows", [2, 5, 13, 20])
+def test_a_float_linear_with_few_rows(monkeypatch, kernels, rows, depth, width):
+    monkeypatch.setenv("QOPT_KERNELS", kernels)
+    last = nn.GELU() if rows % 2 else nn.Hardtanh(-1e11, 2e11)
+    model = nn.Sequential(nn.Linear(depth, width, bias=rows != 5), last)
+    (x,) = draw((rows, depth))
+    x[0] *= 1e12
+    fast = qopt.compile(model, (x,), "fp32", threads=3)
+    assert_close_db(tuple(model(x).double()), tuple(fast(x).double()), 110)
+    assert {row["engine"] for row in fast.profile((x,)) if row["op"] == "FullyConnected"} == {
+        "qopt"
+    }
+
+
 @pytest.mark.parametrize("recipe", ["fp32", "fp16-dynamic", "int8-weight-only", "int4-weight-only"])
 @pytest.mark.parametrize("size", [7, (3, 9)])
 def test_a_float_depthwise_conv_takes_any_weights(compile_both, recipe, size):

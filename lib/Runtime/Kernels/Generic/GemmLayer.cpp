@@ -75,7 +75,9 @@ bool qopt_runtime::hasGemmKernel(InstructionSet instructions, const PlanT &plan,
   // int8 inputs, and large windows.
   const NodeT &node = *delegate.nodes.back();
   if (delegate.values[node.inputs[0]]->type == ValueType::Float)
-    return !isNarrowConv(plan, delegate, node);
+    return node.op == Operator::FullyConnected
+               ? delegate.values[node.inputs[1]]->type != ValueType::Float
+               : !isNarrowConv(plan, delegate, node);
   constexpr uint64_t maxDepthwiseTaps = 25;
   return node.groups != 1 &&
          (delegate.values[node.output]->type == ValueType::Float ||

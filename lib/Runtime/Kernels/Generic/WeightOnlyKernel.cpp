@@ -1,7 +1,6 @@
-//===- WeightOnlyKernel.cpp - Float rows times narrow weights -------------===//
+//===- WeightOnlyKernel.cpp - Float rows times constant weights -----------===//
 //
-// The weights are in f16, or in 8 or 4 bits, and become floats only in
-// registers.
+// Weights in f16, or in 8 or 4 bits, become floats only in registers.
 //
 //===----------------------------------------------------------------------===//
 
@@ -13,7 +12,8 @@ static constexpr size_t tileRows = lanes == 16 ? 12 : 6;
 
 /// The weights of a panel for one input.
 static constexpr size_t getLineBytes(WeightType type) {
-  return type == WeightType::Half   ? 4 * lanes
+  return type == WeightType::Float  ? 8 * lanes
+         : type == WeightType::Half ? 4 * lanes
          : type == WeightType::Int8 ? 2 * lanes
                                     : lanes;
 }
@@ -53,7 +53,12 @@ static bool pack(const GemmProblem &p, const GemmFilters &filters,
           write(k);
       };
       const int8_t *data = filters.data;
-      if (p.weights == WeightType::Half)
+      if (p.weights == WeightType::Float)
+        forEachWeight([&](size_t k) {
+          store(to + 4 * channel,
+                load<float>(data + 4 * (channel * depth + k)));
+        });
+      else if (p.weights == WeightType::Half)
         forEachWeight([&](size_t k) {
           store(to + 2 * channel,
                 load<uint16_t>(data + 2 * (channel * depth + k)));
@@ -77,6 +82,8 @@ static void gather(const GemmProblem &, const GemmBlock &) {}
 
 template <WeightType Type>
 static Floats readWeights(const char *line, size_t half) {
+  if constexpr (Type == WeightType::Float)
+    return load(line + half * sizeof(Floats));
   if constexpr (Type == WeightType::Half) {
 #if QOPT_LANES == 16 && defined(__AVX512F__)
     return _mm512_cvtph_ps(load<__m256i>(line + 2 * half * lanes));
@@ -164,7 +171,8 @@ static void multiplyAs(const GemmProblem &p, const GemmBlock &block,
 
 static void multiply(const GemmProblem &p, const GemmBlock &block,
                      size_t panel) {
-  (p.weights == WeightType::Half ? multiplyAs<WeightType::Half>
+  (p.weights == WeightType::Float  ? multiplyAs<WeightType::Float>
+   : p.weights == WeightType::Half ? multiplyAs<WeightType::Half>
    : p.weights == WeightType::Int8
        ? multiplyAs<WeightType::Int8>
        : multiplyAs<WeightType::Int4>)(p, block, panel);

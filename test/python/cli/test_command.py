@@ -38,7 +38,7 @@ WRITERS = {
     "version_3": write_version((3, 0)),
     "files": lambda x: [np.save(f"data/{i}.npy", x[i : i + 2]) for i in range(0, len(x), 2)],
     "npz": lambda x: np.savez("data/x.npz", x),
-    "npz_named": lambda x: np.savez_compressed("data/x.npz", input=x, labels=x[:, 0]),
+    "npz_named": lambda x: np.savez_compressed("data/x.npz", input=x, labels=[None] * len(x)),
     "tensor": lambda x: torch.save(torch.tensor(x, requires_grad=True), "data/x.pt"),
     "list": lambda x: torch.save([(part,) for part in torch.tensor(x).split(2)], "data/x.pt"),
 }

@@ -56,7 +56,7 @@ def test_run_makes_inputs_up_at_the_sizes_of_the_example(fast, capsys):
 def test_run_gives_the_results_for_files(fast, files):
     np.save("x.npy", np.asfortranarray(X[:2], ">f8"))
     np.save("ids.npy", IDS[:2].long())
-    np.savez_compressed("named.npz", labels=[1], ids=IDS[:2], x=X[:2])
+    np.savez_compressed("named.npz", labels=[{"an": "object"}], ids=IDS[:2], x=X[:2])
     np.savez("ordered.npz", X[:2], IDS[:2])
     assert main(["run", "saved", *files, "-o", "y.npz"]) == 0
     with np.load("y.npz") as results:

@@ -2,7 +2,7 @@
 
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,17 @@ from numpy.typing import NDArray
 from qopt.runtime import Error
 
 
-def read_arrays(path: Path) -> Any:
-    """An array; or those of an `.npz` file, in a tuple if they have no names. It runs no code."""
+def read_arrays(path: Path, names: Collection[str] = ()) -> Any:
+    """An array; or those of an `.npz` file, in a tuple if they have no names. It runs no code.
+
+    Of a file that has all `names`, no other member is read.
+    """
     loaded = np.load(path, mmap_mode="r", allow_pickle=False)
     if not isinstance(loaded, Mapping):
         return loaded
     with loaded:  # type: ignore[attr-defined]
+        if names and loaded.keys() >= set(names):
+            return {name: loaded[name] for name in names}
         unnamed = [f"arr_{index}" for index in range(len(loaded))]
         return tuple(map(loaded.get, unnamed)) if set(unnamed) == set(loaded) else dict(loaded)
 

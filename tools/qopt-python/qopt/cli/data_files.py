@@ -1,7 +1,7 @@
 """Reads batches of inputs from the files that NumPy and PyTorch write."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,12 +37,12 @@ def _is_data_file(path: Path, folder: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and path.is_file() and not is_hidden
 
 
-def _load(path: Path) -> Any:
+def _load(path: Path, names: Collection[str]) -> Any:
     """Neither kind of file may run code."""
     if path.suffix.lower() in (".pt", ".pth"):
         torch = import_with_torch("torch", "such a file")
         return torch.load(path, map_location="cpu", weights_only=True)
-    return read_arrays(path)
+    return read_arrays(path, names)
 
 
 def _list_leaves(tree: Any) -> list[Any]:
@@ -85,7 +85,7 @@ class BatchReader:
     def read(self, files: Sequence[Path]) -> Iterator[Call]:
         for path in files:
             try:
-                for arrays in self._find_arrays(_load(path)):
+                for arrays in self._find_arrays(_load(path, self._inputs)):
                     if not all(hasattr(array, "ndim") for array in arrays):
                         raise Error("it must hold arrays or tensors")
                     yield from map(self._make_call, self._split(arrays))

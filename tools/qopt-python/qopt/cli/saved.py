@@ -61,12 +61,10 @@ def _invent_inputs(session: Session, entry: int) -> list[NDArray[Any]]:
 def _read_arrays(path: Path, names: list[str]) -> list[NDArray[Any]]:
     """Those of an `.npz` file are by name if it has all `names`, and else in order."""
     try:
-        loaded = read_arrays(path)
+        loaded = read_arrays(path, names)
         if not isinstance(loaded, dict):
             return list(loaded) if isinstance(loaded, tuple) else [loaded]
-        if loaded.keys() >= set(names):
-            return [loaded[name] for name in names]
-        if len(loaded) > 1:
+        if len(loaded) > 1 and list(loaded) != names:
             raise Error(f"it has {', '.join(loaded)}, but the model takes {', '.join(names)}")
         return list(loaded.values())
     except Exception as error:  # Each format has errors of its own.

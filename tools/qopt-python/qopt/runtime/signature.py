@@ -225,8 +225,6 @@ class Signature:
         tensors = self._accept_tensors(args, kwargs)
         kind = find_kind(tensors)
         arrays = self._read(tensors, kind)
-        if not written:
-            return self._wrap(run(arrays), kind)
         for index in written:
             self._check_writable(list(map(kind.view, tensors)), index)
         results = run(arrays)

@@ -291,10 +291,18 @@ void Boundaries::commitState() {
   for (OpOperand &use : end->getOpOperands())
     if (overwritten.contains(getName(plan::getWholeBuffer(use.get()))))
       use.set(createCopy(use.get(), nullptr));
-  for (auto [buffer, use] : llvm::zip(buffers, latest))
-    if (overwritten.contains(buffer.getName()))
-      createCopy(use.get(), memref::GetGlobalOp::create(b, buffer.getType(),
-                                                        buffer.getName()));
+  // Kernels take two values for two buffers, so a global must have only one.
+  DenseMap<StringRef, Value> loaded;
+  for (auto load : host.getOps<memref::GetGlobalOp>())
+    loaded[load.getName()] = load;
+  for (auto [buffer, use] : llvm::zip(buffers, latest)) {
+    if (!overwritten.contains(buffer.getName()))
+      continue;
+    Value home = loaded.lookup(buffer.getName());
+    createCopy(use.get(), home ? home
+                               : memref::GetGlobalOp::create(
+                                     b, buffer.getType(), buffer.getName()));
+  }
   end->eraseOperands(host.getNumResults(), buffers.size());
 }
 

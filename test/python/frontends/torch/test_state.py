@@ -108,6 +108,21 @@ def test_state_lasts_until_it_is_reset(body, is_functional):
         fast.reset()
 
 
+def test_every_row_reads_the_state_before_it_is_replaced():
+    """With as many rows as it has elements, the two could share a kernel."""
+
+    def body(m, x):
+        old = m.kept.clone()
+        m.kept.copy_(old.flip(0) + 1)
+        return (x.abs() + 1).log().atan2(old)
+
+    model, (x,) = Net(body), draw((2, 64, 2))
+    model.register_buffer("kept", torch.rand(2))
+    fast = qopt.compile(model, (x,), "fp32")
+    for _ in range(3):
+        assert_close_db(model(x), fast(x), FLOAT_DB)
+
+
 def test_calibration_carries_the_state_on():
     model = make(lambda m, x: m.fc(m.a.add_(x)))
     batches = [draw((3, 4)) for _ in range(8)]

@@ -74,6 +74,15 @@ static bool isResidue(const Powers &column, const Powers &whole) {
              leastVariation * whole.squares / whole.count;
 }
 
+/// Whether the column is a constant, but for f32's rounding of terms that are
+/// as large as the whole.
+static bool variesByRounding(const Powers &column, const Powers &whole) {
+  constexpr double maxShare = 1e-6;
+  return column.getVariation() <=
+         std::min(maxShare * column.squares,
+                  leastVariation * whole.squares / whole.count * column.count);
+}
+
 double OutputScore::Columns::getNoise(const Powers &whole,
                                       bool areProbabilities) const {
   bool areSeparate = powers.size() <= maxSeparateColumns;
@@ -87,8 +96,9 @@ double OutputScore::Columns::getNoise(const Powers &whole,
     if (column.count < minRows || 2 * column.nonzero < column.count ||
         isResidue(column, whole))
       continue;
-    bool isCentred =
-        areSeparate && !areProbabilities && column.count >= minRowsForMean;
+    bool isCentred = areSeparate && !areProbabilities &&
+                     column.count >= minRowsForMean &&
+                     !variesByRounding(column, whole);
     double noise = std::min(
         1.0, divide(column.noise,
                     isCentred ? column.getVariation() + pattern * column.count

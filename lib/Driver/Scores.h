@@ -7,13 +7,17 @@
 
 #include "llvm/ADT/BitVector.h"
 
+#include <cmath>
+#include <limits>
+
 namespace mlir::qopt {
 
 /// Sums over elements of the exact output and of their errors.
 struct Powers {
   void add(double exact, double error) {
     ++count;
-    nonzero += exact != 0;
+    // Kernels may round what is subnormal to zero.
+    nonzero += std::abs(exact) >= std::numeric_limits<float>::min();
     coarse += (llvm::bit_cast<uint32_t>(static_cast<float>(exact)) & 0xFF) == 0;
     sum += exact;
     squares += exact * exact;

@@ -216,10 +216,10 @@ def check(case, arms=()):
             raise
         compare(stage, reference, actual, 2 * (rounding + step) + exactly)
         check_non_finite(case, batches[0], delegated)
-    check_floor(case, batches)
+    check_floor(case, batches, oracle, exactly)
 
 
-def check_floor(case, batches):
+def check_floor(case, batches, oracle, exactly):
     """Under a plain recipe, no model ends below the floor."""
     recipe = case.config.get("global")
     recipe = recipe if isinstance(recipe, str) else "int8-static"
@@ -228,9 +228,9 @@ def check_floor(case, batches):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         scores = [row["score_db"] for row in qopt.convert(prepared).report.to_dict()["outputs"]]
-    # A result of nothing but zeros has no signal, so the least error gives it the least score.
-    results = zip(*(call(Model(case), batch) for batch in batches), strict=True)
-    scores = [db for db, xs in zip(scores, results, strict=False) if any(map(torch.any, xs))]
+    # A result that is zero but for rounding has no signal, so it scores low even in float.
+    sizes = find_errors(oracle.results, [[x * 0 for x in xs] for xs in oracle.results])
+    scores = [db for db, counts in zip(scores, sizes > exactly, strict=False) if counts]
     if min(scores, default=15) < (5 if "int4" in recipe else 15):
         raise WrongResultError("below the floor", recipe, scores)
 

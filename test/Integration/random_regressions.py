@@ -236,4 +236,17 @@ ONCE_FAILED = [
         {"global": None},
         {},
     ),
+    # A column that varies only by rounding would score low even in float, and stop the repair.
+    Case(
+        [Input((3, 2, 4, 9, 3), "x * 1e-5", ())],
+        [
+            Step("a.amax([0, 4, 2, 3, 1], True)", (0,)),
+            Step("a * b.sigmoid()", (1, 0)),
+            Step("m(a)", (2,), "nn.Linear(3, 3, True)", "w.abs_()"),
+            Step("m(a)", (3,), "nn.Linear(3, 3, True)", "w[0].mul_(200)"),
+        ],
+        [4],
+        {"global": "int8-static"},
+        {},
+    ),
 ]

@@ -50,6 +50,14 @@ def test_a_column_that_cancels_to_zero_does_not_count():
     assert get_row(compile_unrepaired(model, batches))["score_db"] > 25
 
 
+def test_a_subnormal_column_does_not_count():
+    model = Net(
+        lambda m, x: torch.cat([m.fc(x), (x[:, :1].tanh() - 98).exp()], 1), fc=nn.Linear(16, 3)
+    )
+    batches = [draw((64, 16)) for _ in range(4)]
+    assert get_row(compile_unrepaired(model, batches))["score_db"] > 25
+
+
 def test_a_few_classes_on_inputs_that_are_alike_need_no_repair():
     model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     model.append(nn.Linear(16, 4))

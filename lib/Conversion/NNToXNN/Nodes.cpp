@@ -14,7 +14,8 @@ Node::Node(MatchOp match)
     : root(&match.getBody()->front()), precision(match.getPrecision()),
       weightIsInput(match.getWeightIsInput()),
       remark(match.getRemark().value_or("")) {
-  for (Operation *op : llvm::drop_begin(getMembers(match)))
+  SmallVector<Operation *> members = getMembers(match);
+  for (Operation *op : llvm::drop_begin(members))
     (isa<QuantizeOp>(op) ? quantize : clamp) = op;
 }
 

@@ -15,9 +15,10 @@
 
 #include <libfyaml.h>
 #include <rapidjson/encodedstream.h>
-#include <rapidjson/stringbuffer.h>
+#include <rapidjson/ostreamwrapper.h>
 
 #include <deque>
+#include <sstream>
 
 using namespace mlir;
 using namespace mlir::qopt;
@@ -188,15 +189,16 @@ static llvm::Expected<std::string> decode(StringRef bytes, StringRef path) {
   using namespace rapidjson;
   MemoryStream memory(bytes.data(), bytes.size());
   AutoUTFInputStream<unsigned, MemoryStream> input(memory);
-  StringBuffer text;
+  std::ostringstream text;
+  OStreamWrapper output(text);
   bool isValid = true;
   while (isValid && input.Peek() != 0)
-    isValid = Transcoder<AutoUTF<unsigned>, UTF8<>>::Transcode(input, text);
-  StringRef result(text.GetString(), text.GetSize());
+    isValid = Transcoder<AutoUTF<unsigned>, UTF8<>>::Transcode(input, output);
+  std::string result = text.str();
   if (!isValid || memory.Tell() < bytes.size())
     return makeError("{0}:{1}: this is not text in UTF-8; save it as that",
-                     path, result.count('\n') + 1);
-  return result.str();
+                     path, llvm::count(result, '\n') + 1);
+  return result;
 }
 
 llvm::Error DocNode::parse(StringRef bytes, StringRef path,

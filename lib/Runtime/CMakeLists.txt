@@ -50,6 +50,8 @@ target_link_libraries(QoptRuntime PRIVATE XNNPACK::XNNPACK ${CMAKE_DL_LIBS})
 # Other libraries in the process export their own XNNPACK and pthreadpool.
 target_link_options(QoptRuntime PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:--gc-sections)
+# cpuinfo never frees its tables, so unloading a plugin that uses them would leak them.
+target_link_options(QoptRuntime PRIVATE LINKER:-z,nodelete)
 
 # Compiles sources in Kernels for vectors of so many floats.
 function(qopt_vector_kernels lanes)

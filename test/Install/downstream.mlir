@@ -34,7 +34,7 @@
 // RUN:   qopt-run %{plugin} equalized x.npy -o equalized.npy && \
 // RUN:   %{python} %S/Inputs/check_uneven.py %t plain.npy equalized.npy %}
 
-// RUN: %t/acme/embed %S/../Inputs/block.mlir 'builtin.module(quant-prepare)' \
+// RUN: %{preload} %t/acme/embed %S/../Inputs/block.mlir 'builtin.module(quant-prepare)' \
 // RUN:   | FileCheck %s --check-prefix=EMBEDDED
 // EMBEDDED: quant_pattern.observer @head.out
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ SHAPES_OF_MODEL = 150
 MIN_SQNR_DB = 12
 # Buffers grow until each caller has met the largest shapes.
 WARM_SHARE = 0.25
-MAX_GROWTH = 1.02
+MAX_GROWTH_MB = 8
 SAMPLES = 40
 
 
@@ -44,8 +45,8 @@ class Request:
         return digest.digest()
 
 
-def draw_photos() -> Inputs:
-    photos = torch.cat(random.sample(load_samples()[0], random.randint(1, 3)))
+def draw_photos(samples: list[torch.Tensor]) -> Inputs:
+    photos = torch.cat(random.sample(samples, random.randint(1, 3)))
     return {"x": photos[..., : random.randint(96, 224), : random.randint(96, 224)].contiguous()}
 
 
@@ -95,12 +96,11 @@ def main() -> None:
     arguments = parser.parse_args()
     random.seed(0)
     torch.manual_seed(0)
+    draw = partial(draw_photos, load_samples()[0])
     stop, sizes = threading.Event(), []
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.callers) as pool:
         requests = [
-            *make_requests(
-                "ResNet-18", "int8-static", draw_photos, Path(folder), arguments.threads
-            ),
+            *make_requests("ResNet-18", "int8-static", draw, Path(folder), arguments.threads),
             *make_requests("MiniLM", "int8-dynamic", draw_tokens, Path(folder), arguments.threads),
         ]
         callers = [pool.submit(call_until, stop, requests) for _ in range(arguments.callers)]
@@ -116,7 +116,7 @@ def main() -> None:
     warm = round(SAMPLES * WARM_SHARE)
     before, after = max(sizes[:warm]), max(sizes[warm:])
     print(f"{calls} calls, {wrong} wrong; at most {before:.1f} MB at first, then {after:.1f} MB")
-    if wrong or after > MAX_GROWTH * before:
+    if wrong or after > before + MAX_GROWTH_MB:
         sys.exit(f"error: {'answers differ' if wrong else 'the memory grows'}")
 
 

@@ -121,10 +121,11 @@ static Value sinkReshape(NNBuilder &b, Operation *op) {
   Sizes before = getSizes(reshape.getInput()), after = getSizes(reshape);
   SmallVector<Value> operands{reshape.getInput()};
   if (isArithmetic(op)) {
+    if (!hasData(op->getOperand(1)))
+      return nullptr;
     ArrayRef<int64_t> other = getShape(op->getOperand(1));
     int64_t count = llvm::product_of(other);
-    if (!hasData(op->getOperand(1)) ||
-        (count != 1 && (count != other.back() || before.back() != count)))
+    if (count != 1 && (count != other.back() || before.back() != count))
       return nullptr;
     operands.push_back(b.reshape(op->getOperand(1), {count}));
   }

@@ -23,9 +23,10 @@ reshapeBlocks(ArrayRef<int64_t> blocks, ArrayRef<int64_t> from,
               ArrayRef<int64_t> to) {
   if (blocks.empty())
     return SmallVector<int64_t>();
-  int64_t total = llvm::product_of(from);
-  if (ShapedType::isDynamicShape(to) || total == 0)
+  if (ShapedType::isDynamicShape(from) || ShapedType::isDynamicShape(to) ||
+      llvm::is_contained(from, 0))
     return std::nullopt;
+  int64_t total = llvm::product_of(from);
 
   // In row-major order, each span counts off blocks of `step` elements, and
   // starts again after `period` elements.

@@ -45,7 +45,11 @@ private:
   const DocNode &readValue(unsigned depth);
   void readEntries(DocNode &map, unsigned depth);
 
-  StringRef path;
+  /// Whether the current scalar has two escaped quotes in a row, which libfyaml
+  /// 0.7 misreads.
+  bool hasRunOfQuotes() const;
+
+  StringRef source, path;
   std::unique_ptr<fy_diag, decltype(&fy_diag_destroy)> diagnostics;
   std::unique_ptr<fy_parser, decltype(&fy_parser_destroy)> parser;
   std::shared_ptr<fy_event> event;
@@ -55,7 +59,8 @@ private:
 };
 
 DocNode::Parser::Parser(StringRef text, StringRef path)
-    : path(path), diagnostics(fy_diag_create(nullptr), fy_diag_destroy),
+    : source(text), path(path),
+      diagnostics(fy_diag_create(nullptr), fy_diag_destroy),
       parser(nullptr, fy_parser_destroy) {
   fy_diag_set_collect_errors(diagnostics.get(), true);
   fy_parse_cfg config{};
@@ -127,6 +132,13 @@ static std::string getText(fy_token *token) {
   return StringRef(text, size).str();
 }
 
+bool DocNode::Parser::hasRunOfQuotes() const {
+  return source
+      .slice(fy_event_start_mark(event.get())->input_pos,
+             fy_event_end_mark(event.get())->input_pos)
+      .contains("''''");
+}
+
 const DocNode &DocNode::Parser::readValue(unsigned depth) {
   DocNode &node = nodes.emplace_back();
   node.firstError = &firstError;
@@ -154,6 +166,8 @@ const DocNode &DocNode::Parser::readValue(unsigned depth) {
     node.kind = Kind::List;
     while (advance() && event->type != FYET_SEQUENCE_END)
       node.items.push_back(&readValue(depth + 1));
+  } else if (style == FYNS_SINGLE_QUOTED && hasRunOfQuotes()) {
+    node.fail("put a text with two apostrophes in a row in double quotes");
   } else if (event->type == FYET_SCALAR) {
     node.text = getText(event->scalar.value);
     if (style == FYNS_LITERAL || style == FYNS_FOLDED)

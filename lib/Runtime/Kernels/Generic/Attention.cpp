@@ -44,13 +44,17 @@ static bool worksInInt16(const AttentionProblem &problem) {
 
 void qopt_runtime::attend(const AttentionProblem &problem, void *const *buffers,
                           const ThreadPool &pool, Memory &scratch) {
+  // The other sizes of empty tensors may be huge.
+  if (std::min({problem.batch, problem.heads, problem.queries,
+                problem.valueDepth}) == 0)
+    return;
   const AttentionKernel &kernel = selectKernel();
   size_t blockSize = problem.queries <= maxLoneQueries ? 1 : kernel.blockSize;
   size_t blocks = (problem.queries + blockSize - 1) / blockSize;
   bool isMasked = problem.hasMask || problem.isCausal;
   size_t spans =
       isMasked ? (blocks + maxBlocksOfSpan - 1) / maxBlocksOfSpan : 1;
-  size_t blocksOfSpan = spans == 0 ? 0 : (blocks + spans - 1) / spans;
+  size_t blocksOfSpan = (blocks + spans - 1) / spans;
   size_t rowBytes = kernel.blockSize * sizeof(float);
   size_t maskBytes = getPaddedSize(sizeof(BlockMask) +
                                    (isMasked ? problem.keys * rowBytes : 0));

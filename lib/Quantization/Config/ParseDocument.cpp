@@ -10,8 +10,11 @@
 #include "qopt/Support/Error.h"
 #include "qopt/Support/Nesting.h"
 
+#include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/YAMLParser.h"
 
 #include <libfyaml.h>
 #include <rapidjson/encodedstream.h>
@@ -45,9 +48,7 @@ private:
   const DocNode &readValue(unsigned depth);
   void readEntries(DocNode &map, unsigned depth);
 
-  /// Whether the current scalar has two escaped quotes in a row, which libfyaml
-  /// 0.7 misreads.
-  bool hasRunOfQuotes() const;
+  std::string readScalar(fy_node_style style) const;
 
   StringRef source, path;
   std::unique_ptr<fy_diag, decltype(&fy_diag_destroy)> diagnostics;
@@ -132,11 +133,23 @@ static std::string getText(fy_token *token) {
   return StringRef(text, size).str();
 }
 
-bool DocNode::Parser::hasRunOfQuotes() const {
-  return source
-      .slice(fy_event_start_mark(event.get())->input_pos,
-             fy_event_end_mark(event.get())->input_pos)
-      .contains("''''");
+std::string DocNode::Parser::readScalar(fy_node_style style) const {
+  if (style != FYNS_SINGLE_QUOTED)
+    return getText(event->scalar.value);
+  // libfyaml 0.7 misreads two escaped quotes in a row, and LLVM does not.
+  StringRef quoted =
+      source.slice(fy_event_start_mark(event.get())->input_pos - 1,
+                   fy_event_end_mark(event.get())->input_pos + 1);
+  llvm::SourceMgr sources;
+  sources.setDiagHandler([](const llvm::SMDiagnostic &, void *) {});
+  llvm::yaml::Stream stream(quoted, sources);
+  auto *scalar =
+      dyn_cast_if_present<llvm::yaml::ScalarNode>(stream.begin()->getRoot());
+  // LLVM ends a text at a character that YAML forbids.
+  if (!scalar || scalar->getRawValue() != quoted)
+    return getText(event->scalar.value);
+  SmallString<64> storage;
+  return scalar->getValue(storage).str();
 }
 
 const DocNode &DocNode::Parser::readValue(unsigned depth) {
@@ -166,10 +179,8 @@ const DocNode &DocNode::Parser::readValue(unsigned depth) {
     node.kind = Kind::List;
     while (advance() && event->type != FYET_SEQUENCE_END)
       node.items.push_back(&readValue(depth + 1));
-  } else if (style == FYNS_SINGLE_QUOTED && hasRunOfQuotes()) {
-    node.fail("put a text with two apostrophes in a row in double quotes");
   } else if (event->type == FYET_SCALAR) {
-    node.text = getText(event->scalar.value);
+    node.text = readScalar(style);
     if (style == FYNS_LITERAL || style == FYNS_FOLDED)
       node.text = StringRef(node.text).trim().str();
     if (style == FYNS_SINGLE_QUOTED || style == FYNS_DOUBLE_QUOTED ||

@@ -66,21 +66,24 @@ static double getPowerOfPattern(ArrayRef<Powers> columns) {
   return isPattern ? share * means[means.size() / 2] : 0;
 }
 
+/// The most that f32's rounding adds to a column's squares, if the terms that
+/// make it are as large as the whole.
+static double getPowerOfRounding(const Powers &column, const Powers &whole) {
+  return leastVariation * whole.squares / whole.count * column.count;
+}
+
 /// Whether the column is zero but for f32's rounding of the terms that cancel
 /// in it.
 static bool isResidue(const Powers &column, const Powers &whole) {
   return 2 * column.coarse > column.count &&
-         column.squares / column.count <=
-             leastVariation * whole.squares / whole.count;
+         column.squares <= getPowerOfRounding(column, whole);
 }
 
-/// Whether the column is a constant, but for f32's rounding of terms that are
-/// as large as the whole.
+/// Whether the column is a constant, but for f32's rounding.
 static bool variesByRounding(const Powers &column, const Powers &whole) {
   constexpr double maxShare = 1e-6;
   return column.getVariation() <=
-         std::min(maxShare * column.squares,
-                  leastVariation * whole.squares / whole.count * column.count);
+         std::min(maxShare * column.squares, getPowerOfRounding(column, whole));
 }
 
 double OutputScore::Columns::getNoise(const Powers &whole,

@@ -134,12 +134,13 @@ static std::string getText(fy_token *token) {
 }
 
 std::string DocNode::Parser::readScalar(fy_node_style style) const {
-  if (style != FYNS_SINGLE_QUOTED)
-    return getText(event->scalar.value);
+  StringRef quoted;
+  if (style == FYNS_SINGLE_QUOTED)
+    quoted = source.slice(fy_event_start_mark(event.get())->input_pos - 1,
+                          fy_event_end_mark(event.get())->input_pos + 1);
   // libfyaml 0.7 misreads two escaped quotes in a row, and LLVM does not.
-  StringRef quoted =
-      source.slice(fy_event_start_mark(event.get())->input_pos - 1,
-                   fy_event_end_mark(event.get())->input_pos + 1);
+  if (!quoted.contains("''''"))
+    return getText(event->scalar.value);
   llvm::SourceMgr sources;
   sources.setDiagHandler([](const llvm::SMDiagnostic &, void *) {});
   llvm::yaml::Stream stream(quoted, sources);

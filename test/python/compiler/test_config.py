@@ -1,6 +1,7 @@
 """Configs: how they resolve beside `torch.ao`, how they are read, and what is refused."""
 
 import copy
+import itertools
 import json
 import operator
 import random
@@ -363,6 +364,16 @@ def test_mistakes_get_their_file_line_and_remedy(model, tmp_path, line, message)
     (tmp_path / "rules.yaml").write_text(f"global: int8-static\n{line}\n")
     with pytest.raises(qopt.Error, match=f"rules.yaml:.*{message}"):
         qopt.prepare(model, draw(SHAPE), tmp_path / "rules.yaml")
+
+
+def test_quotes_in_single_quotes_are_read_as_written(model, tmp_path):
+    inputs = draw(SHAPE)
+    for size in range(1, 5):
+        for text in map("".join, itertools.product("q'", repeat=size)):
+            escaped = text.replace("'", "''")
+            (tmp_path / "rules.yaml").write_text(f"global: '{escaped}'\n")
+            with pytest.raises(qopt.Error, match=f"unknown qconfig '{text}';"):
+                qopt.prepare(model, inputs, tmp_path / "rules.yaml")
 
 
 def test_an_unused_type_is_fine_if_it_exists(model):

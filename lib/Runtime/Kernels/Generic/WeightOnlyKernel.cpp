@@ -52,20 +52,20 @@ static bool pack(const GemmProblem &p, const GemmFilters &filters,
         for (size_t k = first; k < first + groupSize; ++k, to += lineBytes)
           write(k);
       };
-      const int8_t *data = filters.data;
+      auto copyAs = [&](auto word) {
+        size_t bytes = sizeof(word);
+        forEachWeight([&](size_t k) {
+          store(to + bytes * channel,
+                load<decltype(word)>(filters.data +
+                                     bytes * (channel * depth + k)));
+        });
+      };
       if (p.weights == WeightType::Float)
-        forEachWeight([&](size_t k) {
-          store(to + 4 * channel,
-                load<float>(data + 4 * (channel * depth + k)));
-        });
+        copyAs(uint32_t());
       else if (p.weights == WeightType::Half)
-        forEachWeight([&](size_t k) {
-          store(to + 2 * channel,
-                load<uint16_t>(data + 2 * (channel * depth + k)));
-        });
+        copyAs(uint16_t());
       else if (p.weights == WeightType::Int8)
-        forEachWeight(
-            [&](size_t k) { store(to + channel, data[channel * depth + k]); });
+        copyAs(uint8_t());
       else
         forEachWeight([&](size_t k) {
           to[channel % lanes] |=

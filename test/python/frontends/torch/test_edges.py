@@ -119,3 +119,10 @@ def test_an_empty_batch_in_each_recipe(name, recipe):
     model, (shape,) = INT8[name]()
     (x,) = draw((0, *shape[1:]))
     assert_same(model(x), qopt.compile(model, (x,), recipe, [x])(x))
+
+
+def test_an_empty_attention_reserves_nothing_for_its_other_sizes():
+    attend = torch.nn.functional.scaled_dot_product_attention
+    model = function(lambda query, key: attend(query, key, key, is_causal=True))
+    inputs = draw((0, 3, 40, 8), (0, 3, 2**29, 8))
+    assert qopt.compile(model, inputs, "fp32")(*inputs).shape == (0, 3, 40, 8)

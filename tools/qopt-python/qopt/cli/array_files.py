@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qopt.runtime import Error
 
 
-def read_arrays(path: Path, names: Collection[str] = ()) -> Any:
+def read_arrays(path: Path, names: Collection[str]) -> Any:
     """An array; or those of an `.npz` file, in a tuple if they have no names. It runs no code.
 
     Of a file that has all `names`, no other member is read.

@@ -48,7 +48,7 @@ private:
   const DocNode &readValue(unsigned depth);
   void readEntries(DocNode &map, unsigned depth);
 
-  std::string readScalar(fy_node_style style) const;
+  std::string readScalar(const DocNode &node, fy_node_style style) const;
 
   StringRef source, path;
   std::unique_ptr<fy_diag, decltype(&fy_diag_destroy)> diagnostics;
@@ -133,7 +133,8 @@ static std::string getText(fy_token *token) {
   return StringRef(text, size).str();
 }
 
-std::string DocNode::Parser::readScalar(fy_node_style style) const {
+std::string DocNode::Parser::readScalar(const DocNode &node,
+                                        fy_node_style style) const {
   StringRef quoted;
   if (style == FYNS_SINGLE_QUOTED)
     quoted = source.slice(fy_event_start_mark(event.get())->input_pos - 1,
@@ -147,8 +148,10 @@ std::string DocNode::Parser::readScalar(fy_node_style style) const {
   auto *scalar =
       dyn_cast_if_present<llvm::yaml::ScalarNode>(stream.begin()->getRoot());
   // LLVM ends a text at a character that YAML forbids.
-  if (!scalar || scalar->getRawValue() != quoted)
-    return getText(event->scalar.value);
+  if (!scalar || scalar->getRawValue() != quoted) {
+    node.fail("this text has a character that YAML forbids");
+    return "";
+  }
   SmallString<64> storage;
   return scalar->getValue(storage).str();
 }
@@ -181,7 +184,7 @@ const DocNode &DocNode::Parser::readValue(unsigned depth) {
     while (advance() && event->type != FYET_SEQUENCE_END)
       node.items.push_back(&readValue(depth + 1));
   } else if (event->type == FYET_SCALAR) {
-    node.text = readScalar(style);
+    node.text = readScalar(node, style);
     if (style == FYNS_LITERAL || style == FYNS_FOLDED)
       node.text = StringRef(node.text).trim().str();
     if (style == FYNS_SINGLE_QUOTED || style == FYNS_DOUBLE_QUOTED ||

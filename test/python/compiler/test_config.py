@@ -329,6 +329,7 @@ def test_a_config_survives_saving_and_copying(model, tmp_path):
         ("module_name_regex: {'(a': none}", "2:21: .* unmatched parenthesis"),
         ('module_name_regex: {"b\\d": none}', "2:.* put a regex in single quotes"),
         ("object_type: {'a''''b': none}", "2:15: there is no type or function 'a''b'"),
+        ("object_type: {'\x01a''''b': none}", "2:15: this text has a character that YAML forbids"),
         ("object_type: {Conv2D: none}", "2:15: there is no type .* mean 'Conv2d'"),
         ("object_type: {nn.Liner: none}", "2:15: there is no type .* mean 'Linear'"),
         (

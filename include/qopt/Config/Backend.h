@@ -6,6 +6,9 @@
 #include "qopt/Config/OpPattern.h"
 #include "qopt/Config/QConfig.h"
 
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringMap.h"
+
 #include <functional>
 
 namespace mlir {
@@ -63,19 +66,26 @@ public:
   /// were inherited. One for the same ops is replaced in its place instead.
   void add(Pattern pattern) {
     std::string key = pattern.ops.str();
-    for (Pattern &other : patterns)
-      if (other.ops.str() == key)
-        return void(other = std::move(pattern));
-    patterns.insert(patterns.begin() + numAdded++, std::move(pattern));
+    if (auto found = inherited.find(key); found != inherited.end())
+      return void(patterns[added.size() + found->second] = std::move(pattern));
+    auto [entry, isNew] = added.try_emplace(key, added.size());
+    if (isNew)
+      patterns.emplace(patterns.begin() + entry->second);
+    patterns[entry->second] = std::move(pattern);
   }
 
-  void markAsInherited() { numAdded = 0; }
+  void markAsInherited() {
+    added.clear();
+    for (auto [index, pattern] : llvm::enumerate(patterns))
+      inherited[pattern.ops.str()] = index;
+  }
 
   ArrayRef<Pattern> getPatterns() const { return patterns; }
 
 private:
   std::vector<Pattern> patterns;
-  size_t numAdded = 0;
+  /// By the text of its ops, where a pattern stands among those of its part.
+  llvm::StringMap<size_t> added, inherited;
 };
 
 /// docs/backends.md describes its file.
@@ -104,7 +114,8 @@ struct Backend {
   /// Whether it may then fit weights to chains, for which AVX2 is faster.
   bool fitsChains = true;
   /// The names that `checkNamesExist` looks for, with their place in the file.
-  std::vector<std::pair<std::string, std::string>> unknownNames;
+  llvm::MapVector<std::string, std::string, llvm::StringMap<unsigned>>
+      unknownNames;
 };
 
 } // namespace mlir::qopt

@@ -8,10 +8,14 @@
 #include "qopt/Support/Files.h"
 #include "qopt/Support/Suggest.h"
 
+#include "llvm/ADT/StringSet.h"
+
 using namespace mlir;
 using namespace mlir::qopt;
 
 static constexpr std::array<StringRef, 2> builtinNames{"xnnpack", "executorch"};
+/// A short pattern may give many trees, and each has its own dtype configs.
+static constexpr size_t maxTrees = 16384, maxDTypeConfigs = 256;
 
 bool DTypeConfig::fits(const QConfig &qconfig, bool hasWeight,
                        bool hasFloatInput) const {
@@ -53,20 +57,28 @@ static DTypeConfig readDTypeConfig(const DocNode &node) {
 static void noteUnknownNames(const OpPattern &tree, const DocNode &text,
                              Backend &backend) {
   if (tree.name != "*" && !isKnownType(tree.name))
-    backend.unknownNames.emplace_back(tree.name, text.getPlace());
+    backend.unknownNames.try_emplace(tree.name, text.getPlace());
   for (const OpPattern &operand : tree.operands)
     noteUnknownNames(operand, text, backend);
 }
 
-/// Adds a copy of `pattern` for each tree that `node` describes.
+/// Adds a copy of `pattern` for each tree that `node` describes, and counts
+/// them in `numTrees`.
 template <typename Pattern>
 static void addTrees(const DocNode &node, Pattern pattern,
-                     PatternRegistry<Pattern> &registry, Backend &backend) {
+                     PatternRegistry<Pattern> &registry, Backend &backend,
+                     size_t &numTrees) {
   const DocNode &text = node.require("pattern");
+  if (text.hasFailed())
+    return;
   auto trees = OpPattern::parse(text.getString());
   if (!trees)
     return text.fail("cannot read the pattern '" + text.getString() +
                      "': " + llvm::toString(trees.takeError()));
+  numTrees += trees->size();
+  if (numTrees > maxTrees)
+    return text.fail("the patterns up to here have more than " +
+                     Twine(maxTrees) + " alternatives in all");
   for (OpPattern &tree : *trees) {
     noteUnknownNames(tree, text, backend);
     pattern.ops = std::move(tree);
@@ -74,21 +86,35 @@ static void addTrees(const DocNode &node, Pattern pattern,
   }
 }
 
-static void readFusion(const DocNode &node, Backend &backend) {
+static void readFusion(const DocNode &node, Backend &backend,
+                       size_t &numTrees) {
   node.checkKeys({"pattern", "fold"});
   FusionPattern pattern;
   if (const DocNode *fold = node.find("fold")) {
     fold->getChoice("fold", {"batch_norm"});
     pattern.fold = nn::foldBatchNorms;
   }
-  addTrees(node, pattern, backend.fusions, backend);
+  addTrees(node, pattern, backend.fusions, backend, numTrees);
 }
 
-static void readPattern(const DocNode &node, Backend &backend) {
+/// The items of a list of dtype configs, or the entries of a map of them.
+template <typename Item>
+static ArrayRef<Item> limitDTypeConfigs(const DocNode &node,
+                                        ArrayRef<Item> items) {
+  if (items.size() > maxDTypeConfigs)
+    node.fail("there are more than " + Twine(maxDTypeConfigs) +
+              " dtype configs");
+  return node.hasFailed() ? ArrayRef<Item>() : items;
+}
+
+static void readPattern(const DocNode &node, Backend &backend,
+                        size_t &numTrees) {
   node.checkKeys({"pattern", "dtype_configs", "observation", "weight", "bias"});
   QuantPattern pattern;
   SmallVector<StringRef> names(llvm::make_first_range(backend.dtypeConfigs));
-  for (const DocNode *config : node.require("dtype_configs").getList()) {
+  const DocNode &list = node.require("dtype_configs");
+  std::vector<const DocNode *> configs = list.getList();
+  for (const DocNode *config : limitDTypeConfigs(list, ArrayRef(configs))) {
     if (config->isMap() || names.empty())
       pattern.dtypeConfigs.push_back(readDTypeConfig(*config));
     else
@@ -103,7 +129,7 @@ static void readPattern(const DocNode &node, Backend &backend) {
     pattern.weight = weight->getInteger(0, UINT16_MAX);
   if (const DocNode *bias = node.find("bias"))
     pattern.bias = bias->getInteger(0, UINT16_MAX);
-  addTrees(node, pattern, backend.patterns, backend);
+  addTrees(node, pattern, backend.patterns, backend, numTrees);
 }
 
 static const Backend &readBuiltin(const DocNode &node) {
@@ -131,20 +157,23 @@ static void read(const DocNode &root, Backend &backend) {
     backend.fitsChains = fits->getBool();
   // The first of a name is the one that is found, so these hide the base's.
   if (const DocNode *configs = root.find("dtype_configs"))
-    for (auto [name, config] : llvm::reverse(configs->getEntries()))
+    for (auto [name, config] :
+         llvm::reverse(limitDTypeConfigs(*configs, configs->getEntries())))
       backend.dtypeConfigs.emplace(backend.dtypeConfigs.begin(),
                                    name->getString(), readDTypeConfig(*config));
+  size_t numTrees = 0;
   if (const DocNode *fusions = root.find("fusions"))
     for (const DocNode *fusion : fusions->getList())
-      readFusion(*fusion, backend);
+      readFusion(*fusion, backend, numTrees);
   if (const DocNode *patterns = root.find("patterns"))
     for (const DocNode *pattern : patterns->getList())
-      readPattern(*pattern, backend);
+      readPattern(*pattern, backend, numTrees);
+  llvm::StringSet<> declared;
   if (const DocNode *types = root.find("types"))
     for (const DocNode *type : types->getList())
-      llvm::erase_if(backend.unknownNames, [&](const auto &unknown) {
-        return unknown.first == type->getString();
-      });
+      declared.insert(type->getString());
+  backend.unknownNames.remove_if(
+      [&](const auto &unknown) { return declared.contains(unknown.first); });
   markAsInherited(backend);
 }
 

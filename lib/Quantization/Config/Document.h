@@ -55,6 +55,8 @@ public:
   /// "file:line:column: ", or nothing.
   const std::string &getPlace() const { return place; }
   void fail(const Twine &message) const;
+  /// Whether any node of the document has an error.
+  bool hasFailed() const { return !firstError->empty(); }
 
 private:
   class Parser;

@@ -40,6 +40,37 @@ TEST(Backend, AddsAheadOfItsOwnPatternsAndReplacesInPlace) {
                              {"(relu, conv[rank=4,transposed=false])", true}}));
 }
 
+/// A file of so many patterns, each with 1,024 alternatives of its own.
+static std::string writeFusions(int count) {
+  std::string text = "name: many\nfusions:\n";
+  for (int index = 0; index < count; ++index)
+    text += "- pattern: (Op" + std::to_string(index) +
+            ", A|B|C|D, A|B|C|D, A|B|C|D, A|B|C|D, A|B|C|D)\n";
+  return text;
+}
+
+TEST(Backend, LimitsTheAlternativesOfAllPatterns) {
+  Backend backend = llvm::cantFail(Backend::parse(writeFusions(16), "file"));
+  EXPECT_EQ(backend.fusions.getPatterns().size(), 16384U);
+  EXPECT_EQ(backend.unknownNames.size(), 20U);
+  EXPECT_EQ(
+      llvm::toString(Backend::parse(writeFusions(99), "file").takeError()),
+      "file:19:12: the patterns up to here have more than 16384 alternatives "
+      "in all");
+}
+
+TEST(Backend, LimitsTheDTypeConfigsOfAPattern) {
+  auto findError = [](int count) {
+    std::string text =
+        "name: many\npatterns:\n- pattern: relu\n  dtype_configs: [";
+    for (int index = 0; index < count; ++index)
+      text += "{input: i8},";
+    return llvm::toString(Backend::parse(text + "]", "file").takeError());
+  };
+  EXPECT_EQ(findError(256), "");
+  EXPECT_EQ(findError(257), "file:4:18: there are more than 256 dtype configs");
+}
+
 // M1, M3
 TEST(Backend, AFusionRewritesItsOpsBeforeTheyAreQuantized) {
   DialectRegistry registry;

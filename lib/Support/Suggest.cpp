@@ -46,15 +46,17 @@ std::string qopt::formatChoices(ArrayRef<StringRef> choices) {
   return text;
 }
 
+std::string qopt::normalizeChoice(StringRef name) {
+  std::string result = name.trim().lower();
+  llvm::replace(result, '-', '_');
+  return result;
+}
+
 std::optional<size_t> qopt::findChoice(StringRef given,
                                        ArrayRef<StringRef> choices) {
-  auto normalize = [](StringRef text) {
-    std::string result = text.trim().lower();
-    llvm::replace(result, '-', '_');
-    return result;
-  };
+  std::string wanted = normalizeChoice(given);
   for (auto [index, choice] : llvm::enumerate(choices))
-    if (normalize(given) == normalize(choice))
+    if (wanted == normalizeChoice(choice))
       return index;
   return std::nullopt;
 }

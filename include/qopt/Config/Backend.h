@@ -10,6 +10,7 @@
 #include "llvm/ADT/StringMap.h"
 
 #include <functional>
+#include <memory>
 
 namespace mlir {
 class RewriterBase;
@@ -29,6 +30,22 @@ struct DTypeConfig {
   bool dynamic = false;
   /// A dynamic activation is quantized per token, whatever the qconfig says.
   bool perToken = false;
+};
+
+/// A list whose copies share their items: one line of a backend file may give
+/// the same long list to many patterns.
+class DTypeConfigs {
+public:
+  DTypeConfigs(std::vector<DTypeConfig> configs = {})
+      : items(std::make_shared<std::vector<DTypeConfig>>(std::move(configs))) {}
+  DTypeConfigs(std::initializer_list<DTypeConfig> configs)
+      : DTypeConfigs(std::vector(configs)) {}
+
+  auto begin() const { return items->begin(); }
+  auto end() const { return items->end(); }
+
+private:
+  std::shared_ptr<const std::vector<DTypeConfig>> items;
 };
 
 /// Ops that run as one, with nothing observed between them. They are quantized
@@ -52,7 +69,7 @@ struct QuantPattern {
   };
 
   OpPattern ops;
-  std::vector<DTypeConfig> dtypeConfigs;
+  DTypeConfigs dtypeConfigs;
   Observation observation = Observation::Own;
   /// Positions among the operands of the first op.
   std::optional<unsigned> weight, bias;

@@ -19,8 +19,10 @@ std::string suggest(StringRef given, ArrayRef<StringRef> candidates,
 /// "'a', 'b' or 'c'".
 std::string formatChoices(ArrayRef<StringRef> choices);
 
-/// The position of `given` in `choices`, whatever its letter case, and with '-'
-/// and '_' alike.
+/// The same for all spellings of a name: in any letter case, with '-' or '_'.
+std::string normalizeChoice(StringRef name);
+
+/// The position of the first of `choices` of which `given` is a spelling.
 std::optional<size_t> findChoice(StringRef given, ArrayRef<StringRef> choices);
 
 /// Says that `given` is no known `what`, and what would be.

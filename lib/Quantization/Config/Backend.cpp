@@ -14,8 +14,8 @@ using namespace mlir;
 using namespace mlir::qopt;
 
 static constexpr std::array<StringRef, 2> builtinNames{"xnnpack", "executorch"};
-/// A short pattern may give many trees, and each has its own dtype configs.
-static constexpr size_t maxTrees = 16384, maxDTypeConfigs = 256;
+/// A short pattern may give many trees.
+static constexpr size_t maxTrees = 16384;
 
 bool DTypeConfig::fits(const QConfig &qconfig, bool hasWeight,
                        bool hasFloatInput) const {
@@ -54,20 +54,75 @@ static DTypeConfig readDTypeConfig(const DocNode &node) {
   return config;
 }
 
-static void noteUnknownNames(const OpPattern &tree, const DocNode &text,
-                             Backend &backend) {
+static const Backend &readBuiltin(const DocNode &node) {
+  return *Backend::lookUpBuiltin(
+      builtinNames[node.getChoice("backend", builtinNames)]);
+}
+
+namespace {
+/// Fills a backend from the map in its file.
+class BackendReader {
+public:
+  explicit BackendReader(Backend &backend) : backend(backend) {}
+  void read(const DocNode &root);
+
+private:
+  void readNamedDTypeConfigs(const DocNode &root);
+  DTypeConfig readOrLookUpDTypeConfig(const DocNode &node) const;
+  void readFusion(const DocNode &node);
+  void readPattern(const DocNode &node);
+  /// Adds a copy of `pattern` for each tree that `node` describes.
+  template <typename Pattern>
+  void addTrees(const DocNode &node, Pattern pattern,
+                PatternRegistry<Pattern> &registry);
+  void noteUnknownNames(const OpPattern &tree, const DocNode &text);
+  void markAsInherited();
+
+  Backend &backend;
+  /// The backend's dtype configs, by their normalized names.
+  llvm::StringMap<const DTypeConfig *> namedConfigs;
+  size_t numTrees = 0;
+};
+} // namespace
+
+void BackendReader::readNamedDTypeConfigs(const DocNode &root) {
+  decltype(backend.dtypeConfigs) own;
+  if (const DocNode *configs = root.find("dtype_configs"))
+    for (auto [name, config] : configs->getEntries())
+      own.emplace_back(name->getString(), readDTypeConfig(*config));
+  // The first of a name is the one that is found, so these hide the base's.
+  backend.dtypeConfigs.insert(backend.dtypeConfigs.begin(), own.begin(),
+                              own.end());
+  for (const auto &[name, config] : backend.dtypeConfigs)
+    namedConfigs.try_emplace(normalizeChoice(name), &config);
+}
+
+DTypeConfig BackendReader::readOrLookUpDTypeConfig(const DocNode &node) const {
+  if (node.isMap() || namedConfigs.empty())
+    return readDTypeConfig(node);
+  if (const DTypeConfig *config =
+          namedConfigs.lookup(normalizeChoice(node.getString())))
+    return *config;
+  // The message lists every name, so it is made only for the first error.
+  if (!node.hasFailed())
+    node.fail(
+        describeUnknown("dtype config", node.getString(),
+                        llvm::to_vector_of<StringRef>(
+                            llvm::make_first_range(backend.dtypeConfigs))));
+  return {};
+}
+
+void BackendReader::noteUnknownNames(const OpPattern &tree,
+                                     const DocNode &text) {
   if (tree.name != "*" && !isKnownType(tree.name))
     backend.unknownNames.try_emplace(tree.name, text.getPlace());
   for (const OpPattern &operand : tree.operands)
-    noteUnknownNames(operand, text, backend);
+    noteUnknownNames(operand, text);
 }
 
-/// Adds a copy of `pattern` for each tree that `node` describes, and counts
-/// them in `numTrees`.
 template <typename Pattern>
-static void addTrees(const DocNode &node, Pattern pattern,
-                     PatternRegistry<Pattern> &registry, Backend &backend,
-                     size_t &numTrees) {
+void BackendReader::addTrees(const DocNode &node, Pattern pattern,
+                             PatternRegistry<Pattern> &registry) {
   const DocNode &text = node.require("pattern");
   if (text.hasFailed())
     return;
@@ -80,48 +135,29 @@ static void addTrees(const DocNode &node, Pattern pattern,
     return text.fail("the patterns up to here have more than " +
                      Twine(maxTrees) + " alternatives in all");
   for (OpPattern &tree : *trees) {
-    noteUnknownNames(tree, text, backend);
+    noteUnknownNames(tree, text);
     pattern.ops = std::move(tree);
     registry.add(pattern);
   }
 }
 
-static void readFusion(const DocNode &node, Backend &backend,
-                       size_t &numTrees) {
+void BackendReader::readFusion(const DocNode &node) {
   node.checkKeys({"pattern", "fold"});
   FusionPattern pattern;
   if (const DocNode *fold = node.find("fold")) {
     fold->getChoice("fold", {"batch_norm"});
     pattern.fold = nn::foldBatchNorms;
   }
-  addTrees(node, pattern, backend.fusions, backend, numTrees);
+  addTrees(node, pattern, backend.fusions);
 }
 
-/// The items of a list of dtype configs, or the entries of a map of them.
-template <typename Item>
-static ArrayRef<Item> limitDTypeConfigs(const DocNode &node,
-                                        ArrayRef<Item> items) {
-  if (items.size() > maxDTypeConfigs)
-    node.fail("there are more than " + Twine(maxDTypeConfigs) +
-              " dtype configs");
-  return node.hasFailed() ? ArrayRef<Item>() : items;
-}
-
-static void readPattern(const DocNode &node, Backend &backend,
-                        size_t &numTrees) {
+void BackendReader::readPattern(const DocNode &node) {
   node.checkKeys({"pattern", "dtype_configs", "observation", "weight", "bias"});
+  std::vector<DTypeConfig> configs;
+  for (const DocNode *config : node.require("dtype_configs").getList())
+    configs.push_back(readOrLookUpDTypeConfig(*config));
   QuantPattern pattern;
-  SmallVector<StringRef> names(llvm::make_first_range(backend.dtypeConfigs));
-  const DocNode &list = node.require("dtype_configs");
-  std::vector<const DocNode *> configs = list.getList();
-  for (const DocNode *config : limitDTypeConfigs(list, ArrayRef(configs))) {
-    if (config->isMap() || names.empty())
-      pattern.dtypeConfigs.push_back(readDTypeConfig(*config));
-    else
-      pattern.dtypeConfigs.push_back(
-          backend.dtypeConfigs[config->getChoice("dtype config", names)]
-              .second);
-  }
+  pattern.dtypeConfigs = std::move(configs);
   if (const DocNode *observation = node.find("observation"))
     pattern.observation = static_cast<QuantPattern::Observation>(
         observation->getChoice("observation", {"own", "shared"}));
@@ -129,52 +165,41 @@ static void readPattern(const DocNode &node, Backend &backend,
     pattern.weight = weight->getInteger(0, UINT16_MAX);
   if (const DocNode *bias = node.find("bias"))
     pattern.bias = bias->getInteger(0, UINT16_MAX);
-  addTrees(node, pattern, backend.patterns, backend, numTrees);
+  addTrees(node, pattern, backend.patterns);
 }
 
-static const Backend &readBuiltin(const DocNode &node) {
-  return *Backend::lookUpBuiltin(
-      builtinNames[node.getChoice("backend", builtinNames)]);
-}
-
-static void markAsInherited(Backend &backend) {
+void BackendReader::markAsInherited() {
   backend.fusions.markAsInherited();
   backend.patterns.markAsInherited();
 }
 
-static void read(const DocNode &root, Backend &backend) {
+void BackendReader::read(const DocNode &root) {
   root.checkVersion();
   root.checkKeys({"name", "base", "dtype_configs", "fusions", "patterns",
                   "guards_accuracy", "fits_chains", "types", "version"});
   if (const DocNode *base = root.find("base")) {
     backend = readBuiltin(*base);
-    markAsInherited(backend);
+    markAsInherited();
   }
   backend.name = root.require("name").getString();
   if (const DocNode *guards = root.find("guards_accuracy"))
     backend.guardsAccuracy = guards->getBool();
   if (const DocNode *fits = root.find("fits_chains"))
     backend.fitsChains = fits->getBool();
-  // The first of a name is the one that is found, so these hide the base's.
-  if (const DocNode *configs = root.find("dtype_configs"))
-    for (auto [name, config] :
-         llvm::reverse(limitDTypeConfigs(*configs, configs->getEntries())))
-      backend.dtypeConfigs.emplace(backend.dtypeConfigs.begin(),
-                                   name->getString(), readDTypeConfig(*config));
-  size_t numTrees = 0;
+  readNamedDTypeConfigs(root);
   if (const DocNode *fusions = root.find("fusions"))
     for (const DocNode *fusion : fusions->getList())
-      readFusion(*fusion, backend, numTrees);
+      readFusion(*fusion);
   if (const DocNode *patterns = root.find("patterns"))
     for (const DocNode *pattern : patterns->getList())
-      readPattern(*pattern, backend, numTrees);
+      readPattern(*pattern);
   llvm::StringSet<> declared;
   if (const DocNode *types = root.find("types"))
     for (const DocNode *type : types->getList())
       declared.insert(type->getString());
   backend.unknownNames.remove_if(
       [&](const auto &unknown) { return declared.contains(unknown.first); });
-  markAsInherited(backend);
+  markAsInherited();
 }
 
 llvm::Expected<Backend> Backend::parse(StringRef text, StringRef path) {
@@ -183,7 +208,7 @@ llvm::Expected<Backend> Backend::parse(StringRef text, StringRef path) {
         if (root.isScalar())
           backend = readBuiltin(root);
         else
-          read(root, backend);
+          BackendReader(backend).read(root);
       }))
     return error;
   backend.source = text;

@@ -29,8 +29,6 @@ using namespace mlir::qopt;
 static constexpr unsigned maxNesting = 32;
 /// No config has so many brackets open, even with those in its regexes.
 static constexpr size_t maxOpenBrackets = 1 << 16;
-/// A short text could otherwise merge a large map into many others.
-static constexpr size_t maxMergedEntries = 1 << 20;
 
 class DocNode::Parser {
 public:
@@ -46,8 +44,9 @@ private:
   std::string getPlace(int line, int column) const;
   /// Reads the value that begins at the current event.
   const DocNode &readValue(unsigned depth);
+  /// The value that `alias` names, or null if there is none.
+  const DocNode *readAlias(const DocNode &alias);
   void readEntries(DocNode &map, unsigned depth);
-
   std::string readScalar(const DocNode &node, fy_node_style style) const;
 
   StringRef source, path;
@@ -55,8 +54,14 @@ private:
   std::unique_ptr<fy_parser, decltype(&fy_parser_destroy)> parser;
   std::shared_ptr<fy_event> event;
   std::deque<DocNode> nodes;
-  llvm::StringMap<const DocNode *> anchors;
-  size_t numMerged = 0;
+  struct Anchor {
+    const DocNode *node;
+    size_t size;
+  };
+  llvm::StringMap<Anchor> anchors;
+  /// The size of the values so far, and the part of it that aliases repeat. A
+  /// value counts as its text and one separator.
+  size_t totalSize = 0, repeatedSize = 0;
 };
 
 DocNode::Parser::Parser(StringRef text, StringRef path)
@@ -117,11 +122,7 @@ void DocNode::Parser::readEntries(DocNode &map, unsigned depth) {
       map.entries.emplace_back(&key, &value);
     else
       key.fail("'" + key.text + "' is given twice; keep one");
-    if (numMerged + inherited.size() > maxMergedEntries)
-      return key.fail("'<<' merges more than " + Twine(maxMergedEntries) +
-                      " entries in all");
   }
-  numMerged += inherited.size();
   for (const Entry &entry : inherited)
     if (keys.insert(entry.first->text).second)
       map.entries.push_back(entry);
@@ -156,6 +157,22 @@ std::string DocNode::Parser::readScalar(const DocNode &node,
   return scalar->getValue(storage).str();
 }
 
+const DocNode *DocNode::Parser::readAlias(const DocNode &alias) {
+  std::string name = getText(event->alias.anchor);
+  auto found = anchors.find(name);
+  if (found == anchors.end()) {
+    alias.fail("there is no anchor '" + name + "'; put a regex in quotes");
+    return nullptr;
+  }
+  // Aliases of aliases let a short text stand for any amount of work.
+  totalSize += found->second.size;
+  repeatedSize += found->second.size;
+  if (repeatedSize > maxMebibytes << 20)
+    alias.fail("the aliases up to here repeat more than " +
+               Twine(maxMebibytes) + " MiB");
+  return found->second.node;
+}
+
 const DocNode &DocNode::Parser::readValue(unsigned depth) {
   DocNode &node = nodes.emplace_back();
   node.firstError = &firstError;
@@ -169,12 +186,10 @@ const DocNode &DocNode::Parser::readValue(unsigned depth) {
     node.fail("this nests more than " + Twine(maxNesting) + " levels deep");
 
   if (event->type == FYET_ALIAS) {
-    std::string name = getText(event->alias.anchor);
-    if (const DocNode *anchored = anchors.lookup(name))
-      return *anchored;
-    node.fail("there is no anchor '" + name + "'; put a regex in quotes");
-    return node;
+    const DocNode *anchored = readAlias(node);
+    return anchored ? *anchored : node;
   }
+  size_t sizeBefore = totalSize;
   std::string anchor = getText(fy_event_get_anchor_token(event.get()));
   if (event->type == FYET_MAPPING_START) {
     node.kind = Kind::Map;
@@ -191,8 +206,9 @@ const DocNode &DocNode::Parser::readValue(unsigned depth) {
         !node.text.empty())
       node.kind = Kind::Scalar;
   }
+  totalSize += node.text.size() + 1;
   if (!anchor.empty())
-    anchors[anchor] = &node;
+    anchors[anchor] = {&node, totalSize - sizeBefore};
   return node;
 }
 

@@ -59,16 +59,41 @@ TEST(Backend, LimitsTheAlternativesOfAllPatterns) {
       "in all");
 }
 
-TEST(Backend, LimitsTheDTypeConfigsOfAPattern) {
+TEST(Backend, TheAlternativesOfAPatternShareAnyNumberOfDTypeConfigs) {
+  std::string named, listed;
+  for (int index = 0; index < 1000; ++index) {
+    std::string number = std::to_string(index);
+    named += "  int_" + number +
+             ": {dynamic: " + (index == 700 ? "true" : "false") + "}\n";
+    listed += "Int-" + number + ",";
+  }
+  Backend backend = llvm::cantFail(Backend::parse(
+      "name: many\ndtype_configs:\n" + named +
+          "patterns:\n- pattern: relu|tanh\n  dtype_configs: [" + listed + "]",
+      "file"));
+  ArrayRef<QuantPattern> patterns = backend.patterns.getPatterns();
+  ASSERT_EQ(patterns.size(), 2U);
+  const DTypeConfigs &configs = patterns[0].dtypeConfigs;
+  EXPECT_EQ(llvm::size(configs), 1000);
+  auto isDynamic = [](const DTypeConfig &config) { return config.dynamic; };
+  EXPECT_EQ(llvm::find_if(configs, isDynamic) - configs.begin(), 700);
+  EXPECT_EQ(&*configs.begin(), &*patterns[1].dtypeConfigs.begin());
+}
+
+TEST(Backend, LimitsWhatAliasesOfAliasesRepeat) {
   auto findError = [](int count) {
-    std::string text =
-        "name: many\npatterns:\n- pattern: relu\n  dtype_configs: [";
-    for (int index = 0; index < count; ++index)
-      text += "{input: i8},";
-    return llvm::toString(Backend::parse(text + "]", "file").takeError());
+    auto repeat = [&](StringRef item) {
+      return llvm::join(SmallVector<StringRef>(count, item), "");
+    };
+    std::string text = "name: many\npatterns: [&p {pattern: relu, "
+                       "dtype_configs: [&c {input: [" +
+                       repeat("i8,") + "]}" + repeat(", *c") + "]}" +
+                       repeat(",\n*p") + "]";
+    return llvm::toString(Backend::parse(text, "file").takeError());
   };
-  EXPECT_EQ(findError(256), "");
-  EXPECT_EQ(findError(257), "file:4:18: there are more than 256 dtype configs");
+  EXPECT_EQ(findError(20), "");
+  EXPECT_EQ(findError(1000),
+            "file:7:2: the aliases up to here repeat more than 16 MiB");
 }
 
 // M1, M3

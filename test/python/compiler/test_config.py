@@ -352,9 +352,9 @@ def test_a_config_survives_saving_and_copying(model, tmp_path):
             "a: &a {"
             + ",".join(map("k{}: 1".format, range(2000)))
             + "}\nb: ["
-            + "{<<: *a}," * 999
+            + "{<<: *a}," * 2000
             + "]",
-            "3:.* merges more than",
+            "3:.* aliases up to here repeat more than 16 MiB",
             id="merges",
         ),
         ("types: [a", "this is not YAML or JSON"),

@@ -23,6 +23,12 @@ def describe(task: Task, expected: Tensors, actual: Tensors) -> str:
     return f"{task.compare(expected, actual)}, {decibels:.1f} dB"
 
 
+def count_saved_bits(fast: qopt.CompiledModel) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        fast.save(folder)
+        return 8 * sum(file.stat().st_size for file in Path(folder).iterdir())
+
+
 def measure_qopt(task: Task, recipe: str, expected: Tensors) -> None:
     program = torch.export.export(task.model, task.calibration[0])
     calibration = task.calibration if recipe.endswith(("static", "+")) else None
@@ -31,6 +37,8 @@ def measure_qopt(task: Task, recipe: str, expected: Tensors) -> None:
     seconds = time.perf_counter() - start
     actual = [fast(*inputs) for inputs in task.tests]
     print(f"  {recipe}: {describe(task, expected, actual)}; compiled in {seconds:.1f} s")
+    weights = sum(weight.numel() for weight in task.model.parameters())
+    print(f"    {count_saved_bits(fast) / weights:.2f} bits a weight in the saved model")
     for line in str(fast.report).splitlines():
         if line.startswith(("  in ", "  from ", "Repaired", "SQNR")):
             print(f"    {line.strip()}", flush=True)

@@ -14,6 +14,14 @@ import qopt
 from harness import BIN, draw, function
 
 
+@pytest.fixture(autouse=True)
+def _heed_ctrl_c():
+    """A shell starts a background job with SIGINT ignored, which its children inherit."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 @contextlib.contextmanager
 def interrupted_within(caller):
     """Python runs a handler once after a native call. A second time is within the call."""

@@ -18,7 +18,8 @@ _ROOT = Path(__file__).resolve().parents[1]
 
 def get_flags(command: str) -> list[str]:
     """The compiler and its flags, without the files and without a precompiled header."""
-    command = re.sub(r" -Xclang -include(-pch)? -Xclang (\"[^\"]*\"|\S+)", "", command)
+    # That header would hide a missing #include.
+    command = re.sub(r" -include (\"[^\"]*\"|\S+)", "", command)
     words = shlex.split(command)
     skipped = ("-Winvalid-pch", "-Xclang", "-fno-pch-timestamp")
     return [word for word in words[: words.index("-o")] if word not in skipped]

@@ -50,6 +50,20 @@ function(qopt_passes folder group page)
     ${page}-passes.md -gen-pass-doc)
 endfunction()
 
+# qopt_precompile_header(<target> <header>)
+#
+# The result holds the checkout's path, so ccache hashes a .sum file in its
+# place. That covers only LLVM's version and the header itself, which therefore
+# includes nothing of qopt's.
+function(qopt_precompile_header name header)
+  target_precompile_headers(${name} PRIVATE ${header})
+  file(SHA256 ${header} digest)
+  file(TIMESTAMP ${MLIR_DIR}/MLIRConfig.cmake installed UTC)
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.dir/cmake_pch.hxx.pch.sum
+    "${digest} ${LLVM_PACKAGE_VERSION} ${installed}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+endfunction()
+
 # qopt_layer(<shared library> <name> <source>...)
 #
 # One layer of the compiler, as an object library. All share the precompiled
@@ -60,7 +74,7 @@ function(qopt_layer library name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   target_sources(${library} PRIVATE $<TARGET_OBJECTS:${name}>)
   if(QOPT_ENABLE_PCH AND name STREQUAL QoptSupport)
-    target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib/PrecompiledHeaders.h)
+    qopt_precompile_header(${name} ${PROJECT_SOURCE_DIR}/lib/PrecompiledHeaders.h)
   elseif(QOPT_ENABLE_PCH)
     target_precompile_headers(${name} REUSE_FROM QoptSupport)
   endif()

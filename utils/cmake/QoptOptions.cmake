@@ -14,16 +14,18 @@ endif()
 
 find_program(QOPT_CCACHE ccache)
 if(QOPT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Checkouts in different folders share their objects.
+  set(ccache_settings CCACHE_BASEDIR=${PROJECT_SOURCE_DIR})
   if(QOPT_ENABLE_PCH)
-    set(ccache_setting
+    list(APPEND ccache_settings CCACHE_PCH_EXTSUM=1
       CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime)
-    add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-  else()
-    # A precompiled header holds absolute paths. Without one, checkouts in
-    # different folders can share their objects.
-    set(ccache_setting CCACHE_BASEDIR=${PROJECT_SOURCE_DIR})
+    if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+      add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+      # CMake would pass the path behind -Xclang, where ccache leaves it absolute.
+      set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -include <PCH_HEADER>)
+    endif()
   endif()
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env ${ccache_setting} ${QOPT_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env ${ccache_settings} ${QOPT_CCACHE})
 endif()
 
 find_path(FP16_INCLUDE_DIR fp16.h REQUIRED)

@@ -49,7 +49,8 @@ def check(source: Path, commands: dict[Path, str], build: Path, cache: Path) -> 
     if source not in commands:
         print(f"{source}: error: no target builds this file")
         return False
-    flags = get_flags(commands[source])
+    # Most templates in MLIR's headers go unused, and parsing them takes a tenth of the time.
+    flags = [*get_flags(commands[source]), "-fdelayed-template-parsing"]
     passed = cache / get_key(source, flags, build)
     if passed.exists():
         return True

@@ -40,7 +40,8 @@ endif()
 
 if(QOPT_ENABLE_PYTHON)
   list(APPEND tested qopt-python qopt-import-onnx)
-  set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  # PyTorch's idle threads would spin on the core of another test.
+  set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python OMP_WAIT_POLICY=PASSIVE)
   set(pytest ${Python_EXECUTABLE} -m pytest --numprocesses=auto)
   if(QOPT_SANITIZER)
     # Python never frees what it holds at its exit.

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import qopt
-from contenders import CONTENDERS
+from contenders import CONTENDERS, count_bytes
 from tasks import TASKS, Task, Tensors
 
 
@@ -26,7 +26,7 @@ def describe(task: Task, expected: Tensors, actual: Tensors) -> str:
 def count_saved_bits(fast: qopt.CompiledModel) -> int:
     with tempfile.TemporaryDirectory() as folder:
         fast.save(folder)
-        return 8 * sum(file.stat().st_size for file in Path(folder).iterdir())
+        return 8 * count_bytes(Path(folder))
 
 
 def measure_qopt(task: Task, recipe: str, expected: Tensors) -> None:

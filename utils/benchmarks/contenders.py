@@ -37,8 +37,13 @@ class Saved:
 
     @property
     def megabytes(self) -> float:
-        files = self.path.iterdir() if self.path.is_dir() else [self.path]
-        return sum(file.stat().st_size for file in files) / 1e6
+        return count_bytes(self.path) / 1e6
+
+
+def count_bytes(path: Path) -> int:
+    """The size of a saved model, which is a file or a folder."""
+    files = path.iterdir() if path.is_dir() else [path]
+    return sum(file.stat().st_size for file in files)
 
 
 def saturates() -> bool:

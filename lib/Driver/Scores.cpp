@@ -16,6 +16,9 @@ static constexpr size_t maxSeparateColumns = 8;
 /// Below this share of its size, the variation of a value is that of f32's
 /// rounding.
 static constexpr double leastVariation = 1e-10;
+/// A variation counts as at least this many times the power of f32's rounding.
+/// Else one that is barely more than rounding would score 0 dB even in float.
+static constexpr double marginOverRounding = 100;
 
 static double divide(double noise, double signal) {
   return noise == 0 ? 0 : std::isnan(noise) ? INFINITY : noise / signal;
@@ -38,6 +41,12 @@ bool Powers::isConstant() const {
 double Powers::getVariation() const {
   return isConstant() ? squares
                       : (squares - sum * sum / count) * count / (count - 1);
+}
+
+/// The power that an error is compared with, when the mean is no signal.
+static double getCentredSignal(const Powers &powers) {
+  return std::max(powers.getVariation(),
+                  marginOverRounding * leastVariation * powers.squares);
 }
 
 bool OutputScore::Columns::fit(size_t size) {
@@ -79,11 +88,17 @@ static bool isResidue(const Powers &column, const Powers &whole) {
          column.squares <= getPowerOfRounding(column, whole);
 }
 
-/// Whether the column is a constant, but for f32's rounding.
-static bool variesByRounding(const Powers &column, const Powers &whole) {
+/// As `getCentredSignal`. A column that is a constant but for f32's rounding
+/// counts whole.
+static double getCentredSignalOfColumn(const Powers &column,
+                                       const Powers &whole) {
   constexpr double maxShare = 1e-6;
-  return column.getVariation() <=
-         std::min(maxShare * column.squares, getPowerOfRounding(column, whole));
+  double variation = column.getVariation(),
+         rounding = std::min(maxShare * column.squares,
+                             getPowerOfRounding(column, whole));
+  return variation <= rounding
+             ? column.squares
+             : std::max(variation, marginOverRounding * rounding);
 }
 
 double OutputScore::Columns::getNoise(const Powers &whole,
@@ -99,13 +114,12 @@ double OutputScore::Columns::getNoise(const Powers &whole,
     if (column.count < minRows || 2 * column.nonzero < column.count ||
         isResidue(column, whole))
       continue;
-    bool isCentred = areSeparate && !areProbabilities &&
-                     column.count >= minRowsForMean &&
-                     !variesByRounding(column, whole);
-    double noise = std::min(
-        1.0, divide(column.noise,
-                    isCentred ? column.getVariation() + pattern * column.count
-                              : column.squares));
+    bool isCentred =
+        areSeparate && !areProbabilities && column.count >= minRowsForMean;
+    double signal = isCentred ? getCentredSignalOfColumn(column, whole) +
+                                    pattern * column.count
+                              : column.squares;
+    double noise = std::min(1.0, divide(column.noise, signal));
     worst = std::max(worst, noise);
     total += noise / static_cast<double>(powers.size());
   }
@@ -202,7 +216,7 @@ double OutputScore::add(const QoptTensor &exact, const QoptTensor &actual,
   whole.add(batch);
   if (isOfClasses)
     return divide(batch.noise, batch.count);
-  double noise = divide(batch.noise, batch.getVariation());
+  double noise = divide(batch.noise, getCentredSignal(batch));
   // A batch that is all one number says nothing about its size.
   if (batch.count >= minCountOfBatch && !batch.isConstant()) {
     noiseOfBatches += std::min(noise, 1.0);
@@ -218,10 +232,10 @@ double OutputScore::getPlainNoise() const {
 double OutputScore::getNoise() const {
   if (isOfClasses)
     return getPlainNoise();
-  return std::max({getPlainNoise(), divide(whole.noise, whole.getVariation()),
-                   divide(noiseOfBatches, batches),
-                   last.getNoise(whole, areProbabilities),
-                   second.getNoise(whole, areProbabilities)});
+  return std::max(
+      {getPlainNoise(), divide(whole.noise, getCentredSignal(whole)),
+       divide(noiseOfBatches, batches), last.getNoise(whole, areProbabilities),
+       second.getNoise(whole, areProbabilities)});
 }
 
 std::optional<double> OutputScore::getAgreement() const {

@@ -249,4 +249,12 @@ ONCE_FAILED = [
         {"global": "int8-static"},
         {},
     ),
+    # The result varies barely more than PyTorch's sum of a long row is off.
+    Case(
+        [Input((2, 2, 139, 82), "x * 1e-5", ())],
+        [Step("a.flatten(2).softmax(2)", (0,))],
+        [1],
+        {"global": "int8-static"},
+        {},
+    ),
 ]

@@ -35,6 +35,18 @@ def test_an_offset_is_no_signal():
     assert shifted["score_db"] == pytest.approx(plain["score_db"], abs=3)
 
 
+@pytest.mark.parametrize("columns", [False, True])
+@pytest.mark.parametrize("spread", [5e-6, 1.1e-5, 1.5e-5, 3e-5])
+def test_float_scores_well_where_a_result_barely_varies(spread, columns):
+    def body(_, x):
+        shares = x.softmax(-1)
+        return torch.stack([shares[:, 0], -shares[:, 1]], 1) if columns else shares
+
+    batch = (spread * torch.randn(64, 10000),)
+    fast = qopt.convert(qopt.prepare(Net(body), batch).calibrate([batch]))
+    assert get_row(fast)["score_db"] > 15
+
+
 @pytest.mark.parametrize("large", [1e4, 1e8])
 @pytest.mark.parametrize("shape", [(64, 4), (2, 4, 6, 40)])
 def test_a_small_column_counts(shape, large):

@@ -174,7 +174,7 @@ static Kernel chooseKernel(Operation *op) {
   if (suitsGemm(op))
     return Kernel::Gemm;
   auto mean = dyn_cast<MeanOp>(op);
-  if (mean && mean.mayLosePrecision())
+  if (mean && isLongFloatSum(mean.getInput(), mean.getAxes()))
     return Kernel::RequiredMean;
   if (!mean || !isInt8(mean))
     return Kernel::Xnnpack;

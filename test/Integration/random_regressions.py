@@ -257,4 +257,18 @@ ONCE_FAILED = [
         {"global": "int8-static"},
         {},
     ),
+    # Thousands of nearly equal terms, whose sum in f32 rounds the same way each time.
+    Case(
+        [Input((2, 1, 131, 102), "x", (2,))],
+        [
+            Step("a.flatten(2).softmax(2)", (0,)),
+            Step("m(a)", (1,), "nn.ConvTranspose1d(1, 1, 1, 2, 2, 1, dilation=2)"),
+            Step("a * m.weight + m.bias", (2,), "nn.LayerNorm(26720)"),
+            Step("m(a)", (1,), "nn.Conv1d(1, 8, 1, 2, 1)"),
+            Step("F.adaptive_avg_pool1d(a, 1)", (4,)),
+        ],
+        [5],
+        {"global": "int8-dynamic"},
+        {},
+    ),
 ]

@@ -60,6 +60,9 @@ struct Tap {
 enum class Blend : uint8_t { WeightedSum, Maximum };
 } // namespace
 
+/// A longer sum is made in f64, as in `createSum`.
+static constexpr int64_t maxTapsInF32 = 128;
+
 /// Makes each of `count` positions along `axis` a blend of `width`
 /// taps, which `getTap` gives for the position and the tap's number.
 static Value blendAlong(LinalgBuilder &b, Value input, int64_t axis, Size count,
@@ -69,9 +72,12 @@ static Value blendAlong(LinalgBuilder &b, Value input, int64_t axis, Size count,
   Sizes sizes = getSizes(input);
   Size last = std::exchange(sizes[axis], count) - 1;
   auto rank = static_cast<int64_t>(sizes.size());
-  return b.createGeneric(
+  RankedTensorType type = withSizes(input.getType(), sizes);
+  bool isWide = blend == Blend::WeightedSum &&
+                (!width.isStatic() || width.getDim() > maxTapsInF32);
+  Value blended = b.createGeneric(
       b.createEmpty(withSizes(input.getType(), width)),
-      b.createFilled(withSizes(input.getType(), sizes), neutral),
+      b.createFilled(isWide ? type.clone(b.getF64Type()) : type, neutral),
       {b.getLoops(rank, rank + 1), b.getLoops(0, rank)}, [&](ValueRange x) {
         SmallVector<Value> index;
         for (int64_t dim : llvm::seq(rank))
@@ -84,9 +90,16 @@ static Value blendAlong(LinalgBuilder &b, Value input, int64_t axis, Size count,
         Value counts =
             CmpFOp::create(b, CmpFPredicate::ONE, tap.weight, b.createFloat(0));
         term = SelectOp::create(b, counts, term, b.createFloat(neutral));
+        if (isWide)
+          term = ExtFOp::create(b, b.getF64Type(), term);
         return blend == Blend::Maximum ? MaximumFOp::create(b, x[1], term)
                                        : b.createAccumulate(x[1], term);
       });
+  if (!isWide)
+    return blended;
+  return b.createElementwise(type, blended, [&](ValueRange x) {
+    return TruncFOp::create(b, b.getF32Type(), x[0]);
+  });
 }
 
 /// Tap `number` of the positions from `begin` up to `end`, of `divisor` parts.

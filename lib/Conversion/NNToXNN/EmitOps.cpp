@@ -57,7 +57,11 @@ public:
   Value emit(nn::MaximumOp) { return emitBinary<MaximumOp>(); }
   Value emit(nn::MinimumOp) { return emitBinary<MinimumOp>(); }
   Value emit(nn::MeanOp op) { return emitReduction<MeanOp>(op.getAxes()); }
-  Value emit(nn::SumOp op) { return emitReduction<SumOp>(op.getAxes()); }
+  Expected<Value> emit(nn::SumOp op) {
+    if (isLongFloatSum(input, op.getAxes()))
+      return makeError("XNNPACK may lose precision in a long float sum");
+    return emitReduction<SumOp>(op.getAxes());
+  }
   Value emit(nn::ReshapeOp) { return ReshapeOp::create(b, resultType, input); }
   Value emit(nn::PermuteOp op) {
     return TransposeOp::create(b, resultType, input, op.getPermutation());

@@ -149,6 +149,22 @@ def test_a_long_mean_keeps_its_precision(axes):
     assert_close_db(expected, stages.delegated(x), FLOAT_DB)
 
 
+@pytest.mark.parametrize("reduce", [torch.mean, torch.sum])
+@pytest.mark.parametrize("terms", [2048, 2049, 7000, 65536])
+def test_nearly_equal_terms_keep_their_precision(reduce, terms):
+    x = torch.randn(terms, 40) * 1e-5 + torch.linspace(0.5, 1, 40)
+    fast = qopt.compile(function(lambda x: reduce(x, 0)), (x,), "fp32")
+    rtol = 4e-5 if terms <= 2048 else 1e-6
+    torch.testing.assert_close(fast(x), reduce(x.double(), 0).float(), rtol=rtol, atol=0)
+
+
+def test_a_long_average_pool_keeps_its_precision():
+    pool, x = nn.AdaptiveAvgPool1d(1), torch.randn(1, 2, 3 * 10**6) * 1e-4 + 0.9
+    stages, expected = Stages(pool, [(x,)], "fp32"), pool(x.double()).float()
+    assert_close_db(expected, stages.reference(x), FLOAT_DB)
+    assert_close_db(expected, stages.delegated(x), FLOAT_DB)
+
+
 @pytest.mark.parametrize("weight", [0, 1e-7, 1e-30])
 @pytest.mark.parametrize("bias", [0, 5])
 def test_vanishing_channels_keep_their_bias_in_int8(weight, bias):

@@ -225,20 +225,14 @@ static Size countTerms(Value input, ArrayRef<int64_t> axes) {
   return size;
 }
 
-static Error checkFloatSum(Size terms) {
-  if (!terms.isStatic())
-    return makeError(
-        "XNNPACK may lose precision in a float sum of dynamic length");
-  // Equal values are the worst case: 2^16 of them lose 0.06%, and 2^20 lose 1%.
-  if (terms.getDim() > (1 << 16))
-    return makeError("XNNPACK loses precision in a float sum of {0} elements",
-                     terms.getDim());
-  return Error::success();
-}
+/// XNNPACK adds one term after the other in f32. Equal terms are the worst
+/// case: 2^11 of them lose 0.002%, 2^16 lose 0.06%, and 2^20 lose 1%.
+static constexpr int64_t maxPreciseTerms = 1 << 11, maxFloatTerms = 1 << 16;
 
-bool MeanOp::mayLosePrecision() {
-  return !isQuantized(getInput()) &&
-         llvm::errorToBool(checkFloatSum(countTerms(getInput(), getAxes())));
+bool xnn::isLongFloatSum(Value input, ArrayRef<int64_t> axes) {
+  Size terms = countTerms(input, axes);
+  return !isQuantized(input) &&
+         (!terms.isStatic() || terms.getDim() > maxPreciseTerms);
 }
 
 Error MeanOp::checkOwnLimits() {
@@ -253,7 +247,14 @@ Error MeanOp::checkOwnLimits() {
 Error SumOp::checkOwnLimits() {
   if (Error error = checkIsFloat(*this, "sum"))
     return error;
-  return checkFloatSum(countTerms(getInput(), getAxes()));
+  Size terms = countTerms(getInput(), getAxes());
+  if (!terms.isStatic())
+    return makeError(
+        "XNNPACK may lose precision in a float sum of dynamic length");
+  if (terms.getDim() > maxFloatTerms)
+    return makeError("XNNPACK loses precision in a float sum of {0} elements",
+                     terms.getDim());
+  return Error::success();
 }
 
 Error SoftmaxOp::checkOwnLimits() {

@@ -28,6 +28,9 @@ inline constexpr size_t maxConcatenated = 5;
 /// Whether `op` is a function that XNNPACK runs.
 bool isDelegate(Operation *op);
 
+/// Whether XNNPACK's sum or mean of `input` along `axes` may lose precision.
+bool isLongFloatSum(Value input, ArrayRef<int64_t> axes);
+
 /// The scales of a quantized filter.
 struct FilterScales {
   /// Fails unless XNNPACK has the filter's type.

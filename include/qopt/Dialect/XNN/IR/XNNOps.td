@@ -247,17 +247,16 @@ def XNN_MeanOp : XNN_NodeOp<"mean",
   let description = [{
     `axes` ascend, and stay in the result with size 1. A quantized mean takes
     fewer than 2^23 elements, so that their sum fits 32 bits. A float one of
-    more than 2^16, or of a dynamic length, needs a `plan.mean`.
+    more than 2^11, or of a dynamic length, needs a `plan.mean`.
   }];
-  let extraClassDeclaration = "bool mayLosePrecision();";
 }
 
 def XNN_SumOp : XNN_NodeOp<"sum",
     (ins AnyRankedTensor:$input, DenseI64ArrayAttr:$axes), "$input `axes` $axes"> {
   let summary = "The sum along some dimensions";
   let description = [{
-    It is like `xnn.mean`, but only in `f32`. It takes a static 2^16 elements at most,
-    beyond which its sum loses precision.
+    It is like `xnn.mean`, but only in `f32`. It takes a static 2^16 elements at most.
+    Its sum begins to lose precision at 2^11, so the partitioner makes no longer one.
   }];
 }
 

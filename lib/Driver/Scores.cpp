@@ -16,6 +16,8 @@ static constexpr size_t maxSeparateColumns = 8;
 /// Below this share of its size, the variation of a value is that of f32's
 /// rounding.
 static constexpr double leastVariation = 1e-10;
+/// Above this share, it is not, even in a small column beside large ones.
+static constexpr double maxShareOfRounding = 1e-6;
 /// A variation counts as at least this many times the power of f32's rounding.
 /// Else one that is barely more than rounding would score 0 dB even in float.
 static constexpr double marginOverRounding = 100;
@@ -44,9 +46,16 @@ double Powers::getVariation() const {
 }
 
 /// The power that an error is compared with, when the mean is no signal.
+/// Numbers that vary by no more than the power of their `rounding` count whole.
+static double getCentredSignal(const Powers &powers, double rounding) {
+  double variation = powers.getVariation();
+  return variation <= rounding
+             ? powers.squares
+             : std::max(variation, marginOverRounding * rounding);
+}
+
 static double getCentredSignal(const Powers &powers) {
-  return std::max(powers.getVariation(),
-                  marginOverRounding * leastVariation * powers.squares);
+  return getCentredSignal(powers, leastVariation * powers.squares);
 }
 
 bool OutputScore::Columns::fit(size_t size) {
@@ -88,19 +97,6 @@ static bool isResidue(const Powers &column, const Powers &whole) {
          column.squares <= getPowerOfRounding(column, whole);
 }
 
-/// As `getCentredSignal`. A column that is a constant but for f32's rounding
-/// counts whole.
-static double getCentredSignalOfColumn(const Powers &column,
-                                       const Powers &whole) {
-  constexpr double maxShare = 1e-6;
-  double variation = column.getVariation(),
-         rounding = std::min(maxShare * column.squares,
-                             getPowerOfRounding(column, whole));
-  return variation <= rounding
-             ? column.squares
-             : std::max(variation, marginOverRounding * rounding);
-}
-
 double OutputScore::Columns::getNoise(const Powers &whole,
                                       bool areProbabilities) const {
   bool areSeparate = powers.size() <= maxSeparateColumns;
@@ -116,9 +112,11 @@ double OutputScore::Columns::getNoise(const Powers &whole,
       continue;
     bool isCentred =
         areSeparate && !areProbabilities && column.count >= minRowsForMean;
-    double signal = isCentred ? getCentredSignalOfColumn(column, whole) +
-                                    pattern * column.count
-                              : column.squares;
+    double rounding = std::min(maxShareOfRounding * column.squares,
+                               getPowerOfRounding(column, whole));
+    double signal =
+        isCentred ? getCentredSignal(column, rounding) + pattern * column.count
+                  : column.squares;
     double noise = std::min(1.0, divide(column.noise, signal));
     worst = std::max(worst, noise);
     total += noise / static_cast<double>(powers.size());

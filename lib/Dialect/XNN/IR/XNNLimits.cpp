@@ -226,7 +226,8 @@ static Size countTerms(Value input, ArrayRef<int64_t> axes) {
 }
 
 /// XNNPACK adds one term after the other in f32. Equal terms are the worst
-/// case: 2^11 of them lose 0.002%, 2^16 lose 0.06%, and 2^20 lose 1%.
+/// case: 2^11 of them lose 0.002%, 2^16 lose 0.06%, and 2^20 lose 1%. New IR
+/// keeps to the first bound. The verifier allows the second, for stored IR.
 static constexpr int64_t maxPreciseTerms = 1 << 11, maxFloatTerms = 1 << 16;
 
 bool xnn::isLongFloatSum(Value input, ArrayRef<int64_t> axes) {

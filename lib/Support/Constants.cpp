@@ -212,3 +212,13 @@ std::optional<std::vector<float>> qopt::readFloats(Value value,
              reinterpret_cast<char *>(values.data()));
   return values;
 }
+
+std::optional<std::vector<float>>
+qopt::readFloatsToFold(Value value, ArrayRef<int64_t> shape) {
+  ElementsAttr attr = matchConstant(value);
+  int64_t stored =
+      attr && !isa<SplatElementsAttr>(attr) ? attr.getNumElements() : 0;
+  if (llvm::product_of(shape) > std::max(stored, maxNewElements))
+    return std::nullopt;
+  return readFloats(value, shape);
+}

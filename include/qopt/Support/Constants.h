@@ -92,6 +92,14 @@ llvm::Expected<ElementsAttr> sliceElements(ElementsAttr attr,
 std::optional<std::vector<float>> readFloats(Value value,
                                              ArrayRef<int64_t> shape);
 
+/// A fold may make this many elements, or as many as its operands store. Else a
+/// small file could fill the memory by the sizes that it declares.
+inline constexpr int64_t maxNewElements = 1 << 20;
+
+/// `readFloats` for a fold: nothing if it would make more than a fold may.
+std::optional<std::vector<float>> readFloatsToFold(Value value,
+                                                   ArrayRef<int64_t> shape);
+
 /// Dimension `i` of the result is dimension `permutation[i]` of `attr`.
 llvm::Expected<ElementsAttr> permuteElements(ElementsAttr attr,
                                              ArrayRef<int64_t> permutation);

@@ -213,9 +213,11 @@ static Value foldIntoLayer(NNBuilder &b, Operation *op) {
   channels[axis] = shape[axis];
   if (llvm::product_of(own) != own[axis] || ShapedType::isDynamic(shape[axis]))
     return nullptr;
+  auto factors = readFloatsToFold(constant, channels);
+  if (!factors)
+    return nullptr;
 
   Value weight = layer.getWeight();
-  auto factors = readFloats(constant, channels);
   // A quantized weight keeps its integers, and gets other scales.
   auto quantized = weight.getDefiningOp<quant_pattern::DequantizeOp>();
   Value scaled = quantized ? quantized.getScale() : weight;
@@ -234,7 +236,7 @@ static Value foldIntoLayer(NNBuilder &b, Operation *op) {
       scales ? readFloats(scaled, scaledShape) : std::vector<float>();
   auto bias = layer.getBias() ? readFloats(layer.getBias(), shape[axis])
                               : std::vector<float>(shape[axis]);
-  if (!factors || !weights || !bias)
+  if (!weights || !bias)
     return nullptr;
   auto apply = [&](float &value, float other) {
     value = isa<AddOp>(op)   ? value + other

@@ -26,7 +26,7 @@ readByChannel(Value constant, nn::WeightedOpInterface layer) {
             return given == 1 || given == allowed;
           }))
     return std::nullopt;
-  return readFloats(constant, wanted);
+  return readFloatsToFold(constant, wanted);
 }
 
 /// What `op` does to the channels of `value`, if it is such an op.

@@ -16,8 +16,6 @@ using namespace mlir;
 using namespace mlir::qopt;
 using namespace mlir::qopt::nn;
 
-/// A result may have this many elements, or as many as its operands store.
-static constexpr int64_t maxNewElements = 1 << 20;
 /// A product of two thin matrices, as of an adapter, gives a whole weight.
 static constexpr int64_t maxMACs = int64_t(1) << 32, maxProduct = 1 << 26;
 

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import qopt
+from harness import run_tool
 from onnx_graphs import check, floats, parse, save
 
 LAYER = "(float[n, 40] x) => (float[n, 30] y) { t = MatMul(x, w) \n y = Add(t, b) }"
@@ -180,6 +181,15 @@ def test_files_that_are_no_model(tmp_path):
     refuse(path, "above protobuf's limit of 2 GiB")
     refuse(tmp_path, "it is a folder")
     refuse(tmp_path / "gone.onnx", "No such file")
+
+
+@pytest.mark.parametrize("op", ["Add", "Mul"])
+def test_one_number_is_not_repeated_for_channels_that_are_only_declared(op, tmp_path):
+    text = f"""(float[1, 1] x, float[1, {2**36}] w) => (float[1, {2**36}] y) {{
+        t = Gemm(x, w) \n y = {op}(t, half) }}"""
+    module = run_tool("qopt-import-onnx", save(tmp_path, text, half=np.float32(0.5))).stdout
+    assert f"nn.{op.lower()} " in module
+    assert len(module) < 10_000
 
 
 def test_deep_nesting(tmp_path):

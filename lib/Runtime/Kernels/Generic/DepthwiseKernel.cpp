@@ -76,13 +76,35 @@ struct Source {
 };
 } // namespace
 
+/// Whether a tile that is inside takes the zero point from its sums at the
+/// start, and not from every input. That pays only for a large window.
+template <typename Element, size_t Size>
+static constexpr bool subtractsOnce =
+    std::is_same_v<Element, int8_t> && Size >= 7;
+
+/// What the input's zero point adds to each sum of a tile that is inside.
+template <typename Element>
+static Floats sumZeroPoint(const GemmProblem &p, Source<Element> s) {
+  Floats total = {};
+  for (size_t i = 0, y = s.top; i < p.y.size;
+       ++i, y += p.y.dilation, s.weights += p.x.size) {
+    if (y >= p.y.input)
+      continue;
+    Floats row = {};
+    for (size_t tap = 0; tap < p.x.size; ++tap)
+      row += s.weights[tap];
+    total += row;
+  }
+  return total * static_cast<float>(p.inputZero);
+}
+
 /// With the window's `Size` and `Stride` known, each input is read once for
 /// all the sums that it goes into. They are 0 for any other window.
 template <size_t Size, size_t Stride, bool IsInside, typename Element>
 [[gnu::always_inline]] static inline void
 sumTile(const GemmProblem &p, Source<Element> s, Floats (&sums)[tileWidth]) {
   size_t channels = p.inChannels, width = p.x.input;
-  int32_t zero = p.inputZero;
+  int32_t zero = IsInside && subtractsOnce<Element, Size> ? 0 : p.inputZero;
   for (size_t i = 0, y = s.top; i < p.y.size;
        ++i, y += p.y.dilation, s.weights += p.x.size) {
     if (y >= p.y.input)
@@ -160,20 +182,30 @@ static void multiplyLine(const GemmProblem &given, const GemmBlock &block,
   size_t reach =
       (tileWidth - 1) * p.x.stride + (p.x.size - 1) * p.x.dilation + 1;
   float inputScale = std::is_same_v<Element, float> ? 1 : p.inputScale;
+  // The same for all of the line's tiles that are inside.
+  Floats starts[2] = {};
+  bool hasStarts = false;
   for (size_t x = 0; x < p.x.output; x += tileWidth) {
     size_t left = x * p.x.stride - p.x.padding,
            place = (block.firstRow * p.x.output + x) * p.outChannels + first;
     size_t count = p.x.output - x < tileWidth ? p.x.output - x : tileWidth;
+    bool isInside = left < p.x.input && left + reach <= p.x.input;
     Floats steps[2][tileWidth];
     for (size_t half = 0; half < 2; ++half) {
       Floats sums[tileWidth] = {}, scale = header[half],
              bias = header[2 + half];
       Source<Element> source{image + half * lanes, top, left,
                              header + 4 + half * p.y.size * p.x.size};
-      if (half * lanes < width && left < p.x.input && left + reach <= p.x.input)
+      if (half * lanes < width && isInside) {
+        if (subtractsOnce<Element, Size> && !hasStarts)
+          starts[half] -= sumZeroPoint(p, source);
+#pragma GCC unroll 8
+        for (Floats &sum : sums)
+          sum = subtractsOnce<Element, Size> ? starts[half] : Floats{};
         sumTile<Size, Stride, true>(p, source, sums);
-      else if (half * lanes < width)
+      } else if (half * lanes < width) {
         sumTile<Size, Stride, false>(p, source, sums);
+      }
       if (!p.hasFloatResult) {
 #pragma GCC unroll 8
         for (size_t i = 0; i < tileWidth; ++i)
@@ -190,6 +222,7 @@ static void multiplyLine(const GemmProblem &given, const GemmBlock &block,
                         width - half * lanes);
       }
     }
+    hasStarts |= isInside;
     if (!p.hasFloatResult)
       storeBytes(p, steps, static_cast<int8_t *>(block.output) + place, count,
                  width);
